@@ -1,0 +1,14 @@
+/* Vesper: event processing on CPU cores, CUDA and OpenCL devices. This header is all that most code needs. */
+#ifndef VESPER_H
+#define VESPER_H
+
+#include <vesper/base.h>
+#include <vesper/conditions.h>
+#include <vesper/declare.h>
+#include <vesper/factory.h>
+#include <vesper/io.h>
+#include <vesper/job.h>
+#include <vesper/kernel.h>
+#include <vesper/table.h>
+
+#endif

@@ -1,0 +1,122 @@
+/* What the macros of declare.h expand to, and what a factory can do while its job is planned. */
+#ifndef VESPER_FACTORY_H
+#define VESPER_FACTORY_H
+
+#include <vesper/table.h>
+
+VSP_BEGIN_DECLS
+
+/* A factory while the plan is made. SETUP(function) names a vsp_setup_function, which may refuse the job. It is called
+ * after the set-up of everything upstream. */
+typedef struct vsp_setup vsp_setup;
+typedef bool (*vsp_setup_function)(vsp_setup *setup, vsp_error **error);
+
+VSP_API const vsp_params *vsp_setup_params(const vsp_setup *setup);
+/* Whether an optional input or condition is there. */
+VSP_API bool vsp_setup_has(const vsp_setup *setup, const char *name);
+/* Reads what the source said of its events with vsp_source_set_property(). False if it didn't. */
+VSP_API bool vsp_setup_property(const vsp_setup *setup, const char *name, double *value);
+/* Withdraws an output, "NAME", or one of its columns, "NAME.COLUMN". The factory may still write it, but nothing else
+ * sees it. False if there is no such thing. */
+VSP_API bool vsp_setup_omit(vsp_setup *setup, const char *name);
+/* Keeps `state` for vsp_state() and vsp_native_state(), which many threads call at once. `destroy` may be NULL. */
+VSP_API void vsp_setup_keep(vsp_setup *setup, void *state, void (*destroy)(void *));
+
+/* The rest is filled and read by macros. It is part of the binary interface, so members are only ever added, at the end
+ * of the structs that start with their size or that Vesper allocates. */
+
+typedef enum vsp_item_kind {
+    VSP_ITEM_END,
+    VSP_ITEM_INPUT,
+    VSP_ITEM_CONDITION,
+    VSP_ITEM_SIZED,   /* detail: its rows in each event */
+    VSP_ITEM_EMITTED, /* detail: what the emitting loop runs over */
+    VSP_ITEM_UPDATE,
+    VSP_ITEM_PARAM, /* detail: its default */
+    VSP_ITEM_LOCAL,
+    VSP_ITEM_TEAM,
+    VSP_ITEM_HELP,
+    VSP_ITEM_SETUP,
+    VSP_ITEM_STEP,
+    VSP_ITEM_REPEAT, /* detail: the limit */
+    VSP_ITEM_END_REPEAT,
+    VSP_ITEM_LIBRARY, /* name: the operation; detail: its arguments */
+    VSP_ITEM_CPU,
+    VSP_ITEM_NATIVE, /* name: the kind of device */
+} vsp_item_kind;
+
+enum {
+    VSP_ITEM_IS_OPTIONAL = 1,
+    VSP_ITEM_IS_LIST = 2,
+    VSP_ITEM_IS_SCRATCH = 4,
+    VSP_ITEM_IS_OBJECT = 8, /* detail: the object's C type */
+};
+
+typedef struct vsp_item {
+    vsp_item_kind kind;
+    uint32_t flags;
+    const char *name;
+    const vsp_schema *schema;
+    const char *detail;
+    const char *help;
+    vsp_type type;
+    uint32_t count;
+    const struct vsp_step *step;
+    void (*function)(void);
+} vsp_item;
+
+typedef struct vsp_call {
+    void *const *arguments;
+    void *state;
+    const uint32_t *active; /* in a repeat, the events whose entry equals `round` take part; else NULL */
+    uint32_t *asked;
+    uint32_t events, round;
+    uint32_t failed;
+} vsp_call;
+
+typedef enum vsp_step_kind {
+    VSP_STEP_PORTABLE = 1,
+    VSP_STEP_CPU,
+    VSP_STEP_PER_EVENT,
+} vsp_step_kind;
+
+typedef struct vsp_step {
+    size_t size;
+    const char *name;
+    vsp_step_kind kind;
+    const vsp_item *items;
+    void (*run[3])(vsp_call *call); /* for any CPU, for AVX2 and for AVX-512; the last two may be NULL */
+} vsp_step;
+
+typedef struct vsp_factory_type {
+    size_t size;
+    const char *name;
+    const vsp_item *items;
+    const char *file;                  /* what the compiler was given */
+    const char *sources, *sources_end; /* pairs of a file's name and its text, each ending in a zero */
+} vsp_factory_type;
+
+typedef struct vsp_emitter {
+    uint32_t rows, capacity;
+    uint32_t event, events;
+    uint32_t last, limit; /* the last iteration that emitted, and the first of the next event */
+    uint32_t disordered;
+    const uint32_t *over; /* the offsets of the table looped over, or NULL for events */
+    uint32_t *offsets;
+} vsp_emitter;
+
+typedef struct vsp_view {
+    const uint32_t *offsets;
+    const uint32_t *shape; /* the rank, then the sizes */
+    vsp_emitter *emitter;
+    uint32_t events, present, hint, base;
+} vsp_view;
+
+VSP_API bool vsp_i_grow(vsp_emitter *emitter, void *view, size_t rows);
+VSP_API void vsp_i_fail(vsp_call *call, uint32_t event, const char *format, ...) VSP_PRINTF(3);
+VSP_API vsp_text vsp_i_keep_text(vsp_call *call, const char *chars);
+VSP_API void *vsp_i_temporary(vsp_call *call, size_t size);
+
+VSP_END_DECLS
+
+#endif

@@ -1,0 +1,93 @@
+/* Writing sources and sinks. docs/sources-and-sinks.md is the manual. */
+#ifndef VESPER_IO_H
+#define VESPER_IO_H
+
+#include <vesper/conditions.h>
+
+VSP_BEGIN_DECLS
+
+/* The bytes of a file or a pipe, unpacked if they are gzip. */
+typedef struct vsp_stream vsp_stream;
+
+/* Reads `size` bytes, or fewer at the end. Returns how many, or -1. */
+VSP_API ptrdiff_t vsp_stream_read(vsp_stream *stream, void *buffer, size_t size, vsp_error **error);
+/* The same, but returns as soon as it has any, so that events on a slow pipe aren't held up. 0 at the end. */
+VSP_API ptrdiff_t vsp_stream_read_some(vsp_stream *stream, void *buffer, size_t size, vsp_error **error);
+/* How many bytes have been read. */
+VSP_API uint64_t vsp_stream_offset(const vsp_stream *stream);
+VSP_API const char *vsp_stream_path(const vsp_stream *stream);
+
+/* A job's source. Its functions are called by one thread at a time. */
+typedef struct vsp_source vsp_source;
+
+typedef enum vsp_read_result {
+    VSP_READ_FAILED, /* with the error set */
+    VSP_READ_MORE,
+    VSP_READ_END,
+} vsp_read_result;
+
+typedef struct vsp_source_type {
+    size_t size; /* sizeof(vsp_source_type) */
+    const char *name;
+    const vsp_item *items;  /* HELP, PARAM, and EMIT for each table. May be NULL */
+    const char *extensions; /* such as ".h5;.hdf5": files that need no `type`. May be NULL */
+    bool without_files;     /* a generator, which is opened once with no stream */
+    /* Called for each file: for the first while the plan is made. Returns the state, or NULL with the error set. */
+    void *(*open)(vsp_source *source, vsp_stream *stream, vsp_error **error);
+    /* Gives any number of whole events. */
+    vsp_read_result (*read)(vsp_source *source, void *state, vsp_error **error);
+    void (*close)(void *state);
+} vsp_source_type;
+
+VSP_API const vsp_params *vsp_source_params(const vsp_source *source);
+/* The run that `runs` gives the open file. False if the job doesn't say, and the run is then 0. */
+VSP_API bool vsp_source_run(const vsp_source *source, uint32_t *run);
+
+/* In open(), for a source whose tables depend on the file: adds a table named as the schema, which is copied. Returns
+ * its index, or -1. Later files must declare the same. */
+VSP_API int vsp_source_declare(vsp_source *source, const vsp_schema *schema, vsp_error **error);
+/* In open(): the columns that factories read of the index'th table that no factory makes, or NULL past the last.
+ * `whole` is set if a sink writes it. */
+VSP_API const vsp_schema *vsp_source_wanted(const vsp_source *source, size_t index, bool *whole);
+/* In open(): states a fact about the events, which factories can check with vsp_setup_property(). */
+VSP_API void vsp_source_set_property(vsp_source *source, const char *name, double value);
+
+/* In read(): starts an event, which lasts until the next one or until read() returns. False when the job wants no more,
+ * and read() should then return VSP_READ_END. */
+VSP_API bool vsp_source_begin_event(vsp_source *source, vsp_event_id id);
+/* The table to vsp_table_append() the event's rows to. Tables count in the order of their declaration. */
+VSP_API vsp_table *vsp_source_table(vsp_source *source, int index);
+
+/* A job's sink. Its functions are called by one thread at a time, with the batches in input order. */
+typedef struct vsp_sink vsp_sink;
+
+typedef struct vsp_sink_type {
+    size_t size; /* sizeof(vsp_sink_type) */
+    const char *name;
+    const vsp_item *items;  /* HELP and PARAM. May be NULL */
+    const char *extensions; /* files that need no `type`. May be NULL */
+    bool without_file;
+    /* Refuses tables that it can't write, while the plan is made. May be NULL. */
+    bool (*check)(vsp_sink *sink, vsp_error **error);
+    /* `path` is a temporary file, which gets the final name once the job has succeeded; or a pipe or device; or "-"
+     * for standard output. Returns the state, or NULL with the error set. */
+    void *(*open)(vsp_sink *sink, const char *path, vsp_error **error);
+    /* `events` has the columns of vsp_event. The tables hold until the call returns. */
+    bool (*write)(void *state, const vsp_table *events, const vsp_table *const *tables, vsp_error **error);
+    /* Called before the first batch that a payload serves. May be NULL. */
+    bool (*note)(void *state, const vsp_provenance *provenance, vsp_error **error);
+    /* Frees the state. `complete` is false if the job has failed, and the file will be removed. */
+    bool (*close)(void *state, bool complete, vsp_error **error);
+} vsp_sink_type;
+
+VSP_API const vsp_params *vsp_sink_params(const vsp_sink *sink);
+/* The schema of the index'th of its `tables`, or NULL past the last. */
+VSP_API const vsp_schema *vsp_sink_schema(const vsp_sink *sink, size_t index);
+/* In open() and later: the whole job with every default filled in, as a job file. */
+VSP_API const char *vsp_sink_configuration(const vsp_sink *sink);
+/* The source's index'th property, or NULL past the last. */
+VSP_API const char *vsp_sink_property(const vsp_sink *sink, size_t index, double *value);
+
+VSP_END_DECLS
+
+#endif

@@ -1,0 +1,82 @@
+/* Running a job: describe it, start the workers, check it into a plan, run the plan. */
+#ifndef VESPER_JOB_H
+#define VESPER_JOB_H
+
+#include <vesper/base.h>
+
+VSP_BEGIN_DECLS
+
+/* Sections and keys, as in a job file. Nothing is checked against types until the plan. Not thread-safe. */
+typedef struct vsp_job vsp_job;
+
+/* An empty job, with the sections [job] and [source]. */
+VSP_API vsp_job *vsp_job_new(void);
+VSP_API vsp_job *vsp_job_load(const char *path, vsp_error **error);
+VSP_API void vsp_job_free(vsp_job *job);
+/* Adds a section of the kind "condition", "factory" or "sink". */
+VSP_API bool vsp_job_add(vsp_job *job, const char *kind, const char *name, vsp_error **error);
+/* Removes every sink, so that a job file's tables can be sent elsewhere. */
+VSP_API void vsp_job_remove_sinks(vsp_job *job);
+/* Sets "NAME.KEY", as -P does. Paths are relative to the working directory. Messages call the setting `place`, which
+ * may be NULL. */
+VSP_API bool vsp_job_set(vsp_job *job, const char *key, const char *value, const char *place, vsp_error **error);
+/* The text of "NAME.KEY", or NULL if it isn't set. Valid until the job changes. */
+VSP_API const char *vsp_job_get(const vsp_job *job, const char *key);
+/* Loads the job's plugins, which making a plan does too. */
+VSP_API bool vsp_job_load_plugins(const vsp_job *job, vsp_error **error);
+
+/* StarPU and its workers. A process has one at a time, and runs one job at a time on it. */
+typedef struct vsp_runtime vsp_runtime;
+
+/* Starts the workers that job.workers and job.scheduler ask for. `job` may be NULL. It sets some of StarPU's
+ * environment variables, so no other thread may use the environment meanwhile. */
+VSP_API vsp_runtime *vsp_runtime_start(const vsp_job *job, vsp_error **error);
+/* Free every run and plan first. */
+VSP_API void vsp_runtime_stop(vsp_runtime *runtime);
+
+/* A checked job. It doesn't refer to the vsp_job. It has its first input open, so it runs once. */
+typedef struct vsp_plan vsp_plan;
+
+VSP_API vsp_plan *vsp_plan_new(const vsp_job *job, vsp_runtime *runtime, vsp_error **error);
+VSP_API void vsp_plan_free(vsp_plan *plan);
+/* Compiles every kernel for each device that may run it. Unlike a run, it fails if any doesn't compile. */
+VSP_API bool vsp_plan_compile(vsp_plan *plan, vsp_error **error);
+/* Compiles every kernel for a CUDA architecture such as "sm_90", which needs no GPU. */
+VSP_API bool vsp_plan_compile_cuda(const vsp_plan *plan, const char *architecture, vsp_error **error);
+
+/* A plan under way, on threads of Vesper's. Every call but vsp_run_free() is thread-safe. */
+typedef struct vsp_run vsp_run;
+
+typedef enum vsp_counter {
+    VSP_EVENTS_READ = 1,
+    VSP_EVENTS_WRITTEN,
+} vsp_counter;
+
+/* Free the run before its plan. */
+VSP_API vsp_run *vsp_run_start(vsp_plan *plan, vsp_error **error);
+/* Whether the run has ended within that time. A negative time has no limit. */
+VSP_API bool vsp_run_wait(vsp_run *run, double seconds);
+/* Waits for the end, and tells whether the job succeeded. */
+VSP_API bool vsp_run_finish(vsp_run *run, vsp_error **error);
+/* Ends the run soon, as failed. Existing output files stay as they were. */
+VSP_API void vsp_run_cancel(vsp_run *run);
+VSP_API uint64_t vsp_run_count(const vsp_run *run, vsp_counter counter);
+/* Cancels the run if it hasn't ended. */
+VSP_API void vsp_run_free(vsp_run *run);
+
+/* Descriptions for people, whose layout may change. The caller frees each with vsp_free(). */
+VSP_API char *vsp_runtime_describe(const vsp_runtime *runtime);
+VSP_API char *vsp_plan_describe(const vsp_plan *plan);
+/* Waits for the end. */
+VSP_API char *vsp_run_describe(vsp_run *run);
+/* The registered type of that name, or all for NULL, which loads the installed plugins. */
+VSP_API char *vsp_describe_types(const char *name, vsp_error **error);
+
+/* The summary in JSON, for the caller to vsp_free(). Waits for the end. */
+VSP_API char *vsp_run_summary(vsp_run *run);
+/* The summary of a job that was refused before it ran. */
+VSP_API char *vsp_error_summary(const vsp_error *error);
+
+VSP_END_DECLS
+
+#endif

@@ -1,0 +1,40 @@
+/* What every layer uses: errors, suggestions, time and small helpers. */
+#ifndef BASE_BASE_H
+#define BASE_BASE_H
+
+#include "config.h"
+
+#include <glib.h>
+#include <stdatomic.h>
+#include <string.h>
+
+#include <vesper.h>
+
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(vsp_error, vsp_error_free)
+
+#define AT(array, type, index) (&g_array_index(array, type, index))
+#define ROUND_UP(value, step) (((value) + (step)-1) / (step) * (step))
+
+/* Moves `from` into `error`. Returns false. */
+bool error_pass(vsp_error **error, vsp_error *from);
+bool error_copy(vsp_error **error, const vsp_error *from);
+/* "can't VERB PATH: REASON", from errno. */
+bool error_from_errno(vsp_error **error, vsp_error_code code, const char *verb, const char *path);
+
+bool log_wants(vsp_log_level level);
+
+/* ` Did you mean "x"?` for the nearest of the names, or the list of them after `otherwise` if that isn't NULL. */
+char *suggest(const char *word, GPtrArray *names, const char *otherwise);
+
+/* "1.5 MiB" */
+char *format_bytes(uint64_t bytes);
+
+/* `relative` from `folder`, which may be NULL for the working directory. "-" stays as it is. */
+char *resolve_path(const char *folder, const char *relative);
+
+/* A folder for what can be made again, created if need be. NULL if there is nowhere to write. */
+char *cache_folder(const char *name);
+
+uint64_t now_ns(void);
+
+#endif

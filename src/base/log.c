@@ -1,0 +1,35 @@
+#include "base/base.h"
+
+static GMutex lock;
+static atomic_int most_detailed;
+static vsp_log_handler handler;
+static void *handler_data;
+
+void vsp_set_log_handler(vsp_log_level level, vsp_log_handler new_handler, void *data)
+{
+    g_mutex_lock(&lock);
+    most_detailed = new_handler ? (int)level : 0;
+    handler = new_handler;
+    handler_data = data;
+    g_mutex_unlock(&lock);
+}
+
+bool log_wants(vsp_log_level level)
+{
+    return (int)level <= most_detailed;
+}
+
+void vsp_log(vsp_log_level level, const char *format, ...)
+{
+    if (!log_wants(level))
+        return;
+
+    va_list arguments;
+    va_start(arguments, format);
+    g_autofree char *message = g_strdup_vprintf(format, arguments);
+    va_end(arguments);
+    g_mutex_lock(&lock);
+    if (handler)
+        handler(level, message, handler_data);
+    g_mutex_unlock(&lock);
+}

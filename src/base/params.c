@@ -1,0 +1,209 @@
+#include "base/params.h"
+
+#include "base/value.h"
+
+static void param_free(void *data)
+{
+    param *self = data;
+
+    g_free(self->values);
+    g_strfreev(self->texts);
+    g_free(self);
+}
+
+vsp_params *params_new(const section *from)
+{
+    vsp_params *self = g_new(vsp_params, 1);
+
+    *self = (vsp_params){from, g_ptr_array_new_with_free_func(param_free)};
+    return self;
+}
+
+void params_free(vsp_params *self)
+{
+    if (self)
+        g_ptr_array_unref(self->list);
+    g_free(self);
+}
+
+const param *params_find(const vsp_params *self, const char *name)
+{
+    for (guint i = 0; i < self->list->len; i++) {
+        const param *candidate = self->list->pdata[i];
+        if (!g_ascii_strcasecmp(candidate->item->name, name))
+            return candidate;
+    }
+    return NULL;
+}
+
+char *item_default(const vsp_item *item)
+{
+    if (g_str_equal(item->detail, "REQUIRED"))
+        return NULL;
+    if (item->detail[0] == '"') {
+        g_autofree char *inside = g_strndup(item->detail + 1, strlen(item->detail) - 2);
+        return g_strcompress(inside);
+    }
+    if (item->type == VSP_BOOL && g_ascii_isdigit(item->detail[0]))
+        return g_strdup(item->detail[0] == '0' ? "false" : "true");
+
+    /* The rest is a C literal, perhaps from a macro: (1.5f), 10UL. */
+    char *text = g_strstrip(g_strdelimit(g_strdup(item->detail), "()", ' '));
+    size_t length = strlen(text);
+    while (length > 1 && strchr(strpbrk(text, "xXnN") ? "uUlL" : "fFuUlL", text[length - 1]))
+        text[--length] = 0;
+    return text;
+}
+
+static char **split_value(const vsp_item *item, const char *text)
+{
+    if (item->flags & VSP_ITEM_IS_LIST)
+        return split_list(text);
+
+    char **texts = g_new0(char *, 2);
+    texts[0] = unquote(text);
+    return texts;
+}
+
+static bool parse(vsp_params *self, const vsp_item *item, vsp_error **error)
+{
+    const setting *given = section_find(self->section, item->name);
+    g_autofree char *text = given ? g_strdup(given->value) : item_default(item);
+
+    if (!text) {
+        return section_refuse(self->section, NULL, error, "%s \"%s\" needs the key \"%s\"%s%s.",
+                              section_kind_name(self->section->kind), self->section->name, item->name,
+                              item->help ? ": " : "", item->help ? item->help : "");
+    }
+
+    param *result = g_new(param, 1);
+    size_t size = vsp_type_size(item->type);
+    *result = (param){.item = item, .texts = split_value(item, text)};
+    result->count = g_strv_length(result->texts);
+    result->values = g_malloc0_n(result->count + 1, size);
+    g_ptr_array_add(self->list, result);
+
+    for (uint32_t i = 0; i < result->count; i++) {
+        void *value = (char *)result->values + i * size;
+        if (item->type == VSP_PATH && *result->texts[i]) {
+            g_autofree char *relative = result->texts[i];
+            result->texts[i] = resolve_path(given ? given->folder : NULL, relative);
+        }
+        const char *one = result->texts[i], *problem = NULL;
+        if (item->type == VSP_PATH || item->type == VSP_TEXT)
+            *(vsp_text *)value = (vsp_text){one};
+        else
+            problem = value_parse(item->type, one, strlen(one), false, value);
+        if (problem) {
+            return vsp_param_refuse(self, item->name, error, "%s\"%s\" %s. It takes %s %s.",
+                                    given ? "" : "its default ", one, problem,
+                                    item->flags & VSP_ITEM_IS_LIST ? "a list, with \";\" between, of" : "one",
+                                    vsp_type_name(item->type));
+        }
+    }
+    return true;
+}
+
+bool params_declare(vsp_params *self, const vsp_item *items, vsp_error **error)
+{
+    for (const vsp_item *item = items; item && item->kind; item++) {
+        if (item->kind != VSP_ITEM_PARAM)
+            continue;
+        const param *earlier = params_find(self, item->name);
+        if (!earlier) {
+            if (!parse(self, item, error))
+                return false;
+        } else if (earlier->item->type != item->type || earlier->item->flags != item->flags ||
+                   !g_str_equal(earlier->item->detail, item->detail)) {
+            return vsp_param_refuse(self, item->name, error, "it is declared twice, with different types or defaults.");
+        }
+    }
+    return true;
+}
+
+bool params_check_keys(const vsp_params *self, GPtrArray *others, vsp_error **error)
+{
+    g_autoptr(GPtrArray) known = g_ptr_array_new();
+
+    for (guint i = 0; i < self->list->len; i++)
+        g_ptr_array_add(known, (void *)((const param *)self->list->pdata[i])->item->name);
+    if (others)
+        g_ptr_array_extend(known, others, NULL, NULL);
+
+    for (guint i = 0; i < self->section->settings->len; i++) {
+        const setting *given = self->section->settings->pdata[i];
+        guint k = 0;
+        while (k < known->len && g_ascii_strcasecmp(known->pdata[k], given->key))
+            k++;
+        if (k == known->len) {
+            g_autofree char *hint = suggest(given->key, known, "Its keys are");
+            return section_refuse(self->section, given->key, error, "\"%s\" has no key \"%s\".%s", self->section->name,
+                                  given->key, hint);
+        }
+    }
+    return true;
+}
+
+void params_write(const vsp_params *self, GString *to)
+{
+    const section *from = self->section;
+
+    if (from->kind <= SECTION_SOURCE)
+        g_string_append_printf(to, "[%s]\n", from->name);
+    else
+        g_string_append_printf(to, "[%s %s]\n", section_kind_name(from->kind), from->name);
+    for (guint i = 0; i < self->list->len; i++) {
+        const param *one = self->list->pdata[i];
+        g_string_append_printf(to, "%s =", one->item->name);
+        for (uint32_t k = 0; k < one->count && *one->texts[k]; k++) {
+            const char *quote = strpbrk(one->texts[k], ";#") ? "\"" : "";
+            g_string_append_printf(to, "%s %s%s%s", k ? ";" : "", quote, one->texts[k], quote);
+        }
+        g_string_append_c(to, '\n');
+    }
+    for (guint i = 0; i < from->settings->len; i++) {
+        const setting *given = from->settings->pdata[i];
+        if (!params_find(self, given->key))
+            g_string_append_printf(to, "%s = %s\n", given->key, given->value);
+    }
+    g_string_append_c(to, '\n');
+}
+
+int64_t vsp_param_integer(const vsp_params *params, const char *name)
+{
+    const param *found = params_find(params, name);
+
+    return found ? value_as_integer(found->item->type, found->values) : 0;
+}
+
+double vsp_param_real(const vsp_params *params, const char *name)
+{
+    const param *found = params_find(params, name);
+
+    return found ? value_as_real(found->item->type, found->values) : 0;
+}
+
+const char *vsp_param_text(const vsp_params *params, const char *name)
+{
+    const param *found = params_find(params, name);
+
+    return found && (found->item->type == VSP_TEXT || found->item->type == VSP_PATH) ? found->texts[0] : NULL;
+}
+
+const void *vsp_param_list(const vsp_params *params, const char *name, size_t *count)
+{
+    const param *found = params_find(params, name);
+
+    *count = found ? found->count : 0;
+    return found ? found->values : NULL;
+}
+
+bool vsp_param_refuse(const vsp_params *params, const char *name, vsp_error **error, const char *format, ...)
+{
+    va_list arguments;
+
+    va_start(arguments, format);
+    g_autofree char *message = g_strdup_vprintf(format, arguments);
+    va_end(arguments);
+    return section_refuse(params->section, name, error, "%s.%s: %s", params->section->name, name, message);
+}

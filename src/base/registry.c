@@ -1,0 +1,207 @@
+#include "base/registry.h"
+
+#include <dlfcn.h>
+#include <gmodule.h>
+
+static GMutex lock;
+static GPtrArray *registered[VSP_KIND_FORMAT + 1];
+
+const char *kind_name(vsp_kind kind)
+{
+    static const char *const names[] = {NULL, "factory", "source", "sink", "provider", "format"};
+
+    return names[kind];
+}
+
+void vsp_register(vsp_kind kind, const void *type)
+{
+    if (kind < VSP_KIND_FACTORY || kind > VSP_KIND_FORMAT)
+        return;
+    g_mutex_lock(&lock);
+    if (!registered[kind])
+        registered[kind] = g_ptr_array_new();
+    if (!g_ptr_array_find(registered[kind], type, NULL))
+        g_ptr_array_add(registered[kind], (void *)type);
+    g_mutex_unlock(&lock);
+}
+
+static int by_name(const void *a, const void *b)
+{
+    return strcmp((*(const descriptor *const *)a)->name, (*(const descriptor *const *)b)->name);
+}
+
+GPtrArray *registry_list(vsp_kind kind)
+{
+    GPtrArray *list = g_ptr_array_new();
+
+    g_mutex_lock(&lock);
+    if (registered[kind])
+        g_ptr_array_extend(list, registered[kind], NULL, NULL);
+    g_mutex_unlock(&lock);
+    g_ptr_array_sort(list, by_name);
+    return list;
+}
+
+static const char *file_of(const void *address)
+{
+    Dl_info info;
+
+    return dladdr(address, &info) && info.dli_fname ? info.dli_fname : "this program";
+}
+
+/* Beside the library, so that an installation can be moved. */
+static char *installed_folder(void)
+{
+    g_autofree char *folder = g_path_get_dirname(file_of(&lock));
+
+    return g_build_filename(folder, "vesper", NULL);
+}
+
+static GPtrArray *plugin_folders(const char *first)
+{
+    GPtrArray *folders = g_ptr_array_new_with_free_func(g_free);
+    const char *path = g_getenv("VESPER_PLUGIN_PATH");
+    g_auto(GStrv) listed = g_strsplit(path ? path : "", G_SEARCHPATH_SEPARATOR_S, -1);
+
+    if (first)
+        g_ptr_array_add(folders, g_strdup(first));
+    for (char **folder = listed; *folder; folder++) {
+        if (**folder)
+            g_ptr_array_add(folders, g_strdup(*folder));
+    }
+    g_ptr_array_add(folders, installed_folder());
+    return folders;
+}
+
+static GPtrArray *plugin_names(const char *first)
+{
+    g_autoptr(GPtrArray) folders = plugin_folders(first);
+    GPtrArray *names = g_ptr_array_new_with_free_func(g_free);
+
+    for (guint i = 0; i < folders->len; i++) {
+        g_autoptr(GDir) folder = g_dir_open(folders->pdata[i], 0, NULL);
+        for (const char *file; folder && (file = g_dir_read_name(folder));) {
+            if (g_str_has_suffix(file, ".so"))
+                g_ptr_array_add(names, g_strndup(file, strlen(file) - 3));
+        }
+    }
+    return names;
+}
+
+static bool load_file(const char *path, vsp_error **error)
+{
+    g_autofree char *absolute = g_canonicalize_filename(path, NULL);
+    GModule *module = g_module_open(absolute, G_MODULE_BIND_LOCAL);
+
+    if (!module)
+        return vsp_error_set(error, VSP_ERROR_USAGE, "can't load the plugin %s: %s", path, g_module_error());
+    g_module_make_resident(module);
+    return true;
+}
+
+bool vsp_load_plugin(const char *name, const char *folder, vsp_error **error)
+{
+    if (strchr(name, '/') || g_str_has_suffix(name, ".so")) {
+        g_autofree char *path = resolve_path(folder, name);
+        return load_file(path, error);
+    }
+
+    g_autoptr(GPtrArray) folders = plugin_folders(folder);
+    for (guint i = 0; i < folders->len; i++) {
+        g_autofree char *path = g_strdup_printf("%s/%s.so", (const char *)folders->pdata[i], name);
+        if (g_file_test(path, G_FILE_TEST_EXISTS))
+            return load_file(path, error);
+    }
+    g_autoptr(GPtrArray) names = plugin_names(folder);
+    g_autofree char *hint = suggest(name, names, "There are");
+    return vsp_error_set(error, VSP_ERROR_USAGE,
+                         "there is no plugin %s.so beside the job, in VESPER_PLUGIN_PATH or installed.%s", name, hint);
+}
+
+void registry_load_installed(void)
+{
+    g_autoptr(GPtrArray) names = plugin_names(NULL);
+
+    for (guint i = 0; i < names->len; i++) {
+        g_autoptr(vsp_error) error = NULL;
+        if (!vsp_load_plugin(names->pdata[i], NULL, &error))
+            vsp_log(VSP_LOG_WARNING, "%s", vsp_error_message(error));
+    }
+}
+
+static bool has_name(const descriptor *type, const char *name)
+{
+    return g_str_equal(type->name, name);
+}
+
+static bool takes_file(const descriptor *type, const char *path)
+{
+    g_auto(GStrv) extensions = g_strsplit(type->extensions ? type->extensions : "", ";", -1);
+
+    for (char **extension = extensions; *extension; extension++) {
+        if (g_str_has_suffix(path, *extension))
+            return true;
+    }
+    return false;
+}
+
+static GPtrArray *matching(vsp_kind kind, bool (*matches)(const descriptor *, const char *), const char *text)
+{
+    GPtrArray *list = NULL;
+
+    for (int attempt = 0; attempt < 2 && (!list || !list->len); attempt++) {
+        if (list) {
+            g_ptr_array_unref(list);
+            registry_load_installed();
+        }
+        list = registry_list(kind);
+        for (guint i = list->len; i--;) {
+            if (!matches(list->pdata[i], text))
+                g_ptr_array_remove_index(list, i);
+        }
+    }
+    return list;
+}
+
+const void *registry_find(vsp_kind kind, const char *name, vsp_error **error)
+{
+    g_autoptr(GPtrArray) found = matching(kind, has_name, name);
+
+    if (found->len == 1)
+        return found->pdata[0];
+    if (found->len) {
+        vsp_error_set(error, VSP_ERROR_USAGE, "both %s and %s define the %s type \"%s\".", file_of(found->pdata[0]),
+                      file_of(found->pdata[1]), kind_name(kind), name);
+        return NULL;
+    }
+
+    g_autoptr(GPtrArray) names = registry_list(kind);
+    for (guint i = 0; i < names->len; i++)
+        names->pdata[i] = (void *)((const descriptor *)names->pdata[i])->name;
+    g_autofree char *hint = suggest(name, names, NULL);
+    vsp_error_set(error, VSP_ERROR_USAGE, "there is no %s type \"%s\".%s", kind_name(kind), name,
+                  *hint ? hint : " Is its plugin in job.plugins? `vesper list` shows the types.");
+    return NULL;
+}
+
+const void *registry_find_for_file(vsp_kind kind, const char *path, vsp_error **error)
+{
+    g_autofree char *lower = g_ascii_strdown(path, -1);
+
+    if (kind != VSP_KIND_SINK && g_str_has_suffix(lower, ".gz"))
+        lower[strlen(lower) - 3] = 0;
+    g_autoptr(GPtrArray) found = matching(kind, takes_file, lower);
+    if (found->len)
+        return found->pdata[0];
+
+    g_autoptr(GPtrArray) all = registry_list(kind);
+    g_autoptr(GString) known = g_string_new(NULL);
+    for (guint i = 0; i < all->len; i++) {
+        const descriptor *type = all->pdata[i];
+        if (type->extensions)
+            g_string_append_printf(known, "%s%s", known->len ? " " : "", type->extensions);
+    }
+    vsp_error_set(error, VSP_ERROR_USAGE, "the name of %s doesn't tell its format. Use one of %s%s.", path,
+                  g_strdelimit(known->str, ";", ' '), kind == VSP_KIND_FORMAT ? "" : ", or set `type`");
+    return NULL;
+}

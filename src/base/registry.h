@@ -1,0 +1,25 @@
+/* The types that plugins and the library have registered. */
+#ifndef BASE_REGISTRY_H
+#define BASE_REGISTRY_H
+
+#include "base/base.h"
+
+/* How every descriptor starts. Sources, sinks and formats go on with their extensions. */
+typedef struct {
+    size_t size;
+    const char *name;
+    const vsp_item *items;
+    const char *extensions;
+} descriptor;
+
+const char *kind_name(vsp_kind kind);
+
+/* Both try the installed plugins before they give up. */
+const void *registry_find(vsp_kind kind, const char *name, vsp_error **error);
+const void *registry_find_for_file(vsp_kind kind, const char *path, vsp_error **error);
+
+/* Descriptors in the order of their names. */
+GPtrArray *registry_list(vsp_kind kind);
+void registry_load_installed(void);
+
+#endif

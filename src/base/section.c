@@ -1,0 +1,119 @@
+#include "base/section.h"
+
+const char *section_kind_name(section_kind kind)
+{
+    static const char *const names[] = {"job", "source", "condition", "factory", "sink"};
+
+    return names[kind];
+}
+
+static void setting_free(void *data)
+{
+    setting *self = data;
+
+    g_free(self->key);
+    g_free(self->value);
+    g_free(self->place);
+    g_free(self->folder);
+    g_free(self);
+}
+
+section *section_new(section_kind kind, const char *name, const char *place)
+{
+    section *self = g_new(section, 1);
+
+    *self = (section){kind, g_strdup(name), g_strdup(place), g_ptr_array_new_with_free_func(setting_free)};
+    return self;
+}
+
+section *section_copy(const section *original)
+{
+    section *self = section_new(original->kind, original->name, original->place);
+
+    for (guint i = 0; i < original->settings->len; i++)
+        section_set(self, original->settings->pdata[i]);
+    return self;
+}
+
+void section_free(section *self)
+{
+    g_free(self->name);
+    g_free(self->place);
+    g_ptr_array_unref(self->settings);
+    g_free(self);
+}
+
+const setting *section_find(const section *self, const char *key)
+{
+    for (guint i = 0; key && i < self->settings->len; i++) {
+        const setting *candidate = self->settings->pdata[i];
+        if (!g_ascii_strcasecmp(candidate->key, key))
+            return candidate;
+    }
+    return NULL;
+}
+
+char *section_text(const section *self, const char *key)
+{
+    const setting *found = section_find(self, key);
+
+    return found && *found->value ? unquote(found->value) : NULL;
+}
+
+const char *section_place(const section *self, const char *key)
+{
+    const setting *found = section_find(self, key);
+
+    return found ? found->place : self->place;
+}
+
+void section_unset(section *self, const char *key)
+{
+    g_ptr_array_remove(self->settings, (void *)section_find(self, key));
+}
+
+void section_set(section *self, const setting *value)
+{
+    setting *copy = g_new(setting, 1);
+
+    *copy = (setting){g_strdup(value->key), g_strstrip(g_strdup(value->value)), g_strdup(value->place),
+                      g_strdup(value->folder), value->overrides};
+    section_unset(self, copy->key);
+    g_ptr_array_add(self->settings, copy);
+}
+
+bool section_refuse(const section *self, const char *key, vsp_error **error, const char *format, ...)
+{
+    va_list arguments;
+
+    va_start(arguments, format);
+    g_autofree char *message = g_strdup_vprintf(format, arguments);
+    va_end(arguments);
+    return vsp_error_set(error, VSP_ERROR_USAGE, "%s: %s", section_place(self, key), message);
+}
+
+char *unquote(const char *text)
+{
+    size_t length = strlen(text);
+
+    if (length >= 2 && (*text == '"' || *text == '\'') && strchr(text + 1, *text) == text + length - 1)
+        return g_strndup(text + 1, length - 2);
+    return g_strdup(text);
+}
+
+char **split_list(const char *text)
+{
+    GPtrArray *items = g_ptr_array_new();
+
+    while (*text) {
+        text += strspn(text, " \t");
+        const char *closing = *text == '"' || *text == '\'' ? strchr(text + 1, *text) : NULL;
+        const char *end = strchrnul(closing ? closing : text, ';');
+        g_autofree char *item = g_strchomp(g_strndup(text, (size_t)(end - text)));
+        if (*item)
+            g_ptr_array_add(items, unquote(item));
+        text = end + (*end != 0);
+    }
+    g_ptr_array_add(items, NULL);
+    return (char **)g_ptr_array_free(items, false);
+}

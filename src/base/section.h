@@ -1,0 +1,48 @@
+/* One section of a job: its keys as text, each with the place where it was set. */
+#ifndef BASE_SECTION_H
+#define BASE_SECTION_H
+
+#include "base/base.h"
+
+typedef enum {
+    SECTION_JOB,
+    SECTION_SOURCE,
+    SECTION_CONDITION,
+    SECTION_FACTORY,
+    SECTION_SINK,
+} section_kind;
+
+typedef struct {
+    char *key, *value;
+    char *place;  /* "job.ini:14", or "-P a.b" */
+    char *folder; /* what its paths are relative to, or NULL */
+    bool overrides;
+} setting;
+
+typedef struct {
+    section_kind kind;
+    char *name, *place;
+    GPtrArray *settings;
+} section;
+
+const char *section_kind_name(section_kind kind);
+section *section_new(section_kind kind, const char *name, const char *place);
+section *section_copy(const section *original);
+void section_free(section *self);
+
+/* Keys match in any letter case. */
+const setting *section_find(const section *self, const char *key);
+/* The value without its quotes, for the caller to free. NULL if it is unset or empty. */
+char *section_text(const section *self, const char *key);
+/* The key's place, or the section's if it isn't set. */
+const char *section_place(const section *self, const char *key);
+void section_set(section *self, const setting *value);
+void section_unset(section *self, const char *key);
+/* A usage error at that key's place. Returns false. */
+bool section_refuse(const section *self, const char *key, vsp_error **error, const char *format, ...) VSP_PRINTF(4);
+
+char *unquote(const char *text);
+/* Splits at each ";" outside quotes, trims, unquotes and drops what is empty. */
+char **split_list(const char *text);
+
+#endif

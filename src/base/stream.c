@@ -1,0 +1,237 @@
+#include "base/stream.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/stat.h>
+#include <unistd.h>
+#define ZLIB_CONST
+#include <zlib.h>
+
+enum { BUFFER_SIZE = 1 << 16, FIRST_WAIT_MS = 2, LONGEST_WAIT_MS = 50, GZIP_WINDOW = 16 + MAX_WBITS };
+
+struct vsp_stream {
+    char *path;
+    int file; /* -1 in memory */
+    bool may_block, started, packed, within_member;
+    uint64_t offset;
+    const unsigned char *next; /* read from the file but not yet passed on */
+    size_t available;
+    unsigned char *buffer;
+    z_stream inflater;
+    bool (*waiting)(void *data);
+    void *waiting_data;
+};
+
+bool check_readable(const char *path, vsp_error **error)
+{
+    if (g_str_equal(path, "-"))
+        return true;
+    if (g_file_test(path, G_FILE_TEST_IS_DIR))
+        errno = EISDIR;
+    else if (access(path, R_OK) == 0)
+        return true;
+    return error_from_errno(error, VSP_ERROR_USAGE, "read", path);
+}
+
+vsp_stream *stream_from_memory(const char *path, const void *bytes, size_t size)
+{
+    vsp_stream *self = g_new(vsp_stream, 1);
+
+    *self = (vsp_stream){.path = g_strdup(path), .file = -1, .next = bytes, .available = size};
+    return self;
+}
+
+vsp_stream *stream_open(const char *path, vsp_error **error)
+{
+    struct stat status;
+
+    if (!check_readable(path, error))
+        return NULL;
+    /* Without O_NONBLOCK, opening a named pipe would wait for its writer and couldn't be cancelled. */
+    bool standard = g_str_equal(path, "-");
+    int file = standard ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0) : open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (file < 0) {
+        error_from_errno(error, VSP_ERROR_USAGE, "read", path);
+        return NULL;
+    }
+
+    vsp_stream *self = stream_from_memory(standard ? "standard input" : path, NULL, 0);
+    self->file = file;
+    self->may_block = fstat(file, &status) != 0 || !S_ISREG(status.st_mode);
+    self->buffer = g_malloc(BUFFER_SIZE);
+    if (!self->may_block)
+        posix_fadvise(file, 0, 0, POSIX_FADV_SEQUENTIAL);
+    return self;
+}
+
+void stream_free(vsp_stream *self)
+{
+    if (!self)
+        return;
+    if (self->packed)
+        inflateEnd(&self->inflater);
+    if (self->file >= 0)
+        close(self->file);
+    g_free(self->buffer);
+    g_free(self->path);
+    g_free(self);
+}
+
+void stream_on_wait(vsp_stream *self, bool (*waiting)(void *data), void *data)
+{
+    self->waiting = waiting;
+    self->waiting_data = data;
+}
+
+static ptrdiff_t read_raw(vsp_stream *self, void *to, size_t size, vsp_error **error)
+{
+    struct pollfd watched = {.fd = self->file, .events = POLLIN};
+
+    for (int wait = FIRST_WAIT_MS; self->file >= 0; wait = MIN(2 * wait, LONGEST_WAIT_MS)) {
+        if (self->may_block && poll(&watched, 1, wait) <= 0) {
+            if (!self->waiting || self->waiting(self->waiting_data))
+                continue;
+            vsp_error_set(error, VSP_ERROR_STOPPED, "stopped while waiting for %s.", self->path);
+            return -1;
+        }
+        ptrdiff_t count = read(self->file, to, size);
+        if (count >= 0)
+            return count;
+        if (errno != EINTR && errno != EAGAIN) {
+            error_from_errno(error, VSP_ERROR_SYSTEM, "read", self->path);
+            return -1;
+        }
+    }
+    return 0;
+}
+
+/* Afterwards `least` bytes are available, unless the file has ended. */
+static bool fill(vsp_stream *self, size_t least, vsp_error **error)
+{
+    while (self->file >= 0 && self->available < least) {
+        if (self->available)
+            memmove(self->buffer, self->next, self->available);
+        self->next = self->buffer;
+        ptrdiff_t count = read_raw(self, self->buffer + self->available, BUFFER_SIZE - self->available, error);
+        if (count <= 0)
+            return count == 0;
+        self->available += (size_t)count;
+    }
+    return true;
+}
+
+static bool start(vsp_stream *self, vsp_error **error)
+{
+    static const unsigned char gzip[] = {0x1f, 0x8b, 8};
+
+    if (!fill(self, 1, error) || (self->available && *self->next == *gzip && !fill(self, sizeof gzip, error)))
+        return false;
+    self->started = true;
+    if (self->available < sizeof gzip || memcmp(self->next, gzip, sizeof gzip) != 0)
+        return true;
+    self->packed = inflateInit2(&self->inflater, GZIP_WINDOW) == Z_OK;
+    return self->packed || vsp_error_set(error, VSP_ERROR_SYSTEM, "%s: no memory to unpack it.", self->path);
+}
+
+static ptrdiff_t read_packed(vsp_stream *self, void *to, size_t size, vsp_error **error)
+{
+    z_stream *inflater = &self->inflater;
+
+    for (;;) {
+        uInt offered = (uInt)MIN(self->available, INT_MAX), room = (uInt)MIN(size, INT_MAX);
+        inflater->next_in = self->next;
+        inflater->avail_in = offered;
+        inflater->next_out = to;
+        inflater->avail_out = room;
+        self->within_member |= offered > 0;
+        int status = inflate(inflater, Z_NO_FLUSH);
+        self->next = inflater->next_in;
+        self->available -= offered - inflater->avail_in;
+        if (status == Z_STREAM_END) {
+            self->within_member = false;
+            inflateReset(inflater);
+        } else if (status != Z_OK && status != Z_BUF_ERROR) {
+            vsp_error_set(error, VSP_ERROR_DATA, "%s: the gzip data are damaged: %s.", self->path,
+                          inflater->msg ? inflater->msg : zError(status));
+            return -1;
+        }
+        if (inflater->avail_out < room)
+            return room - inflater->avail_out;
+        if (!fill(self, 1, error))
+            return -1;
+        if (!self->available && self->within_member)
+            vsp_error_set(error, VSP_ERROR_DATA, "%s: the gzip data are cut short.", self->path);
+        if (!self->available)
+            return self->within_member ? -1 : 0;
+    }
+}
+
+static ptrdiff_t read_plain(vsp_stream *self, void *to, size_t size, vsp_error **error)
+{
+    if (!self->available && size >= BUFFER_SIZE / 4)
+        return read_raw(self, to, size, error);
+    if (!fill(self, 1, error))
+        return -1;
+
+    size_t count = MIN(size, self->available);
+    if (count) {
+        memcpy(to, self->next, count);
+        self->next += count;
+        self->available -= count;
+    }
+    return (ptrdiff_t)count;
+}
+
+ptrdiff_t vsp_stream_read_some(vsp_stream *stream, void *buffer, size_t size, vsp_error **error)
+{
+    if (!size)
+        return 0;
+    if (!stream->started && !start(stream, error))
+        return -1;
+
+    ptrdiff_t count = (stream->packed ? read_packed : read_plain)(stream, buffer, size, error);
+    stream->offset += (uint64_t)MAX(count, 0);
+    return count;
+}
+
+ptrdiff_t vsp_stream_read(vsp_stream *stream, void *buffer, size_t size, vsp_error **error)
+{
+    size_t total = 0;
+
+    for (ptrdiff_t count; (count = vsp_stream_read_some(stream, (char *)buffer + total, size - total, error));) {
+        if (count < 0)
+            return -1;
+        total += (size_t)count;
+    }
+    return (ptrdiff_t)total;
+}
+
+uint64_t vsp_stream_offset(const vsp_stream *stream)
+{
+    return stream->offset;
+}
+
+const char *vsp_stream_path(const vsp_stream *stream)
+{
+    return stream->path;
+}
+
+GBytes *read_file(const char *path, vsp_error **error)
+{
+    g_autoptr(GError) problem = NULL;
+    char *bytes;
+    size_t size;
+
+    if (!check_readable(path, error))
+        return NULL;
+    if (g_file_test(path, G_FILE_TEST_IS_REGULAR)) {
+        g_autoptr(GMappedFile) mapped = g_mapped_file_new(path, false, NULL);
+        if (mapped)
+            return g_mapped_file_get_bytes(mapped);
+    }
+    if (g_file_get_contents(path, &bytes, &size, &problem))
+        return g_bytes_new_take(bytes, size);
+    vsp_error_set(error, VSP_ERROR_SYSTEM, "%s", problem->message);
+    return NULL;
+}

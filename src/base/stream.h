@@ -1,0 +1,21 @@
+#ifndef BASE_STREAM_H
+#define BASE_STREAM_H
+
+#include "base/base.h"
+
+/* "-" is standard input. */
+vsp_stream *stream_open(const char *path, vsp_error **error);
+/* The bytes must outlive the stream. */
+vsp_stream *stream_from_memory(const char *path, const void *bytes, size_t size);
+void stream_free(vsp_stream *self);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(vsp_stream, stream_free)
+
+/* Called every few milliseconds while a pipe has nothing. Returning false fails the read. */
+void stream_on_wait(vsp_stream *self, bool (*waiting)(void *data), void *data);
+
+/* Refuses what is missing, unreadable or a folder, without opening it. */
+bool check_readable(const char *path, vsp_error **error);
+/* A whole file, mapped if it can be. */
+GBytes *read_file(const char *path, vsp_error **error);
+
+#endif

@@ -1,0 +1,36 @@
+/* Lines of text as people save them: with or without a BOM, in UTF-8, UTF-16 or Latin-1, with any line ends. */
+#ifndef BASE_TEXT_H
+#define BASE_TEXT_H
+
+#include "base/stream.h"
+
+enum { LONGEST_LINE = 16 << 20 };
+
+typedef struct text_reader text_reader;
+
+typedef struct {
+    const char *chars;
+    size_t length;
+} slice;
+
+/* The stream must outlive it. */
+text_reader *text_reader_new(vsp_stream *stream);
+void text_reader_free(text_reader *self);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(text_reader, text_reader_free)
+
+/* Gives a line without its end, which holds until the next call. Returns 1, or 0 at the end, or -1. */
+int text_reader_next(text_reader *self, slice *line, vsp_error **error);
+/* The number of the last line given. */
+uint64_t text_reader_line(const text_reader *self);
+/* A new reader can go back to the start, until it is told to let go of what it has read. */
+void text_reader_rewind(text_reader *self);
+void text_reader_let_go(text_reader *self);
+
+/* A copy in UTF-8. What isn't valid as that is taken for Latin-1. */
+char *slice_to_utf8(slice text);
+/* Without the spaces around it, no-break spaces too. */
+slice slice_trim(slice text);
+/* At most 40 characters, safe to put in a message. */
+char *slice_quote(slice text);
+
+#endif

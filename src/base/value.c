@@ -1,0 +1,327 @@
+#include "base/value.h"
+
+#include <float.h>
+#include <locale.h>
+#include <stdlib.h>
+
+static const struct {
+    const char *name;
+    size_t size;
+} types[] = {
+    [VSP_INT8] = {"int8", 1},
+    [VSP_UINT8] = {"uint8", 1},
+    [VSP_INT16] = {"int16", 2},
+    [VSP_UINT16] = {"uint16", 2},
+    [VSP_INT32] = {"int32", 4},
+    [VSP_UINT32] = {"uint32", 4},
+    [VSP_INT64] = {"int64", 8},
+    [VSP_UINT64] = {"uint64", 8},
+    [VSP_FLOAT] = {"float", 4},
+    [VSP_DOUBLE] = {"double", 8},
+    [VSP_TEXT] = {"text", sizeof(vsp_text)},
+    [VSP_REFERENCE] = {"reference", 4},
+    [VSP_RANGE] = {"range", 8},
+    [VSP_BOOL] = {"bool", 1},
+    [VSP_PATH] = {"path", sizeof(vsp_path)},
+};
+
+/* All that a double holds exactly. */
+static const double powers_of_ten[] = {1e0,  1e1,  1e2,  1e3,  1e4,  1e5,  1e6,  1e7,  1e8,  1e9,  1e10, 1e11,
+                                       1e12, 1e13, 1e14, 1e15, 1e16, 1e17, 1e18, 1e19, 1e20, 1e21, 1e22};
+static const double exact_integers = 0x1p53;
+
+static const char not_a_number[] = "is not a number";
+static const char out_of_range[] = "is out of range";
+static const char ambiguous[] = "could be a decimal or have a thousands separator";
+
+size_t vsp_type_size(vsp_type type)
+{
+    return (size_t)type < G_N_ELEMENTS(types) ? types[type].size : 0;
+}
+
+const char *vsp_type_name(vsp_type type)
+{
+    return vsp_type_size(type) ? types[type].name : "unknown";
+}
+
+vsp_type type_from_name(const char *name)
+{
+    for (vsp_type type = VSP_INT8; type <= VSP_TEXT; type++) {
+        size_t length = strlen(types[type].name);
+        if (!g_ascii_strncasecmp(name, types[type].name, length) && (!name[length] || !strcmp(name + length, "_t")))
+            return type;
+    }
+    return 0;
+}
+
+bool type_is_integer(vsp_type type)
+{
+    return type >= VSP_INT8 && type <= VSP_UINT64;
+}
+
+bool type_is_signed(vsp_type type)
+{
+    return type == VSP_INT8 || type == VSP_INT16 || type == VSP_INT32 || type == VSP_INT64;
+}
+
+bool type_is_real(vsp_type type)
+{
+    return type == VSP_FLOAT || type == VSP_DOUBLE;
+}
+
+int64_t value_as_integer(vsp_type type, const void *value)
+{
+    switch (type) {
+    case VSP_INT8:
+        return *(const int8_t *)value;
+    case VSP_UINT8:
+    case VSP_BOOL:
+        return *(const uint8_t *)value;
+    case VSP_INT16:
+        return *(const int16_t *)value;
+    case VSP_UINT16:
+        return *(const uint16_t *)value;
+    case VSP_INT32:
+        return *(const int32_t *)value;
+    case VSP_UINT32:
+    case VSP_REFERENCE:
+        return *(const uint32_t *)value;
+    case VSP_INT64:
+    case VSP_UINT64:
+        return *(const int64_t *)value;
+    default:
+        return 0;
+    }
+}
+
+double value_as_real(vsp_type type, const void *value)
+{
+    if (type_is_real(type))
+        return type == VSP_FLOAT ? *(const float *)value : *(const double *)value;
+    return type == VSP_UINT64 ? (double)*(const uint64_t *)value : (double)value_as_integer(type, value);
+}
+
+/* digits × 10^exponent, with the mark that it had and the number of digits after that. */
+typedef struct {
+    bool negative, inexact;
+    uint64_t digits;
+    int exponent, before, after;
+    char mark;
+} decimal;
+
+static bool scan_exponent(const char *at, const char *end, decimal *number)
+{
+    bool negative = at < end && *at == '-';
+    int exponent = 0;
+
+    at += at < end && (*at == '-' || *at == '+');
+    if (at == end)
+        return false;
+    for (; at < end && g_ascii_isdigit(*at); at++)
+        exponent = MIN(exponent * 10 + (*at - '0'), 100000);
+    number->exponent += negative ? -exponent : exponent;
+    number->after = -1;
+    return at == end;
+}
+
+static bool scan_decimal(const char *at, const char *end, decimal *number)
+{
+    *number = (decimal){.negative = *at == '-'};
+    at += *at == '-' || *at == '+';
+    for (; at < end; at++) {
+        unsigned digit = (unsigned char)*at - (unsigned)'0';
+        uint64_t more;
+        if (digit > 9) {
+            if (number->mark || (*at != '.' && *at != ','))
+                break;
+            number->mark = *at;
+            continue;
+        }
+        ++*(number->mark ? &number->after : &number->before);
+        if (number->exponent > 0 || __builtin_mul_overflow(number->digits, 10, &more) ||
+            __builtin_add_overflow(more, digit, &more)) {
+            number->inexact |= digit != 0;
+            number->exponent += !number->mark;
+        } else {
+            number->digits = more;
+            number->exponent -= number->mark != 0;
+        }
+    }
+    if (!number->before && !number->after)
+        return false;
+    return at == end || ((*at == 'e' || *at == 'E') && scan_exponent(at + 1, end, number));
+}
+
+static bool looks_grouped(const decimal *number)
+{
+    return number->after == 3 && number->before >= 1 && number->before <= 3 && number->digits >= 1000;
+}
+
+static const char *store_integer(vsp_type type, bool negative, uint64_t magnitude, void *value)
+{
+    size_t size = vsp_type_size(type);
+    uint64_t most = UINT64_MAX >> (64 - 8 * size + type_is_signed(type));
+
+    if (negative && magnitude ? !type_is_signed(type) || magnitude - 1 > most : magnitude > most)
+        return out_of_range;
+    uint64_t bits = GUINT64_TO_LE(negative ? -magnitude : magnitude);
+    memcpy(value, &bits, size);
+    return NULL;
+}
+
+static const char *to_integer(vsp_type type, decimal number, void *value)
+{
+    for (; number.exponent < 0 && number.digits; number.exponent++, number.digits /= 10) {
+        if (number.digits % 10)
+            return "is not a whole number";
+    }
+    for (; number.exponent > 0 && number.digits; number.exponent--) {
+        if (__builtin_mul_overflow(number.digits, 10, &number.digits))
+            return out_of_range;
+    }
+    return number.inexact ? out_of_range : store_integer(type, number.negative, number.digits, value);
+}
+
+static const char *parse_hexadecimal(vsp_type type, const char *text, size_t length, void *value)
+{
+    uint64_t bits = 0;
+
+    if (length < 3 || length > 18 || text[0] != '0' || g_ascii_tolower(text[1]) != 'x')
+        return not_a_number;
+    for (size_t i = 2; i < length; i++) {
+        if (!g_ascii_isxdigit(text[i]))
+            return not_a_number;
+        bits = bits << 4 | (unsigned)g_ascii_xdigit_value(text[i]);
+    }
+    return store_integer(type, false, bits, value);
+}
+
+static const char *parse_real_slowly(vsp_type type, const char *text, size_t length, bool finite, void *value)
+{
+    static _Atomic(locale_t) plain;
+    char copy[400], *end;
+
+    if (length >= sizeof copy)
+        return "is too long for a number";
+    if (!plain)
+        plain = newlocale(LC_ALL_MASK, "C", NULL);
+    memcpy(copy, text, length);
+    copy[length] = 0;
+    g_strdelimit(copy, ",", '.');
+    if (type == VSP_FLOAT)
+        *(float *)value = strtof_l(copy, &end, plain);
+    else
+        *(double *)value = strtod_l(copy, &end, plain);
+    if (end != copy + length)
+        return not_a_number;
+    return finite && isinf(value_as_real(type, value)) ? out_of_range : NULL;
+}
+
+/* One operation on two exact operands rounds correctly. */
+static bool to_real_quickly(vsp_type type, const decimal *number, void *value)
+{
+    int power = abs(number->exponent);
+
+    if (number->inexact || number->digits > (type == VSP_FLOAT ? 1 << 24 : (uint64_t)exact_integers) ||
+        power > (type == VSP_FLOAT ? 10 : 22))
+        return false;
+
+    double result = (double)number->digits;
+    result = number->exponent < 0 ? result / powers_of_ten[power] : result * powers_of_ten[power];
+    result = number->negative ? -result : result;
+    if (type == VSP_FLOAT)
+        *(float *)value = (float)result;
+    else
+        *(double *)value = result;
+    return true;
+}
+
+static const char *parse_boolean(const char *text, size_t length, bool *value)
+{
+    static const char *const words[] = {"false", "true", "no", "yes", "off", "on", "0", "1"};
+
+    for (size_t i = 0; i < G_N_ELEMENTS(words); i++) {
+        if (strlen(words[i]) == length && !g_ascii_strncasecmp(text, words[i], length)) {
+            *value = i % 2;
+            return NULL;
+        }
+    }
+    return "is neither true nor false";
+}
+
+const char *value_parse(vsp_type type, const char *text, size_t length, bool comma_is_decimal, void *value)
+{
+    decimal number;
+
+    if (!length)
+        return "is empty";
+    if (type == VSP_BOOL)
+        return parse_boolean(text, length, value);
+
+    bool real = type_is_real(type);
+    if (!scan_decimal(text, text + length, &number))
+        return real ? parse_real_slowly(type, text, length, false, value) : parse_hexadecimal(type, text, length, value);
+    if (looks_grouped(&number) && (number.mark == ',' ? !comma_is_decimal || !real : comma_is_decimal && !real))
+        return ambiguous;
+    if (!real)
+        return to_integer(type, number, value);
+    return to_real_quickly(type, &number, value) ? NULL : parse_real_slowly(type, text, length, true, value);
+}
+
+static char *format_digits(char *to, uint64_t digits, int decimals)
+{
+    char reversed[24];
+    int count = 0;
+
+    do
+        reversed[count++] = (char)('0' + digits % 10);
+    while ((digits /= 10) || count <= decimals);
+    while (count) {
+        if (count == decimals)
+            *to++ = '.';
+        *to++ = reversed[--count];
+    }
+    return to;
+}
+
+/* Tries a few lengths for digits that divide back to the same number, which is how a reader would round them. */
+static char *format_real(char *to, double value, bool single)
+{
+    double size = fabs(value);
+
+    if (size >= 1e-4 && size < 1e15) {
+        int before = -3;
+        while (size * 1e4 >= powers_of_ten[before + 4])
+            before++;
+        for (int length = single ? FLT_DIG : DBL_DIG; length <= (single ? 9 : 16); length++) {
+            int decimals = MAX(length - before, 0);
+            double digits = rint(size * powers_of_ten[decimals]), back = digits / powers_of_ten[decimals];
+            if (digits > exact_integers || (single ? (float)back != (float)size : back != size))
+                continue;
+            uint64_t whole = (uint64_t)digits;
+            for (; decimals && whole % 10 == 0; decimals--)
+                whole /= 10;
+            if (value < 0)
+                *to++ = '-';
+            return format_digits(to, whole, decimals);
+        }
+    }
+    if (isnan(value))
+        return mempcpy(to, "nan", 3);
+
+    char text[VALUE_TEXT_MAX];
+    g_ascii_formatd(text, sizeof text, single ? "%.9g" : "%.17g", value);
+    return mempcpy(to, text, strlen(text));
+}
+
+char *value_format(char *to, vsp_type type, const void *value)
+{
+    if (type_is_real(type))
+        return format_real(to, value_as_real(type, value), type == VSP_FLOAT);
+
+    int64_t number = value_as_integer(type, value);
+    if (number >= 0 || type == VSP_UINT64)
+        return format_digits(to, (uint64_t)number, 0);
+    *to = '-';
+    return format_digits(to + 1, -(uint64_t)number, 0);
+}

@@ -1,0 +1,180 @@
+#include "table/interface.h"
+
+#include <errno.h>
+
+/* StarPU evicts and asks again for as long as an allocation fails. After this long the table goes on without memory,
+ * and the task that finds it so fails. */
+static const uint64_t patience_ns = 2000000000;
+
+static uint32_t rows_to_hold(const vsp_table *table)
+{
+    return table->filled ? table->rows : table->planned;
+}
+
+static void register_handle(starpu_data_handle_t handle, int home_node G_GNUC_UNUSED, void *model)
+{
+    for (unsigned node = 0; node < STARPU_MAXNODES; node++)
+        *(replica *)starpu_data_get_interface_on_node(handle, node) = *(replica *)model;
+}
+
+static vsp_table *table_of(starpu_data_handle_t handle)
+{
+    return ((replica *)starpu_data_get_interface_on_node(handle, STARPU_MAIN_RAM))->table;
+}
+
+static void unregister_handle(starpu_data_handle_t handle)
+{
+    table_destroy(table_of(handle));
+}
+
+static starpu_ssize_t allocate(void *data, unsigned node)
+{
+    replica *self = data;
+    vsp_table *table = self->table;
+
+    self->memory = (block){0};
+    /* A writer on the host takes memory when it starts, which gets it what is still in its core's cache. */
+    if (!table->filled && starpu_node_get_kind(node) == STARPU_CPU_RAM)
+        return 0;
+    if (!replica_prepare(self, node, rows_to_hold(table))) {
+        uint64_t now = now_ns(), since = 0;
+        if (__atomic_compare_exchange_n(&table->short_since, &since, now, false, __ATOMIC_RELAXED, __ATOMIC_RELAXED) ||
+            now < since + patience_ns)
+            return -ENOMEM;
+    }
+    __atomic_store_n(&table->short_since, 0, __ATOMIC_RELAXED);
+    return (starpu_ssize_t)self->memory.size;
+}
+
+static void release(void *data, unsigned node)
+{
+    replica *self = data;
+
+    pool_give(node, &self->memory);
+    self->capacity = 0;
+    self->lost = false;
+}
+
+static void *to_pointer(void *data, unsigned node G_GNUC_UNUSED)
+{
+    return ((replica *)data)->memory.address;
+}
+
+static size_t used_size(starpu_data_handle_t handle)
+{
+    const vsp_table *table = table_of(handle);
+
+    return table->filled ? table_used_bytes(table) : 0;
+}
+
+static size_t allocated_size(starpu_data_handle_t handle)
+{
+    const vsp_table *table = table_of(handle);
+
+    return pool_round(layout_bytes(table->layout, capacity_for(rows_to_hold(table)), table->events));
+}
+
+static uint32_t footprint(starpu_data_handle_t handle)
+{
+    return table_of(handle)->layout->row_bytes;
+}
+
+/* The pool does the recycling, so StarPU must never hand one table's memory to another. */
+static int never_alike(void *a G_GNUC_UNUSED, void *b G_GNUC_UNUSED)
+{
+    return 0;
+}
+
+static starpu_ssize_t describe(void *data, char *buffer, size_t size)
+{
+    return snprintf(buffer, size, "%s", ((replica *)data)->table->layout->schema.name);
+}
+
+int replica_copy(const replica *from, unsigned from_node, replica *to, unsigned to_node, piece_copier copy, void *data)
+{
+    const vsp_table *table = from->table;
+    const layout *columns = table->layout;
+
+    /* A failed attempt, or a task's scratch, being evicted. */
+    if (!table->filled)
+        return 0;
+    if (from->lost || !replica_prepare(to, to_node, table->rows)) {
+        to->lost = true;
+        return 0;
+    }
+
+    size_t total = (table->events + (size_t)1) * sizeof(uint32_t);
+    int status = copy(from, replica_offsets(from), to, replica_offsets(to), total, data);
+    bool on_hosts = starpu_node_get_kind(from_node) == STARPU_CPU_RAM && starpu_node_get_kind(to_node) == STARPU_CPU_RAM;
+    for (uint32_t i = 0; i < columns->schema.count && table->rows; i++) {
+        size_t size = (size_t)table->rows * columns->widths[i];
+        if (columns->columns[i].type == VSP_TEXT && !on_hosts)
+            continue;
+        if (copy(from, replica_column(from, i), to, replica_column(to, i), size, data))
+            status = -EAGAIN;
+        total += size;
+    }
+    if (table->traffic) {
+        table->traffic->bytes_from[from_node] += total;
+        table->traffic->bytes_to[to_node] += total;
+        table->traffic->copies_to[to_node]++;
+    }
+    starpu_interface_data_copy(from_node, to_node, total);
+    return status;
+}
+
+typedef struct {
+    unsigned from, to;
+    void *channel;
+} route;
+
+static int copy_piece(const replica *from, size_t from_offset, const replica *to, size_t to_offset, size_t size,
+                      void *data)
+{
+    const route *way = data;
+
+    return starpu_interface_copy((uintptr_t)from->memory.address, from_offset, way->from, (uintptr_t)to->memory.address,
+                                 to_offset, way->to, size, way->channel);
+}
+
+static int copy_anywhere(void *from, unsigned from_node, void *to, unsigned to_node, void *channel)
+{
+    return replica_copy(from, from_node, to, to_node, copy_piece, &(route){from_node, to_node, channel});
+}
+
+static struct starpu_data_copy_methods copy_methods = {.any_to_any = copy_anywhere};
+
+static struct starpu_data_interface_ops operations = {
+    .name = "vesper_table",
+    .interfaceid = STARPU_UNKNOWN_INTERFACE_ID,
+    .interface_size = sizeof(replica),
+    .dontcache = 1,
+    .register_data_handle = register_handle,
+    .unregister_data_handle = unregister_handle,
+    .allocate_data_on_node = allocate,
+    .free_data_on_node = release,
+    .copy_methods = &copy_methods,
+    .to_pointer = to_pointer,
+    .get_size = used_size,
+    .get_alloc_size = allocated_size,
+    .footprint = footprint,
+    .alloc_footprint = footprint,
+    .compare = never_alike,
+    .alloc_compare = never_alike,
+    .describe = describe,
+};
+
+struct starpu_data_copy_methods *table_interface_init(void)
+{
+    operations.interfaceid = starpu_data_interface_get_next_id();
+    return &copy_methods;
+}
+
+void table_register(vsp_table *table)
+{
+    /* With a home on the host, StarPU would write tables back from devices unasked. */
+    starpu_data_register(&table->handle, -1, &(replica){.table = table}, &operations);
+    starpu_data_set_name(table->handle, table->layout->schema.name);
+    starpu_data_set_ooc_flag(table->handle, 0);
+    table->host = table_replica(table, STARPU_MAIN_RAM);
+}

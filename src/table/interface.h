@@ -1,0 +1,20 @@
+/* Tables as a StarPU data interface. */
+#ifndef TABLE_INTERFACE_H
+#define TABLE_INTERFACE_H
+
+#include "table/table.h"
+
+/* Called after StarPU has started. Back ends then add their own ways to copy. */
+struct starpu_data_copy_methods *table_interface_init(void);
+void table_register(vsp_table *table);
+
+/* Copies one stretch of bytes. Returns 0, or -EAGAIN if the copy goes on in the background. */
+typedef int (*piece_copier)(const replica *from, size_t from_offset, const replica *to, size_t to_offset, size_t size,
+                            void *data);
+/* Calls `copy` for the bytes in use of each column and of the offsets, and counts the traffic. */
+int replica_copy(const replica *from, unsigned from_node, replica *to, unsigned to_node, piece_copier copy, void *data);
+
+/* Frees what table_new() made, when StarPU lets go of the handle. */
+void table_destroy(vsp_table *table);
+
+#endif

@@ -1,0 +1,42 @@
+/* A schema that owns its strings and knows where each column lies.
+ *
+ * A table's memory holds `capacity` rows of each column in turn, and then the events' offsets. A capacity is a multiple
+ * of 64, so every column is aligned, and one number tells a kernel where they all are. */
+#ifndef TABLE_LAYOUT_H
+#define TABLE_LAYOUT_H
+
+#include "base/base.h"
+
+enum { MOST_COLUMNS = 4096 };
+
+typedef struct {
+    vsp_schema schema;    /* without the omitted columns */
+    uint32_t all_columns; /* with them, at the end */
+    vsp_column *columns;
+    uint32_t *widths, *before; /* bytes in a row: of each column, and of those stored before it */
+    uint32_t row_bytes;
+    const char *object_type; /* for a condition that is a host object, which has no columns */
+} layout;
+
+layout *layout_new(const char *name);
+/* Copies the columns of `schema`, which may be NULL. */
+layout *layout_from(const char *name, const vsp_schema *schema, vsp_error **error);
+void layout_free(layout *self);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(layout, layout_free)
+
+bool layout_add(layout *self, const vsp_column *column, vsp_error **error);
+/* Adds the columns that it lacks. Refuses one that it has with another type. */
+bool layout_merge(layout *self, const vsp_schema *schema, vsp_error **error);
+/* Finds omitted columns too. */
+int layout_find(const layout *self, const char *name);
+bool layout_omit(layout *self, const char *name);
+void layout_rename(layout *self, const char *name);
+void layout_retarget(layout *self, uint32_t column, const char *target);
+
+/* Whether it has each column of `wanted`, with the same type. The message names no place. */
+bool schema_satisfies(const vsp_schema *have, const vsp_schema *wanted, vsp_error **error);
+bool schema_has_text(const vsp_schema *schema);
+/* "x: double, cov: float[15]" */
+char *schema_describe(const vsp_schema *schema);
+
+#endif

@@ -1,0 +1,135 @@
+#include "table/pool.h"
+
+#include <starpu.h>
+
+enum { SMALLEST = 256, ALWAYS_KEPT = 16 << 20 };
+
+typedef struct {
+    GMutex lock;
+    GArray *spare; /* the most recently used last */
+    size_t spare_bytes, used_bytes, peak_bytes;
+} pool;
+
+static pool pools[STARPU_MAXNODES];
+
+/* StarPU must not evict from inside a call: that would come back here. It evicts when an allocation fails. */
+static const int flags = STARPU_MALLOC_PINNED | STARPU_MALLOC_COUNT | STARPU_MALLOC_NORECLAIM;
+
+/* Four sizes to each doubling. */
+size_t pool_round(size_t size)
+{
+    size = MAX(size, SMALLEST);
+    size_t step = (size_t)1 << (g_bit_storage(size - 1) - 3);
+    return ROUND_UP(size, step);
+}
+
+static block take_spare(pool *self, size_t size)
+{
+    for (guint i = self->spare ? self->spare->len : 0; i--;) {
+        block found = g_array_index(self->spare, block, i);
+        if (found.size >= size && found.size <= size + size / 2) {
+            g_array_remove_index(self->spare, i);
+            self->spare_bytes -= found.size;
+            return found;
+        }
+    }
+    return (block){0};
+}
+
+/* Frees outside the lock, since CUDA may wait for the device. */
+static void trim(unsigned node, size_t keep)
+{
+    pool *self = &pools[node];
+
+    for (;;) {
+        block oldest = {0};
+        g_mutex_lock(&self->lock);
+        if (self->spare_bytes > keep) {
+            oldest = g_array_index(self->spare, block, 0);
+            g_array_remove_index(self->spare, 0);
+            self->spare_bytes -= oldest.size;
+        }
+        g_mutex_unlock(&self->lock);
+        if (!oldest.address)
+            return;
+        starpu_free_on_node_flags(node, (uintptr_t)oldest.address, oldest.size, flags);
+    }
+}
+
+static block allocate(unsigned node, size_t size)
+{
+    /* NOLINTNEXTLINE(performance-no-int-to-ptr): that is how StarPU returns memory */
+    return (block){(void *)starpu_malloc_on_node_flags(node, size, flags), size};
+}
+
+static void count_use(pool *self, block taken)
+{
+    self->used_bytes += taken.size;
+    self->peak_bytes = MAX(self->peak_bytes, self->used_bytes);
+}
+
+block pool_take(unsigned node, size_t size)
+{
+    pool *self = &pools[node];
+
+    size = pool_round(size);
+    g_mutex_lock(&self->lock);
+    block taken = take_spare(self, size);
+    count_use(self, taken);
+    size_t keep = MAX(self->peak_bytes + self->peak_bytes / 2 - self->used_bytes, ALWAYS_KEPT);
+    g_mutex_unlock(&self->lock);
+    if (taken.address)
+        return taken;
+
+    trim(node, keep);
+    taken = allocate(node, size);
+    if (!taken.address) {
+        trim(node, 0);
+        taken = allocate(node, size);
+    }
+    if (!taken.address)
+        return (block){0};
+    g_mutex_lock(&self->lock);
+    count_use(self, taken);
+    g_mutex_unlock(&self->lock);
+    return taken;
+}
+
+void pool_give(unsigned node, block *used)
+{
+    pool *self = &pools[node];
+
+    if (!used->address)
+        return;
+    g_mutex_lock(&self->lock);
+    if (!self->spare)
+        self->spare = g_array_new(false, false, sizeof(block));
+    g_array_append_val(self->spare, *used);
+    self->spare_bytes += used->size;
+    self->used_bytes -= used->size;
+    g_mutex_unlock(&self->lock);
+    *used = (block){0};
+}
+
+void pool_drain(void)
+{
+    for (unsigned node = 0; node < STARPU_MAXNODES; node++)
+        trim(node, 0);
+}
+
+size_t pool_peak(unsigned node)
+{
+    g_mutex_lock(&pools[node].lock);
+    size_t peak = pools[node].peak_bytes;
+    g_mutex_unlock(&pools[node].lock);
+    return peak;
+}
+
+void pool_reset_peaks(void)
+{
+    for (pool *self = pools; self < pools + STARPU_MAXNODES; self++) {
+        g_mutex_lock(&self->lock);
+        self->peak_bytes = self->used_bytes;
+        g_mutex_unlock(&self->lock);
+    }
+}

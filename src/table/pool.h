@@ -1,0 +1,25 @@
+/* Recycled memory on each of StarPU's memory nodes. On the host it is pinned where CUDA is in use. Thread-safe. */
+#ifndef TABLE_POOL_H
+#define TABLE_POOL_H
+
+#include "base/base.h"
+
+typedef struct {
+    void *address; /* a cl_mem on an OpenCL node */
+    size_t size;
+} block;
+
+/* What a request of that size takes. */
+size_t pool_round(size_t size);
+/* A block of at least `size` bytes, or one with a null address. */
+block pool_take(unsigned node, size_t size);
+/* Takes back a block, if it is one, and clears it. */
+void pool_give(unsigned node, block *used);
+/* Frees all that isn't in use, on every node. */
+void pool_drain(void);
+
+/* The most bytes in use at once since the last reset. */
+size_t pool_peak(unsigned node);
+void pool_reset_peaks(void);
+
+#endif

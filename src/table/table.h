@@ -1,0 +1,87 @@
+/* A table: one StarPU data handle, with a replica on each memory node that has needed it. */
+#ifndef TABLE_TABLE_H
+#define TABLE_TABLE_H
+
+#include <starpu.h>
+
+#include "table/layout.h"
+#include "table/pool.h"
+
+/* What StarPU has moved of all the tables of one name. */
+typedef struct {
+    atomic_uint_fast64_t bytes_to[STARPU_MAXNODES], bytes_from[STARPU_MAXNODES], copies_to[STARPU_MAXNODES];
+} traffic;
+
+/* StarPU's "interface" on one node. Replicas of one table may differ in capacity. */
+typedef struct {
+    vsp_table *table;
+    block memory;
+    uint32_t capacity;
+    bool lost; /* StarPU takes it for valid, but there was no memory to copy it into */
+} replica;
+
+struct vsp_table {
+    const layout *layout;
+    uint32_t events, rows;
+    uint32_t planned; /* the rows to allocate on a device, until it is filled */
+    bool filled;
+    uint32_t shape[1 + VSP_MAX_RANK]; /* the rank, which is 0 if it is no grid, then the sizes */
+    starpu_data_handle_t handle;
+    replica *host;
+    traffic *traffic; /* may be NULL */
+    GStringChunk *texts;
+    void *object;
+    void (*destroy_object)(void *);
+    size_t object_bytes;
+    uint64_t short_since; /* when allocations began to fail */
+};
+
+/* An empty table with a handle. The layout and the counters must outlive it. */
+vsp_table *table_new(const layout *columns, traffic *counters);
+/* Never blocks: StarPU frees it after its last task. */
+void table_free(vsp_table *self);
+/* Returns once every freed table has gone. */
+void tables_wait(void);
+
+/* A capacity for that many rows and a spare one. */
+uint32_t capacity_for(uint64_t rows);
+size_t layout_bytes(const layout *columns, uint32_t capacity, uint32_t events);
+size_t table_used_bytes(const vsp_table *self);
+replica *table_replica(const vsp_table *self, unsigned node);
+/* Gives the replica room, losing its content. The caller must hold it for writing. */
+bool replica_prepare(replica *self, unsigned node, uint32_t rows);
+/* Gives a replica on a host node room, and keeps its first `rows_kept` rows and all its offsets. */
+bool replica_grow(replica *self, unsigned node, uint64_t rows, uint32_t events, uint32_t rows_kept);
+
+static inline size_t replica_column(const replica *self, uint32_t column)
+{
+    return (size_t)self->capacity * self->table->layout->before[column];
+}
+
+static inline size_t replica_offsets(const replica *self)
+{
+    return (size_t)self->capacity * self->table->layout->row_bytes;
+}
+
+static inline void *replica_at(const replica *self, size_t offset)
+{
+    return (char *)self->memory.address + offset;
+}
+
+/* Filling on the host, outside any task. The table must have been recycled, or be new. */
+bool table_begin_fill(vsp_table *self, uint32_t expected_rows, uint32_t expected_events, vsp_error **error);
+bool table_add_event(vsp_table *self, vsp_error **error);
+/* Forgets the events so far, and goes on filling. */
+void table_restart_fill(vsp_table *self);
+void table_end_fill(vsp_table *self);
+
+/* Reading on the host, outside any task. `ready` is called when it is there, on any thread. */
+void table_fetch(vsp_table *self, void (*ready)(void *), void *data);
+void table_end_fetch(vsp_table *self);
+
+/* Gives up the memory on every node, once its tasks have ended, and keeps the handle. Never blocks. */
+void table_recycle(vsp_table *self);
+
+bool table_out_of_memory(const vsp_table *self, uint64_t rows, vsp_error **error);
+
+#endif
