@@ -1,0 +1,358 @@
+#include "device/cpu.h"
+
+#include <alloca.h>
+
+enum { ALIGNMENT = 64 };
+
+struct temporary {
+    block memory;
+    temporary *next;
+};
+
+/* What VSP_I_VIEWS declares for every table. */
+typedef struct {
+    uint32_t rows;
+    vsp_view view;
+    char *columns[];
+} any_view;
+
+typedef struct {
+    uint32_t count;
+    const void *at;
+} any_list;
+
+typedef struct {
+    vsp_emitter emitter;
+    cpu_task *task;
+    const argument *argument;
+    any_view *view;
+} emitting;
+
+/* An index into vsp_step's `run`. VESPER_VECTORS can lower it. */
+static int vector_level(void)
+{
+    static atomic_int known = -1;
+
+    if (known >= 0)
+        return known;
+    int level = 0;
+#ifdef __x86_64__
+    if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi2"))
+        level = __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
+                        __builtin_cpu_supports("avx512vl") ? 2 : 1;
+#endif
+    const char *most = g_getenv("VESPER_VECTORS");
+    if (most && !g_ascii_strcasecmp(most, "avx2"))
+        level = MIN(level, 1);
+    if (most && !g_ascii_strcasecmp(most, "baseline"))
+        level = 0;
+    return known = level;
+}
+
+const char *cpu_vectors(void)
+{
+    static const char *const names[] = {"baseline", "AVX2", "AVX-512"};
+
+    return names[vector_level()];
+}
+
+void vsp_i_fail(vsp_call *call, uint32_t event, const char *format, ...)
+{
+    work *attempt = ((cpu_task *)call)->work;
+    va_list arguments;
+
+    event = MIN(event, attempt->events - 1);
+    if (call->failed && (attempt->failed_event == VSP_NONE || attempt->failed_event <= event))
+        return;
+    va_start(arguments, format);
+    g_autofree char *message = g_strdup_vprintf(format, arguments);
+    va_end(arguments);
+    g_clear_pointer(&attempt->error, vsp_error_free);
+    vsp_error_set(&attempt->error, VSP_ERROR_FACTORY, "%s", message);
+    attempt->failed_event = event;
+    call->failed = 1;
+}
+
+vsp_text vsp_i_keep_text(vsp_call *call, const char *chars)
+{
+    cpu_task *task = (cpu_task *)call;
+
+    for (guint i = 0; i < task->recipe->tables->len; i++) {
+        const recipe_table *table = TABLE_OF(task->recipe, i);
+        if (table->made && table->port != NO_PORT)
+            return vsp_table_keep_text(task->replicas[i]->table, chars, strlen(chars));
+    }
+    return (vsp_text){""};
+}
+
+void *vsp_i_temporary(vsp_call *call, size_t size)
+{
+    cpu_task *task = (cpu_task *)call;
+    block memory = size < SIZE_MAX / 4 ? pool_take(task->node, size + ALIGNMENT) : (block){0};
+
+    if (!memory.address) {
+        g_autofree char *amount = format_bytes(size);
+        vsp_error_set(&task->work->error, VSP_ERROR_SYSTEM, "there is no memory for %s of scratch.", amount);
+        call->failed = 1;
+        return NULL;
+    }
+    *(temporary *)memory.address = (temporary){memory, task->temporaries};
+    task->temporaries = memory.address;
+    return (char *)memory.address + ALIGNMENT;
+}
+
+static void free_temporaries(cpu_task *task, const temporary *until)
+{
+    while (task->temporaries != until) {
+        temporary last = *task->temporaries;
+        task->temporaries = last.next;
+        pool_give(task->node, &last.memory);
+    }
+}
+
+static bool out_of_memory(cpu_task *task, const replica *table, uint64_t rows)
+{
+    task->call.failed = 1;
+    return table_out_of_memory(table->table, rows, &task->work->error);
+}
+
+bool cpu_prepare(cpu_task *task, int table, uint64_t rows)
+{
+    replica *self = task->replicas[table];
+
+    if (rows > VSP_MAX_ROWS || !replica_prepare(self, task->node, (uint32_t)rows))
+        return out_of_memory(task, self, rows);
+    self->table->rows = (uint32_t)rows;
+    return true;
+}
+
+static void shape(cpu_task *task, int index)
+{
+    const recipe_table *table = TABLE_OF(task->recipe, index);
+    const replica *like = table->like == NO_TABLE ? NULL : task->replicas[table->like];
+    uint32_t events = task->work->events;
+    uint64_t scaled = like ? (uint64_t)table->scale * like->table->rows : 0, extra = table->extra;
+
+    if (like && TABLE_OF(task->recipe, table->like)->whole) {
+        extra = MIN(extra + scaled, UINT32_MAX);
+        scaled = 0;
+        like = NULL;
+    }
+    if (!cpu_prepare(task, index, scaled + extra * events))
+        return;
+
+    uint32_t *restrict offsets = cpu_offsets(task->replicas[index]), scale = table->scale;
+    const uint32_t *restrict theirs = like ? cpu_offsets(like) : NULL;
+    for (size_t e = 0; e <= events; e++)
+        offsets[e] = (theirs ? scale * theirs[e] : 0) + (uint32_t)(extra * e);
+}
+
+static size_t view_size(const argument *given)
+{
+    return sizeof(any_view) + (given->item->schema ? given->item->schema->count : 0) * sizeof(char *);
+}
+
+static void point_view(any_view *view, const replica *table, const argument *given, uint32_t member)
+{
+    const vsp_schema *schema = given->item->schema;
+
+    view->view.offsets = cpu_offsets(table);
+    for (uint32_t i = 0; i < schema->count; i++) {
+        view->columns[i] = replica_at(table, (size_t)table->capacity * given->before[member * schema->count + i]);
+        if (view->view.base)
+            view->columns[i] += view->view.base * vsp_type_size(schema->columns[i].type) * schema->columns[i].length;
+    }
+}
+
+static void make_view(const cpu_task *task, any_view *view, const argument *given, uint32_t member, uint32_t *shape)
+{
+    const replica *table = task->replicas[given->table + (int)member];
+
+    view->rows = table->table->rows;
+    view->view = (vsp_view){.events = table->table->events, .shape = shape};
+    view->view.present = !TABLE_OF(task->recipe, given->table + (int)member)->absent;
+    if (shape)
+        shape[0] = vsp_table_shape(table->table, shape + 1);
+    point_view(view, table, given, member);
+}
+
+bool vsp_i_grow(vsp_emitter *emitter, void *view, size_t rows)
+{
+    emitting *self = (emitting *)emitter;
+    replica *table = self->task->replicas[self->argument->table];
+    uint64_t needed = emitter->rows + (uint64_t)MIN(rows, UINT32_MAX);
+
+    if (self->task->call.failed && self->task->work->failed_event == VSP_NONE)
+        return false;
+    if (needed > VSP_MAX_ROWS ||
+        !replica_grow(table, self->task->node, MAX(needed, 2 * (uint64_t)emitter->rows), emitter->events, emitter->rows))
+        return out_of_memory(self->task, table, needed);
+    emitter->capacity = MIN(table->capacity - 1, VSP_MAX_ROWS);
+    emitter->offsets = cpu_offsets(table);
+    point_view(self->view, table, self->argument, 0);
+    point_view(view, table, self->argument, 0);
+    return true;
+}
+
+/* The table still has the number of rows of the last batch in its place, which is a fair first guess. */
+static bool begin_emitting(cpu_task *task, emitting *self, const argument *given, any_view *view)
+{
+    replica *table = task->replicas[given->table];
+    int over = TABLE_OF(task->recipe, given->table)->over;
+    const uint32_t *offsets = over == NO_TABLE ? NULL : cpu_offsets(task->replicas[over]);
+
+    if (!cpu_prepare(task, given->table, MIN(table->table->rows + (uint64_t)table->table->rows / 4, VSP_MAX_ROWS)))
+        return false;
+    table->table->rows = 0;
+    *self = (emitting){{.capacity = MIN(table->capacity - 1, VSP_MAX_ROWS), .events = task->work->events,
+                        .limit = offsets ? offsets[1] : 1, .over = offsets, .offsets = cpu_offsets(table)},
+                       task, given, view};
+    self->emitter.offsets[0] = 0;
+    make_view(task, view, given, 0, NULL);
+    view->view.emitter = &self->emitter;
+    return true;
+}
+
+static void end_emitting(cpu_task *task, const emitting *self)
+{
+    const vsp_emitter *emitter = &self->emitter;
+
+    for (uint32_t e = emitter->event + 1; e <= emitter->events; e++)
+        emitter->offsets[e] = emitter->rows;
+    task->replicas[self->argument->table]->table->rows = emitter->rows;
+    if (emitter->disordered && !task->call.failed) {
+        task->call.failed = 1;
+        vsp_error_set(&task->work->error, VSP_ERROR_FACTORY, "\"%s\" must be emitted within one loop over %s.",
+                      self->argument->item->name, self->argument->item->detail);
+    }
+}
+
+/* Room for one argument and what it points to. A list's views are followed by one event's. */
+static size_t argument_size(const argument *given)
+{
+    return sizeof(emitting) + 2 * (size_t)given->count * view_size(given);
+}
+
+static void *make_argument(cpu_task *task, const argument *given, char *room)
+{
+    const vsp_item *item = given->item;
+    any_view *view = (any_view *)(room + sizeof(emitting));
+
+    if (item->kind == VSP_ITEM_PARAM) {
+        *(any_list *)room = (any_list){given->param->count, given->param->values};
+        return item->flags & VSP_ITEM_IS_LIST ? room : given->param->values;
+    }
+    if (item->flags & VSP_ITEM_IS_OBJECT) {
+        vsp_table *table = task->replicas[given->table]->table;
+        if (item->kind == VSP_ITEM_SIZED)
+            table->destroy_object = (void (*)(void *))item->function;
+        return &table->object;
+    }
+    if (item->kind == VSP_ITEM_EMITTED)
+        return begin_emitting(task, (emitting *)room, given, view) ? view : NULL;
+    if (!(item->flags & VSP_ITEM_IS_LIST)) {
+        G_STATIC_ASSERT(sizeof(emitting) >= (1 + VSP_MAX_RANK) * sizeof(uint32_t));
+        make_view(task, view, given, 0, (uint32_t *)room);
+        return view;
+    }
+    for (uint32_t i = 0; i < given->count; i++)
+        make_view(task, (any_view *)((char *)view + i * view_size(given)), given, i, NULL);
+    *(any_list *)room = (any_list){given->count, view};
+    return room;
+}
+
+G_GNUC_NO_INLINE static void run_step(cpu_task *task, const operation *op)
+{
+    guint count = op->arguments->len;
+    void **values = alloca((count + 1) * sizeof *values);
+
+    for (guint i = 0; i < count && !task->call.failed; i++) {
+        const argument *given = AT(op->arguments, argument, i);
+        values[i] = make_argument(task, given, alloca(argument_size(given)));
+    }
+    if (task->call.failed)
+        return;
+
+    int level = vector_level();
+    while (!op->step->run[level])
+        level--;
+    task->call.arguments = values;
+    op->step->run[level](&task->call);
+    task->call.arguments = NULL;
+    for (guint i = 0; i < count; i++) {
+        if (AT(op->arguments, argument, i)->item->kind == VSP_ITEM_EMITTED)
+            end_emitting(task, (emitting *)((any_view *)values[i])->view.emitter);
+    }
+}
+
+static void repeat(cpu_task *task, const operation *op)
+{
+    vsp_call *call = &task->call;
+    size_t length = call->events + (size_t)1;
+    uint32_t *stamps = vsp_i_temporary(call, 2 * length * sizeof *stamps);
+
+    if (!stamps)
+        return;
+    memset(stamps, 0, 2 * length * sizeof *stamps);
+    for (call->round = 0; call->round < op->limit && !call->failed; call->round++) {
+        call->active = stamps + call->round % 2 * length;
+        call->asked = stamps + (call->round + 1) % 2 * length;
+        if (call->active[call->events] != call->round)
+            break;
+        for (uint32_t i = 1; i <= op->length && !call->failed; i++)
+            run_step(task, op + i);
+    }
+    call->active = call->asked = NULL;
+    call->round = 0;
+}
+
+static void run_operations(cpu_task *task)
+{
+    for (guint i = 0; i < task->recipe->operations->len && !task->call.failed; i++) {
+        const operation *op = OPERATION_OF(task->recipe, i);
+        const temporary *earlier = task->temporaries;
+        if (op->kind == OP_SHAPE) {
+            shape(task, op->to);
+        } else if (op->kind == OP_STEP) {
+            run_step(task, op);
+        } else if (op->kind == OP_REPEAT) {
+            repeat(task, op);
+            i += op->length;
+        } else {
+            cpu_library(task, op);
+            free_temporaries(task, earlier);
+        }
+    }
+}
+
+void cpu_run(const recipe *steps, work *attempt, unsigned node)
+{
+    guint count = steps->tables->len;
+    struct {
+        vsp_table table;
+        replica replica;
+    } *scratch = alloca((count + 1) * sizeof *scratch);
+    cpu_task task = {{.state = steps->state, .events = attempt->events}, steps, attempt, node,
+                     alloca((count + 1) * sizeof(replica *)), NULL};
+
+    for (guint i = 0; i < count; i++) {
+        const recipe_table *table = TABLE_OF(steps, i);
+        if (table->port == NO_PORT) {
+            scratch[i].table = (vsp_table){.layout = table->layout, .events = attempt->events};
+            scratch[i].replica = (replica){.table = &scratch[i].table};
+        }
+        task.replicas[i] = table->port == NO_PORT ? &scratch[i].replica : attempt->replicas[table->port];
+        if (!table->made && (task.replicas[i]->lost || !task.replicas[i]->memory.address))
+            out_of_memory(&task, task.replicas[i], task.replicas[i]->table->rows);
+    }
+    run_operations(&task);
+    free_temporaries(&task, NULL);
+    for (guint i = 0; i < count; i++) {
+        vsp_table *table = task.replicas[i]->table;
+        if (TABLE_OF(steps, i)->port != NO_PORT)
+            continue;
+        pool_give(node, &task.replicas[i]->memory);
+        if (table->object && table->destroy_object)
+            table->destroy_object(table->object);
+    }
+}

@@ -1,0 +1,148 @@
+/* The kernel language on a device: the counterpart of vesper/kernel.h and vesper/declare.h. */
+
+typedef struct {
+    uint64_t on_the_host;
+} vsp_text;
+typedef vsp_text vsp_path;
+VSP_I_VALUES(vsp_text, VSP_TEXT);
+VSP_I_VALUES(vsp_path, VSP_PATH);
+
+typedef struct {
+    VSP_GLOBAL const uint32_t *offsets, *shape;
+    uint32_t events, present;
+    /* Rows are emitted in any order, each with a tag from which the library then finds its place. */
+    VSP_GLOBAL uint32_t *emitted, *counts, *tags;
+    uint32_t limit, iterations;
+} vsp_view;
+
+typedef struct {
+    VSP_GLOBAL uint32_t *status, *asked;
+    VSP_GLOBAL const uint32_t *active;
+    uint32_t events, launch, round, repeating, together;
+    uint32_t iteration;
+    uint32_t position, passed; /* among all the inner iterations of this event or group */
+} vsp_i_kernel;
+
+VSP_I_INLINE void vsp_i_halt(VSP_GLOBAL uint32_t *status, uint32_t launch)
+{
+    vsp_atomic_or(&status[VSP_I_HALT + (launch + 1) % 2], 1);
+}
+
+/* Returns the number of events, which is 0 once anything has gone wrong. Leaving early would skip barriers. */
+VSP_I_INLINE uint32_t vsp_i_begin(VSP_GLOBAL uint32_t *status, uint32_t launch)
+{
+    uint32_t halted = status[VSP_I_HALT + launch % 2];
+
+    if (halted && VSP_I_THREAD == 0)
+        vsp_i_halt(status, launch);
+    return halted ? 0 : status[VSP_I_EVENTS];
+}
+
+VSP_I_INLINE vsp_i_kernel vsp_i_start(VSP_GLOBAL uint32_t *status, uint32_t launch, uint32_t together,
+                                      uint32_t repeating, VSP_GLOBAL uint32_t *stamps, uint32_t round)
+{
+    uint32_t events = status[VSP_I_EVENTS];
+    vsp_i_kernel k = {status, stamps + (round + 1) % 2 * (events + 1), stamps + round % 2 * (events + 1),
+                      vsp_i_begin(status, launch), launch, round, repeating, together, VSP_NONE, VSP_NONE, 0};
+
+    if (repeating && k.active[events] != round)
+        k.events = 0;
+    return k;
+}
+
+#define vsp_event_of(table, row) vsp_i_search((table).vsp_i.offsets, 0, (table).vsp_i.events, row)
+#define vsp_round() (vsp_i_k.round)
+
+VSP_I_INLINE bool vsp_i_next(vsp_i_kernel *k, uint32_t i, uint32_t end, uint32_t together)
+{
+    k->iteration = i < end ? i : VSP_NONE;
+    k->position = together ? VSP_NONE : 0;
+    k->passed = 0;
+    return i < end;
+}
+
+#define VSP_I_LOOP(i, end, event, together)                                                                            \
+    for (uint32_t i = (together) ? VSP_I_TEAM_ID : VSP_I_THREAD; vsp_i_next(&vsp_i_k, i, end, together);               \
+         i += (together) ? VSP_I_TEAMS : VSP_I_THREADS)                                                                \
+        if (vsp_i_k.repeating && vsp_i_k.active[event] != vsp_i_k.round) {                                             \
+        } else
+#define VSP_FOR_ROWS(i, table) VSP_I_LOOP(i, (table).rows, vsp_event_of(table, i), 0)
+#define VSP_FOR_EVENTS(event) VSP_I_LOOP(event, vsp_i_k.events, event, vsp_i_k.together)
+#define VSP_FOR_GROUPS(group, groups) VSP_I_LOOP(group, (groups).rows, vsp_event_of(groups, group), vsp_i_k.together)
+
+typedef struct {
+    uint32_t first, count, open;
+} vsp_i_span;
+
+VSP_I_INLINE vsp_i_span vsp_i_enter(const vsp_i_kernel *k, vsp_range range)
+{
+    vsp_i_span span = {range.first, range.count, 1};
+
+    if (k->together)
+        VSP_I_BARRIER();
+    return span;
+}
+
+VSP_I_INLINE void vsp_i_leave(vsp_i_kernel *k, vsp_i_span *span)
+{
+    span->open = 0;
+    k->passed += span->count;
+    if (k->together) {
+        k->position = VSP_NONE;
+        VSP_I_BARRIER();
+    }
+}
+
+#define VSP_TEAM_FOR(i, range)                                                                                         \
+    for (vsp_i_span vsp_i_s = vsp_i_enter(&vsp_i_k, range); vsp_i_s.open; vsp_i_leave(&vsp_i_k, &vsp_i_s))             \
+        for (uint32_t i = vsp_i_s.first + (vsp_i_k.together ? VSP_I_MEMBER_ID : 0);                                    \
+             vsp_i_k.position = vsp_i_k.passed + i - vsp_i_s.first, i - vsp_i_s.first < vsp_i_s.count;                 \
+             i += vsp_i_k.together ? VSP_I_MEMBERS : 1)
+
+VSP_I_INLINE void vsp_i_again(const vsp_i_kernel *k, uint32_t event)
+{
+    if (k->repeating) {
+        k->asked[event] = k->round + 1;
+        k->asked[k->events] = k->round + 1;
+    }
+}
+#define vsp_again(event) vsp_i_again(&vsp_i_k, event)
+
+/* Which event fails first is known only afterwards, so the task then runs once more to fetch that one's message. */
+VSP_I_INLINE void vsp_i_fail(const vsp_i_kernel *k, uint32_t event, VSP_I_LITERAL char *message)
+{
+    vsp_atomic_min(&k->status[VSP_I_FAILED], event);
+    vsp_i_halt(k->status, k->launch);
+    if (event != k->status[VSP_I_REPORT] || vsp_atomic_or(&k->status[VSP_I_REPORTED], 1))
+        return;
+    for (uint32_t i = 0; message[i] && i + 1 < VSP_I_MESSAGE_BYTES; i++)
+        ((VSP_GLOBAL char *)&k->status[VSP_I_MESSAGE])[i] = message[i];
+}
+#define vsp_fail(event, message) vsp_i_fail(&vsp_i_k, event, "" message)
+
+/* Past the limit each thread has a spare row, and the task runs again with the room that it turned out to need. */
+VSP_I_INLINE uint32_t vsp_i_emit(const vsp_i_kernel *k, const vsp_view *view)
+{
+    bool outside = k->iteration >= view->iterations || k->position == VSP_NONE;
+    uint32_t row = outside ? VSP_NONE : vsp_atomic_add(view->emitted, 1);
+
+    if (row >= view->limit) {
+        vsp_atomic_or(&k->status[VSP_I_PROBLEMS], outside ? VSP_I_EMITTED_OUTSIDE : 0);
+        vsp_i_halt(k->status, k->launch);
+        return view->limit + VSP_I_THREAD;
+    }
+    view->tags[3 * (uint64_t)row] = k->iteration;
+    view->tags[3 * (uint64_t)row + 1] = vsp_atomic_add(&view->counts[k->iteration], 1);
+    view->tags[3 * (uint64_t)row + 2] = k->position;
+    return row;
+}
+#define VSP_EMIT(row, table) const uint32_t row = vsp_i_emit(&vsp_i_k, &(table).vsp_i)
+
+#define VSP_HEADER struct vsp_i_semicolon
+#define VSP_FUNCTION VSP_I_INLINE
+#define VSP_TABLE(table, ...) VSP_I_VIEWS(table, __VA_ARGS__)
+#define VSP_STEP(step, ...) VSP_I_INLINE VSP_I_BODY(step, __VA_ARGS__)
+#define VSP_KERNEL VSP_STEP
+#define VSP_FACTORY(...) VSP_HEADER
+
+VSP_TABLE(vsp_event, (uint32_t, run), (uint32_t, block), (uint64_t, event), (int64_t, time));

@@ -1,0 +1,303 @@
+/* The kernels behind SCAN, SUM, COMPACT, GROUP, SORT, BIN and emitted tables. device_library.c launches them. Each has
+ * a thread for a row, however the rows are spread over events. */
+
+#define PLACE(name) VSP_GLOBAL char *name##_buffer, uint64_t name##_offset
+#define AS(type, name) ((VSP_GLOBAL type *)(name##_buffer + name##_offset))
+#define WORDS(name) AS(uint32_t, name)
+#define LIBRARY(name, ...) VSP_I_KERNEL void name(VSP_GLOBAL uint32_t *status, uint32_t launch, __VA_ARGS__)
+#define BEGIN const uint32_t events = vsp_i_begin(status, launch)
+#define COUNT(name) (events ? *WORDS(name) : 0)
+#define ROWS(offsets) (events ? WORDS(offsets)[events] : 0)
+#define EVENT_OF(offsets, row) vsp_i_search(WORDS(offsets), 0, events, row)
+#define EACH(i, end) for (uint32_t i = VSP_I_THREAD, i##_end = (end); i < i##_end; i += VSP_I_THREADS)
+#define EACH_OFFSET(e) EACH(e, events ? events + 1 : 0)
+
+enum { RUN_OF_A_THREAD = 8 };
+
+LIBRARY(zero, PLACE(to), uint64_t words)
+{
+    vsp_i_begin(status, launch);
+    for (uint64_t i = VSP_I_THREAD; i < words; i += VSP_I_THREADS)
+        WORDS(to)[i] = 0;
+}
+
+LIBRARY(shape, PLACE(to), PLACE(like), uint32_t scale, uint32_t extra)
+{
+    BEGIN;
+    EACH_OFFSET(e)
+        WORDS(to)[e] = (scale ? scale * WORDS(like)[e] : 0) + extra * e;
+}
+
+/* The sum of `value` over the members up to and with this one. Afterwards the last of `sums` is the team's. */
+VSP_I_INLINE uint64_t team_scan(VSP_LOCAL uint64_t *sums, uint64_t value)
+{
+    VSP_I_BARRIER();
+    sums[VSP_I_MEMBER_ID] = value;
+    VSP_I_BARRIER();
+    for (uint32_t step = 1; step < VSP_I_MEMBERS; step *= 2) {
+        value += VSP_I_MEMBER_ID >= step ? sums[VSP_I_MEMBER_ID - step] : 0;
+        VSP_I_BARRIER();
+        sums[VSP_I_MEMBER_ID] = value;
+        VSP_I_BARRIER();
+    }
+    return value;
+}
+
+/* An exclusive scan, which writes one more value than it reads. Each team takes one share of the rows. */
+LIBRARY(scan_shares, PLACE(from), uint32_t type, PLACE(count), PLACE(totals))
+{
+    VSP_I_SHARED uint64_t sums[VSP_I_LARGEST_TEAM];
+    BEGIN;
+    uint32_t rows = COUNT(count), share = rows / VSP_I_TEAMS + 1, first = VSP_I_TEAM_ID * share;
+    uint64_t sum = 0;
+
+    for (uint32_t i = first + VSP_I_MEMBER_ID; i < vsp_min(first + share, rows); i += VSP_I_MEMBERS)
+        sum += vsp_i_load(AS(char, from), type, i);
+    sum = team_scan(sums, sum);
+    if (VSP_I_MEMBER_ID + 1 == VSP_I_MEMBERS)
+        AS(uint64_t, totals)[VSP_I_TEAM_ID] = sum;
+}
+
+LIBRARY(scan_within, PLACE(from), uint32_t type, PLACE(count), PLACE(totals), PLACE(to), uint32_t size)
+{
+    VSP_I_SHARED uint64_t sums[VSP_I_LARGEST_TEAM];
+    BEGIN;
+    uint32_t rows = COUNT(count), share = rows / VSP_I_TEAMS + 1, first = VSP_I_TEAM_ID * share;
+    uint32_t end = vsp_min(first + share, rows + 1);
+    uint64_t before = 0;
+
+    for (uint32_t i = VSP_I_MEMBER_ID; i < VSP_I_TEAM_ID; i += VSP_I_MEMBERS)
+        before += AS(uint64_t, totals)[i];
+    team_scan(sums, before);
+    before = sums[VSP_I_MEMBERS - 1];
+    for (uint32_t tile = 0; tile < share; tile += VSP_I_MEMBERS * RUN_OF_A_THREAD) {
+        uint32_t mine = first + tile + VSP_I_MEMBER_ID * RUN_OF_A_THREAD, stop = vsp_min(mine + RUN_OF_A_THREAD, end);
+        uint64_t own = 0;
+        for (uint32_t i = mine; i < vsp_min(stop, rows); i++)
+            own += vsp_i_load(AS(char, from), type, i);
+        uint64_t sum = before + team_scan(sums, own) - own;
+        before += sums[VSP_I_MEMBERS - 1];
+        for (uint32_t i = mine; i < stop; i++) {
+            vsp_i_store(AS(char, to), size, i, sum);
+            sum += i < rows ? vsp_i_load(AS(char, from), type, i) : 0;
+        }
+    }
+}
+
+LIBRARY(scan_rows, PLACE(offsets), PLACE(sums), PLACE(to), uint32_t size)
+{
+    BEGIN;
+    EACH(i, ROWS(offsets)) {
+        uint32_t first = WORDS(offsets)[EVENT_OF(offsets, i)];
+        vsp_i_store(AS(char, to), size, i, AS(uint64_t, sums)[i] - AS(uint64_t, sums)[first]);
+    }
+}
+
+VSP_I_INLINE uint64_t event_sum(VSP_GLOBAL const uint64_t *sums, VSP_GLOBAL const uint32_t *offsets, uint32_t event)
+{
+    return sums[offsets[event + 1]] - sums[offsets[event]];
+}
+
+LIBRARY(sum_integers, PLACE(offsets), PLACE(sums), PLACE(to), uint32_t size)
+{
+    BEGIN;
+    EACH(e, events)
+        vsp_i_store(AS(char, to), size, e, event_sum(AS(uint64_t, sums), WORDS(offsets), e));
+}
+
+/* `tops` has each event's largest exponent, and then what it has of infinities and NaNs. */
+LIBRARY(sum_tops, PLACE(offsets), PLACE(from), uint32_t type, PLACE(tops))
+{
+    BEGIN;
+    EACH(i, ROWS(offsets)) {
+        uint64_t bits = vsp_i_load(AS(char, from), type, i);
+        uint32_t event = EVENT_OF(offsets, i), special = vsp_i_special(bits, type);
+        vsp_atomic_max(&WORDS(tops)[event], vsp_i_exponent(bits, type));
+        if (special)
+            vsp_atomic_or(&WORDS(tops)[events + event], special);
+    }
+}
+
+LIBRARY(sum_limbs, PLACE(offsets), PLACE(from), uint32_t type, PLACE(tops), uint32_t limb, PLACE(to))
+{
+    BEGIN;
+    EACH(i, ROWS(offsets)) {
+        uint32_t top = WORDS(tops)[EVENT_OF(offsets, i)];
+        AS(int64_t, to)[i] = vsp_i_limb(vsp_i_load(AS(char, from), type, i), type, top, limb);
+    }
+}
+
+LIBRARY(sum_reals, PLACE(limbs), uint32_t type, PLACE(tops), PLACE(to))
+{
+    BEGIN;
+    EACH(e, events) {
+        int64_t sums[VSP_I_LIMBS];
+        for (uint32_t limb = 0; limb < VSP_I_LIMBS; limb++)
+            sums[limb] = AS(int64_t, limbs)[(uint64_t)limb * events + e];
+        vsp_i_store(AS(char, to), type == VSP_I_FLOAT ? 4 : 8, e,
+                    vsp_i_round_sum(sums, type, WORDS(tops)[e], WORDS(tops)[events + e]));
+    }
+}
+
+/* Marks the rows that are not zero, or those that start a group. */
+LIBRARY(mark, PLACE(offsets), PLACE(from), uint32_t type, uint32_t grouping, PLACE(marks))
+{
+    BEGIN;
+    EACH(i, ROWS(offsets)) {
+        bool first = grouping && WORDS(offsets)[EVENT_OF(offsets, i)] == i;
+        uint64_t other = grouping && !first ? vsp_i_load(AS(char, from), type, i - 1) : 0;
+        AS(uint8_t, marks)[i] = first || vsp_i_key(vsp_i_load(AS(char, from), type, i), type) != vsp_i_key(other, type);
+    }
+}
+
+LIBRARY(pick, PLACE(offsets), PLACE(starts), PLACE(order), PLACE(to_offsets))
+{
+    BEGIN;
+    EACH(i, ROWS(offsets)) {
+        if (WORDS(starts)[i + 1] != WORDS(starts)[i])
+            WORDS(order)[WORDS(starts)[i]] = i;
+    }
+    EACH_OFFSET(e)
+        WORDS(to_offsets)[e] = WORDS(starts)[WORDS(offsets)[e]];
+}
+
+/* Sorting works within segments: events, or the iterations that emitted. The first row of each tells its length. */
+VSP_I_INLINE void note_length(VSP_GLOBAL uint32_t *longest, VSP_GLOBAL const uint32_t *offsets, uint32_t segment,
+                              uint32_t row)
+{
+    if (offsets[segment] == row && offsets[segment + 1] - row > 1)
+        vsp_atomic_max(longest, offsets[segment + 1] - row);
+}
+
+/* Orders emitted rows by iteration and then by arrival. A team's rows still have to be sorted by position. */
+LIBRARY(place_emitted, PLACE(count), PLACE(tags), PLACE(starts), PLACE(order), uint32_t together, PLACE(keys),
+        PLACE(segments), PLACE(longest), PLACE(over), uint32_t over_events, PLACE(to_offsets))
+{
+    BEGIN;
+    EACH(i, COUNT(count)) {
+        VSP_GLOBAL const uint32_t *tag = WORDS(tags) + 3 * (uint64_t)i;
+        uint32_t row = WORDS(starts)[tag[0]] + tag[1];
+        WORDS(order)[row] = i;
+        if (together) {
+            AS(uint64_t, keys)[row] = tag[2];
+            WORDS(segments)[row] = tag[0];
+            note_length(WORDS(longest), WORDS(starts), tag[0], row);
+        }
+    }
+    EACH_OFFSET(e)
+        WORDS(to_offsets)[e] = WORDS(starts)[over_events ? e : WORDS(over)[e]];
+}
+
+LIBRARY(sort_keys, PLACE(offsets), PLACE(from), uint32_t type, uint32_t binning, PLACE(bin_offsets), PLACE(order),
+        PLACE(keys), PLACE(segments), PLACE(longest))
+{
+    BEGIN;
+    EACH(i, ROWS(offsets)) {
+        uint32_t event = EVENT_OF(offsets, i);
+        uint64_t bits = vsp_i_load(AS(char, from), type, i);
+        uint64_t bins = WORDS(bin_offsets)[event + 1] - WORDS(bin_offsets)[event];
+        AS(uint64_t, keys)[i] = binning ? vsp_min(bits, bins) : vsp_i_key(bits, type);
+        WORDS(order)[i] = i;
+        WORDS(segments)[i] = event;
+        note_length(WORDS(longest), WORDS(offsets), event, i);
+    }
+}
+
+/* How many of the sorted keys are less than `key`, or no greater. */
+VSP_I_INLINE uint32_t rank_among(VSP_GLOBAL const uint64_t *keys, uint32_t count, uint64_t key, bool with_equal)
+{
+    uint32_t low = 0;
+
+    while (low < count) {
+        uint32_t middle = low + (count - low) / 2;
+        if (keys[middle] < key || (with_equal && keys[middle] == key))
+            low = middle + 1;
+        else
+            count = middle;
+    }
+    return low;
+}
+
+/* Merges sorted runs, several into one: each row counts those that go before it. `keys` and `order` have two halves,
+ * which the passes write in turn until the runs cover the longest segment. */
+LIBRARY(sort_pass, PLACE(count), PLACE(offsets), PLACE(order), PLACE(keys), PLACE(segments), PLACE(longest),
+        uint32_t stride, uint32_t pass)
+{
+    BEGIN;
+    uint32_t bits = pass * VSP_I_MERGE_BITS, from = pass % 2 * stride, to = stride - from;
+    uint64_t run = VSP_I_BIT(bits);
+
+    EACH(i, run < COUNT(longest) ? COUNT(count) : 0) {
+        uint32_t segment = WORDS(segments)[i], first = WORDS(offsets)[segment];
+        uint64_t start = first + ((uint64_t)(i - first) >> (bits + VSP_I_MERGE_BITS) << (bits + VSP_I_MERGE_BITS));
+        uint64_t end = vsp_min(start + (run << VSP_I_MERGE_BITS), (uint64_t)WORDS(offsets)[segment + 1]);
+        uint64_t key = AS(uint64_t, keys)[from + i], row = start;
+        for (; start < end; start += run) {
+            uint32_t length = (uint32_t)vsp_min(run, end - start);
+            row += i - start < run ? i - start : rank_among(AS(uint64_t, keys) + from + start, length, key, start < i);
+        }
+        AS(uint64_t, keys)[to + row] = key;
+        WORDS(order)[to + row] = WORDS(order)[from + i];
+    }
+}
+
+/* Leaves the result in the first halves. */
+LIBRARY(sort_finish, PLACE(count), PLACE(order), PLACE(keys), PLACE(longest), uint32_t stride)
+{
+    BEGIN;
+    uint32_t passes = 0;
+
+    while (VSP_I_BIT(passes * VSP_I_MERGE_BITS) < COUNT(longest))
+        passes++;
+    EACH(i, passes % 2 ? COUNT(count) : 0) {
+        AS(uint64_t, keys)[i] = AS(uint64_t, keys)[stride + i];
+        WORDS(order)[i] = WORDS(order)[stride + i];
+    }
+}
+
+/* A row is `length` values of one type. */
+LIBRARY(gather, PLACE(to_offsets), PLACE(order), PLACE(from), PLACE(to), uint32_t type, uint32_t size, uint32_t length)
+{
+    BEGIN;
+    EACH(i, ROWS(to_offsets)) {
+        VSP_GLOBAL const char *source = AS(char, from) + (uint64_t)WORDS(order)[i] * size * length;
+        for (uint32_t k = 0; k < length; k++)
+            vsp_i_store(AS(char, to) + (uint64_t)i * size * length, size, k, vsp_i_load(source, type, k));
+    }
+}
+
+/* Each row's origin, as a reference, or as the range up to the next one's. */
+LIBRARY(origins, PLACE(to_offsets), PLACE(order), PLACE(offsets), PLACE(to), uint32_t ranges)
+{
+    BEGIN;
+    EACH(i, ROWS(to_offsets)) {
+        uint32_t row = WORDS(order)[i], first = WORDS(offsets)[EVENT_OF(to_offsets, i)];
+        if (ranges) {
+            uint32_t end = i + 1 < ROWS(to_offsets) ? WORDS(order)[i + 1] : ROWS(offsets);
+            AS(vsp_range, to)[i] = vsp_between(row - first, end - first);
+        } else {
+            WORDS(to)[i] = row - first;
+        }
+    }
+}
+
+LIBRARY(bin_ranges, PLACE(bin_offsets), PLACE(offsets), PLACE(keys), PLACE(to))
+{
+    BEGIN;
+    EACH(i, ROWS(bin_offsets)) {
+        uint32_t event = EVENT_OF(bin_offsets, i), bin = i - WORDS(bin_offsets)[event];
+        uint32_t first = WORDS(offsets)[event], count = WORDS(offsets)[event + 1] - first;
+        AS(vsp_range, to)[i] = vsp_between(rank_among(AS(uint64_t, keys) + first, count, bin, false),
+                                           rank_among(AS(uint64_t, keys) + first, count, bin, true));
+    }
+}
+
+/* After the rounds that were enqueued: does any event still ask for one? */
+LIBRARY(check_rounds, PLACE(stamps), uint32_t round)
+{
+    BEGIN;
+    EACH(i, events && WORDS(stamps)[round % 2 * (events + 1) + events] == round ? 1 : 0) {
+        status[VSP_I_PROBLEMS] = VSP_I_WANTS_ROUNDS;
+        vsp_i_halt(status, launch);
+    }
+}

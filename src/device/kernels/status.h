@@ -1,0 +1,23 @@
+/* The start of a device task's arena, in 32-bit words. The host writes it before the first kernel and reads it after the
+ * last. */
+#ifndef KERNELS_STATUS_H
+#define KERNELS_STATUS_H
+
+enum {
+    /* Two words. A launch reads the one of its parity and sets the other, so its threads all see the same. */
+    VSP_I_HALT = 0,
+    VSP_I_EVENTS = 2,
+    VSP_I_FAILED,   /* the first event that a kernel failed */
+    VSP_I_REPORT,   /* the event whose message is wanted */
+    VSP_I_REPORTED, /* set by the thread that writes it */
+    VSP_I_PROBLEMS,
+    VSP_I_MESSAGE = 8,
+    VSP_I_STATUS_WORDS = 64,
+    VSP_I_MESSAGE_BYTES = 4 * (VSP_I_STATUS_WORDS - VSP_I_MESSAGE),
+};
+
+enum { VSP_I_WANTS_ROUNDS = 1, VSP_I_EMITTED_OUTSIDE = 2 };
+
+enum { VSP_I_LARGEST_TEAM = 256, VSP_I_MERGE_BITS = 2 };
+
+#endif

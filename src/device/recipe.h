@@ -1,0 +1,84 @@
+/* What one task of a factory does: its tables, and the operations on them in order. The plan makes one for each back
+ * end that differs, and never changes it. */
+#ifndef DEVICE_RECIPE_H
+#define DEVICE_RECIPE_H
+
+#include "base/params.h"
+#include "table/table.h"
+
+enum { NO_TABLE = -1, NO_PORT = -1 };
+
+typedef struct {
+    char *name;
+    const layout *layout;
+    int port;    /* the task's buffer, or NO_PORT for scratch */
+    bool made;   /* by the task */
+    bool whole;  /* a condition: one event, however many the batch has */
+    bool absent; /* an optional input that isn't there, which is empty scratch */
+    int like;    /* OP_SHAPE gives each event `scale` rows for each of this table's, and `extra` more */
+    uint32_t scale, extra;
+    int over; /* the table whose rows emit, or NO_TABLE for events */
+} recipe_table;
+
+typedef struct {
+    const vsp_item *item;
+    int table;        /* the first of `count` */
+    uint32_t count;   /* 1, unless it is a list */
+    uint32_t *before; /* for each table and each column of the item's schema, the bytes of a row stored before it */
+    const param *param;
+} argument;
+
+enum { COPY_ORIGIN = -1, COPY_RANGE = -2 };
+
+typedef struct {
+    int from; /* a column, or what the library fills in */
+    uint32_t to;
+} column_copy;
+
+typedef enum {
+    OP_SHAPE,
+    OP_STEP,
+    OP_REPEAT,
+    OP_ZERO,
+    OP_SCAN,
+    OP_SUM,
+    OP_COMPACT,
+    OP_GROUP,
+    OP_SORT,
+    OP_BIN,
+    OP_NATIVE,
+} op_kind;
+
+typedef struct {
+    op_kind kind;
+    int from, to, bins;
+    uint32_t from_column, to_column; /* for OP_BIN the latter is in `bins` */
+    GArray *copies;
+    const vsp_step *step;
+    GArray *arguments;
+    bool together;          /* its events and groups are worked by teams of several threads */
+    uint32_t team;          /* 0 for the device's usual size */
+    uint32_t limit, length; /* OP_REPEAT: the most rounds, and how many operations follow in each */
+    void (*native)(void);
+} operation;
+
+typedef struct {
+    const vsp_factory_type *type;
+    const vsp_params *params;
+    void *state;
+    GArray *tables, *operations;
+} recipe;
+
+#define TABLE_OF(recipe, index) AT((recipe)->tables, recipe_table, index)
+#define OPERATION_OF(recipe, index) AT((recipe)->operations, operation, index)
+
+/* One attempt at a recipe, for one batch. */
+typedef struct {
+    vsp_table **tables; /* by port */
+    replica **replicas; /* by port, on the worker's memory node */
+    uint32_t events;
+    vsp_error *error;
+    uint32_t failed_event; /* or VSP_NONE */
+} work;
+
+#endif
