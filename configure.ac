@@ -1,0 +1,67 @@
+AC_PREREQ([2.69])
+AC_INIT([Vesper], [0.1.0], [], [vesper])
+AC_CONFIG_SRCDIR([include/vesper.h])
+AC_CONFIG_AUX_DIR([build-aux])
+AC_CONFIG_MACRO_DIRS([m4])
+AC_CONFIG_HEADERS([config.h])
+AM_INIT_AUTOMAKE([1.16 foreign subdir-objects -Wall -Wno-portability])
+AM_SILENT_RULES([yes])
+
+: "${CFLAGS=-O3 -g}"
+AC_USE_SYSTEM_EXTENSIONS
+AC_PROG_CC
+AM_PROG_AR
+AC_SYS_LARGEFILE
+LT_INIT([disable-static])
+
+AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [make warnings errors])])
+AS_IF([test "$enable_werror" = yes], [AC_SUBST([WERROR], [-Werror])])
+AC_ARG_VAR([PYTHON], [a Python with pytest, NumPy and h5py, for the tests and benchmarks])
+AC_PATH_PROG([PYTHON], [python3], [python3], [/usr/bin$PATH_SEPARATOR$PATH])
+
+PKG_CHECK_MODULES([GLIB], [glib-2.0 >= 2.70 gmodule-no-export-2.0])
+PKG_CHECK_MODULES([CORE], [json-glib-1.0 sqlite3 zlib hwloc >= 2.0])
+PKG_CHECK_MODULES([STARPU], [starpu-1.4], [],
+    [AC_MSG_ERROR([StarPU 1.4 was not found. ./quickstart build makes one; or add yours to PKG_CONFIG_PATH.])])
+# The first has escaped quotes that only StarPU's own sources need. The rest are system headers to us.
+STARPU_CFLAGS=$(echo " $STARPU_CFLAGS" | sed 's/ -DSTARPU_OPENCL_DATADIR=[[^ ]]*//; s/ -I/ -isystem /g')
+starpu_libdir=$($PKG_CONFIG --variable=libdir starpu-1.4)
+STARPU_LIBS="-L$starpu_libdir -Wl,-rpath,$starpu_libdir -lstarpu-1.4"
+
+saved_CPPFLAGS=$CPPFLAGS
+CPPFLAGS="$CPPFLAGS $STARPU_CFLAGS"
+VSP_BACKEND([cuda], [CUDA], [CUDA])
+VSP_BACKEND([opencl], [OPENCL], [OpenCL])
+VSP_STARPU_FEATURE([fxt], [FXT])
+VSP_STARPU_FEATURE([mpi], [MPI])
+CPPFLAGS=$saved_CPPFLAGS
+
+AS_IF([test "$have_opencl" = yes], [PKG_CHECK_MODULES([OPENCL], [OpenCL])])
+AS_IF([test "$have_cuda" = yes], [
+    cuda_home=$("$srcdir/scripts/find-cuda") || AC_MSG_ERROR([StarPU has CUDA, but there is no toolkit. Set CUDA_HOME.])
+    cuda_libdir=$("$srcdir/scripts/find-cuda" --libdir)
+    AC_DEFINE_UNQUOTED([CUDA_LIBDIR], ["$cuda_libdir"], [Where NVRTC was when Vesper was built.])
+    AC_SUBST([NVCC], ["$cuda_home/bin/nvcc"])
+    AC_SUBST([CUDA_LIBS], ["-L$cuda_libdir -Wl,-rpath,$cuda_libdir -lcudart"])
+])
+
+AC_ARG_WITH([hdf5], [AS_HELP_STRING([--without-hdf5], [leave the HDF5 module out])])
+have_hdf5=no
+AS_IF([test "$with_hdf5" != no], [PKG_CHECK_MODULES([HDF5], [hdf5 >= 1.10.3], [have_hdf5=yes])])
+AM_CONDITIONAL([HAVE_HDF5], [test "$have_hdf5" = yes])
+
+AC_CONFIG_FILES([Makefile vesper.pc])
+AC_OUTPUT
+
+cat <<EOT
+
+Vesper $PACKAGE_VERSION, to be installed in $prefix
+
+  StarPU   $($PKG_CONFIG --modversion starpu-1.4), in $starpu_libdir
+  CUDA     $have_cuda
+  OpenCL   $have_opencl
+  HDF5     $have_hdf5
+  FxT      $have_fxt
+  MPI      $have_mpi
+
+EOT

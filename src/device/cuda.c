@@ -1,0 +1,138 @@
+/* The CUDA back end. Modules and launches need the driver's library, which is loaded when a device is opened, so that
+ * Vesper runs where there is none. */
+#include "device/device.h"
+
+#include <cuda.h>
+#include <gmodule.h>
+
+#include "device/kernels/status.h"
+
+#define DRIVER_CALLS(X)                                                                                                \
+    X(cuGetErrorString) X(cuModuleLoadData) X(cuModuleUnload) X(cuModuleGetFunction) X(cuFuncGetAttribute) X(cuLaunchKernel)
+#define MEMBER(name) __typeof__(name) *(name);
+#define LOOK_UP(name) &&g_module_symbol(library, #name, (void **)&driver.name)
+
+static struct {
+    DRIVER_CALLS(MEMBER)
+} driver;
+
+static bool check(cudaError_t status, const char *call, vsp_error **error)
+{
+    return status == cudaSuccess || vsp_error_set(error, VSP_ERROR_DEVICE, "%s failed: %s.", call, cudaGetErrorString(status));
+}
+
+static bool check_driver(CUresult status, const char *call, vsp_error **error)
+{
+    const char *reason = NULL;
+
+    if (status == CUDA_SUCCESS)
+        return true;
+    driver.cuGetErrorString(status, &reason);
+    return vsp_error_set(error, VSP_ERROR_DEVICE, "%s failed: %s.", call, reason ? reason : "unknown error");
+}
+
+static unsigned count(bool with_cpus G_GNUC_UNUSED)
+{
+    int found = 0;
+
+    return cudaGetDeviceCount(&found) == cudaSuccess ? (unsigned)MIN(found, STARPU_MAXCUDADEVS) : 0;
+}
+
+static bool open_device(device *self, vsp_error **error)
+{
+    GModule *library = g_module_open("libcuda.so.1", G_MODULE_BIND_LOCAL);
+    const struct cudaDeviceProp *facts = starpu_cuda_get_device_properties((unsigned)starpu_worker_get_by_devid(STARPU_CUDA_WORKER, self->id));
+    const char *version = nvrtc_version(NULL);
+
+    if (!(library DRIVER_CALLS(LOOK_UP)))
+        return vsp_error_set(error, VSP_ERROR_DEVICE, "can't load the CUDA driver: %s", g_module_error());
+    g_module_make_resident(library);
+    self->model = g_strdup(facts->name);
+    self->compiler = g_strdup_printf("sm_%d%d NVRTC %s", facts->major, facts->minor, version ? version : "missing");
+    self->memory = self->largest_buffer = facts->totalGlobalMem;
+    self->has_double = true;
+    self->team = VSP_I_LARGEST_TEAM;
+    self->most_teams = (uint32_t)(facts->multiProcessorCount * facts->maxThreadsPerMultiProcessor) / self->team;
+    return true;
+}
+
+static GBytes *compile(const device *self, const char *source, vsp_error **error)
+{
+    g_autofree char *architecture = g_strndup(self->compiler, strcspn(self->compiler, " "));
+
+    return nvrtc_compile(source, architecture, error);
+}
+
+/* Makes the device's primary context, which StarPU's worker uses, current on this thread too. */
+static bool enter(const device *self, vsp_error **error)
+{
+    return check(cudaSetDevice(self->id), "cudaSetDevice", error) && check(cudaFree(NULL), "cudaFree", error);
+}
+
+static void *load(const device *self, GBytes *binary, vsp_error **error)
+{
+    CUmodule module = NULL;
+
+    if (!enter(self, error) ||
+        !check_driver(driver.cuModuleLoadData(&module, g_bytes_get_data(binary, NULL)), "cuModuleLoadData", error))
+        return NULL;
+    return module;
+}
+
+static void unload(const device *self, void *module)
+{
+    if (enter(self, NULL))
+        driver.cuModuleUnload(module);
+}
+
+static void *find_kernel(const device *self G_GNUC_UNUSED, void *module, const char *name, uint32_t *largest_team,
+                         vsp_error **error)
+{
+    CUfunction function = NULL;
+    int size = 1;
+
+    if (!check_driver(driver.cuModuleGetFunction(&function, module, name), "cuModuleGetFunction", error) ||
+        !check_driver(driver.cuFuncGetAttribute(&size, CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK, function), "cuFuncGetAttribute", error))
+        return NULL;
+    *largest_team = (uint32_t)size;
+    return function;
+}
+
+static void *queue(const device *self G_GNUC_UNUSED)
+{
+    return starpu_cuda_get_local_stream();
+}
+
+static bool launch(const device *self, void *kernel, const launch_argument *arguments, size_t count, uint32_t teams,
+                   uint32_t team, vsp_error **error)
+{
+    void **values = g_newa(void *, count);
+
+    for (size_t i = 0; i < count; i++)
+        values[i] = (void *)arguments[i].value;
+    return check_driver(driver.cuLaunchKernel(kernel, teams, 1, 1, team, 1, 1, 0, queue(self), values, NULL),
+                        "cuLaunchKernel", error);
+}
+
+static bool write_bytes(const device *self, vsp_address to, const void *from, size_t size, vsp_error **error)
+{
+    return check(cudaMemcpyAsync(VSP_CUDA_POINTER(char, to), from, size, cudaMemcpyHostToDevice, queue(self)),
+                 "cudaMemcpyAsync", error);
+}
+
+static bool read_bytes(const device *self, void *to, vsp_address from, size_t size, vsp_error **error)
+{
+    return check(cudaMemcpyAsync(to, VSP_CUDA_POINTER(char, from), size, cudaMemcpyDeviceToHost, queue(self)),
+                 "cudaMemcpyAsync", error);
+}
+
+/* A stream starts its work unasked. */
+static void flush(const device *self G_GNUC_UNUSED)
+{
+}
+
+const backend cuda_backend = {
+    .workers = STARPU_CUDA_WORKER, .count = count, .open = open_device, .compile = compile, .load = load,
+    .unload = unload, .find_kernel = find_kernel, .queue = queue, .launch = launch, .write = write_bytes,
+    .read = read_bytes, .flush = flush,
+};

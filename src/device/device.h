@@ -1,0 +1,69 @@
+/* Devices, and the operations in which their back ends differ. */
+#ifndef DEVICE_DEVICE_H
+#define DEVICE_DEVICE_H
+
+#include <vesper/native.h>
+
+#include "table/interface.h"
+
+/* All CPU workers are one device, the first. */
+enum { MOST_DEVICES = 32, CPU_DEVICE = 0 };
+typedef uint32_t device_set;
+#define DEVICE_BIT(index) ((device_set)1 << (index))
+
+typedef enum { KIND_CPU, KIND_OPENCL, KIND_CUDA, KIND_COUNT } device_kind;
+
+typedef struct device device;
+
+typedef struct {
+    const void *value;
+    size_t size;
+} launch_argument;
+
+/* `launch`, `write`, `read` and `flush` only enqueue, and only the device's worker calls them. */
+typedef struct {
+    enum starpu_worker_archtype workers;
+    /* Before StarPU starts. An OpenCL device can be just the CPU again. */
+    unsigned (*count)(bool with_cpus);
+    void (*install_copies)(struct starpu_data_copy_methods *methods);
+    bool (*open)(device *self, vsp_error **error);
+    GBytes *(*compile)(const device *self, const char *source, vsp_error **error);
+    void *(*load)(const device *self, GBytes *binary, vsp_error **error);
+    void (*unload)(const device *self, void *module);
+    void *(*find_kernel)(const device *self, void *module, const char *name, uint32_t *largest_team, vsp_error **error);
+    void (*drop_kernel)(void *kernel);
+    void *(*queue)(const device *self);
+    bool (*launch)(const device *self, void *kernel, const launch_argument *arguments, size_t count, uint32_t teams,
+                   uint32_t team, vsp_error **error);
+    bool (*write)(const device *self, vsp_address to, const void *from, size_t size, vsp_error **error);
+    bool (*read)(const device *self, void *to, vsp_address from, size_t size, vsp_error **error);
+    void (*flush)(const device *self);
+} backend;
+
+struct device {
+    char name[24];
+    unsigned index;
+    device_kind kind;
+    const backend *backend; /* NULL for the CPU */
+    int id;                 /* StarPU's, within its kind */
+    unsigned node, workers;
+    char *model;
+    char *compiler; /* all that a compiled kernel depends on, besides its source */
+    uint64_t memory, largest_buffer;
+    bool has_double, is_cpu;
+    uint32_t team, most_teams;
+    GHashTable *programs;
+};
+
+const char *device_kind_name(device_kind kind);
+/* NULL if Vesper was built without it. */
+const backend *backend_of(device_kind kind);
+
+extern const backend opencl_backend, cuda_backend;
+
+/* Needs no GPU. */
+GBytes *nvrtc_compile(const char *source, const char *architecture, vsp_error **error);
+/* NULL if NVRTC can't be loaded. */
+const char *nvrtc_version(vsp_error **error);
+
+#endif

@@ -1,0 +1,11 @@
+/* Turning the files that a plugin embeds into one text for a device's compiler. */
+#ifndef DEVICE_FLATTEN_H
+#define DEVICE_FLATTEN_H
+
+#include "base/base.h"
+
+/* Appends the file that defines the factory, with its embedded headers in place and without its host factories and CPU
+ * steps. The compiler's messages name the author's files and lines. */
+void flatten_factory(const vsp_factory_type *type, GString *to);
+
+#endif

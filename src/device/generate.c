@@ -1,0 +1,197 @@
+#include "device/generate.h"
+
+#include "device/flatten.h"
+
+#define EMBED(name, path)                                                                                              \
+    __asm__(".pushsection .rodata\n"                                                                                   \
+            ".hidden " #name "\n" #name ": .ascii \"\\n#line 1 \\\"" path "\\\"\\n\"\n"                                \
+            ".incbin \"" path "\"\n"                                                                                   \
+            ".byte 0\n"                                                                                                \
+            ".popsection");                                                                                            \
+    extern const char name[] __attribute__((visibility("hidden"))) /* NOLINT(bugprone-macro-parentheses) */
+
+/* The assembler finds them through -I. Makefile.am has the same list. */
+EMBED(dialect_text, "device/kernels/dialect.h");
+EMBED(status_text, "device/kernels/status.h");
+EMBED(each_text, "vesper/each.h");
+EMBED(items_text, "vesper/items.h");
+EMBED(portable_text, "vesper/portable.h");
+EMBED(language_text, "device/kernels/language.h");
+EMBED(numbers_text, "device/kernels/numbers.h");
+EMBED(library_text, "device/kernels/library.h");
+
+size_t header_param(const recipe *steps, const param *wanted)
+{
+    size_t at = ROUND_UP(sizeof(uint32_t) * (header_table((int)steps->tables->len, 0) + steps->operations->len), 8);
+
+    for (guint i = 0; i < steps->params->list->len && steps->params->list->pdata[i] != wanted; i++) {
+        const param *one = steps->params->list->pdata[i];
+        at += ROUND_UP(one->count * vsp_type_size(one->item->type), 8);
+    }
+    return at;
+}
+
+/* Devices choose a maths function by its arguments' type, but C by its name: sqrt() is always in double precision. */
+static void add_maths(GString *to, bool has_double)
+{
+    static const char *const groups[][3] = {
+        {"T a", "a",
+         "acos acosh asin asinh atan atanh cbrt ceil cos cosh erf erfc exp exp2 expm1 fabs floor lgamma log log10 log1p "
+         "log2 logb rint round sin sinh sqrt tan tanh tgamma trunc"},
+        {"T a, T b", "a, b", "atan2 copysign fdim fmax fmin fmod hypot nextafter pow remainder"},
+        {"T a, T b, T c", "a, b, c", "fma"},
+        {"T a, int b", "a, b", "ldexp"},
+        {"T a, int *b", "a, b", "frexp"},
+        {"T a, T *b", "a, b", "modf"},
+    };
+
+    for (size_t i = 0; i < G_N_ELEMENTS(groups); i++) {
+        g_auto(GStrv) names = g_strsplit(groups[i][2], " ", -1);
+        for (char **name = names; *name; name++) {
+            for (int wide = 0; wide <= has_double; wide++) {
+                const char *suffix = wide ? "" : "f";
+                g_string_append_printf(to, "#define T %s\nVSP_I_INLINE T vsp_i_%s%s(%s) { return %s(%s); }\n#undef T\n",
+                                       wide ? "double" : "float", *name, suffix, groups[i][0], *name, groups[i][1]);
+                g_string_append_printf(to, "#undef %s%s\n#define %s%s(...) vsp_i_%s%s(__VA_ARGS__)\n", *name, suffix,
+                                       *name, suffix, *name, suffix);
+            }
+        }
+    }
+    g_string_append(to, "VSP_I_INLINE int64_t vsp_i_llabs(int64_t a) { return a < 0 ? -a : a; }\n"
+                        "#undef abs\n#define abs(a) ((int)vsp_i_llabs((int)(a)))\n"
+                        "#define labs(a) vsp_i_llabs(a)\n#define llabs(a) vsp_i_llabs(a)\n"
+                        "#define lrint(a) ((int64_t)rint(a))\n#define lrintf(a) ((int64_t)rintf(a))\n"
+                        "#define lround(a) ((int64_t)round(a))\n#define lroundf(a) ((int64_t)roundf(a))\n");
+}
+
+static GString *prelude(bool has_double)
+{
+    const char *const parts[] = {dialect_text, status_text, each_text, items_text, portable_text, language_text};
+    GString *text = g_string_new(has_double ? "" : "#define VSP_I_NO_DOUBLE\n");
+
+    for (size_t i = 0; i < G_N_ELEMENTS(parts); i++)
+        g_string_append(text, parts[i]);
+    g_string_replace(text, "#include <vesper/each.h>", "", 0);
+    return text;
+}
+
+char *generate_library(bool has_double)
+{
+    return g_string_free(g_string_append(g_string_append(prelude(has_double), numbers_text), library_text), false);
+}
+
+void generate_entry_name(char name[64], const recipe *steps, const operation *op)
+{
+    g_snprintf(name, 64, "vsp_%.40s_%d", op->step->name, (int)(op - OPERATION_OF(steps, 0)));
+}
+
+typedef struct {
+    const recipe *recipe;
+    GString *formals, *body;
+    unsigned tables;
+} entry;
+
+static void bind_table(entry *self, const argument *given, uint32_t member, const char *view)
+{
+    int index = given->table + (int)member;
+    const recipe_table *table = TABLE_OF(self->recipe, index);
+    const vsp_schema *schema = given->item->schema;
+    unsigned n = self->tables++;
+
+    g_string_append_printf(self->formals, ", VSP_GLOBAL char *b%u, uint64_t o%u, uint32_t c%u", n, n, n);
+    for (uint32_t i = 0; i < schema->count; i++) {
+        g_string_append_printf(self->body, "%s.%s = VSP_I_ANY(b%u + o%u + (uint64_t)c%u * %u);\n", view,
+                               schema->columns[i].name, n, n, n, given->before[member * schema->count + i]);
+    }
+    g_string_append_printf(self->body,
+                           "{ vsp_view *v = &%s.vsp_i;\nv->offsets = VSP_I_ANY(b%u + o%u + (uint64_t)c%u * %u);\n"
+                           "v->shape = status + %zu;\nv->events = %s;\nv->present = %d;\n",
+                           view, n, n, n, table->layout->row_bytes, header_table(index, TABLE_SHAPE),
+                           table->whole ? "1" : "k.events", !table->absent);
+    if (given->item->kind != VSP_ITEM_EMITTED) {
+        g_string_append_printf(self->body, "%s.rows = k.events ? v->offsets[v->events] : 0; }\n", view);
+        return;
+    }
+    g_string_append_printf(self->formals, ", uint64_t n%u, uint64_t t%u, uint32_t l%u, uint32_t i%u", n, n, n, n);
+    g_string_append_printf(self->body,
+                           "v->emitted = status + %zu;\nv->counts = status + n%u / 4;\nv->tags = status + t%u / 4;\n"
+                           "v->limit = l%u;\nv->iterations = i%u;\n%s.rows = 0; }\n",
+                           header_table(index, TABLE_EMITTED), n, n, n, n, view);
+}
+
+static void declare_param(const entry *self, const param *value, const char *name)
+{
+    vsp_type type = value->item->type;
+    size_t at = header_param(self->recipe, value) / sizeof(uint32_t);
+    g_autofree char *code = g_ascii_strup(vsp_type_name(type), -1);
+
+    if (value->item->flags & VSP_ITEM_IS_LIST) {
+        g_string_append_printf(self->body, "vsp_i_values_VSP_%s %s;\n%s.count = %u;\n%s.at = VSP_I_ANY(status + %zu);\n",
+                               code, name, name, value->count, name, at);
+    } else if (type == VSP_TEXT || type == VSP_PATH) {
+        g_string_append_printf(self->body, "vsp_text %s = {0};\n", name);
+    } else {
+        g_autofree char *c_type = g_strconcat(vsp_type_name(type == VSP_BOOL ? VSP_UINT8 : type),
+                                              type == VSP_FLOAT || type == VSP_DOUBLE ? "" : "_t", NULL);
+        g_string_append_printf(self->body, "%s %s = *(VSP_GLOBAL %s *)(status + %zu);\n", c_type, name, c_type, at);
+    }
+}
+
+static void declare(entry *self, const argument *given, const char *name)
+{
+    const vsp_item *item = given->item;
+
+    if (item->kind == VSP_ITEM_PARAM) {
+        declare_param(self, given->param, name);
+    } else if (item->kind == VSP_ITEM_LOCAL) {
+        g_string_append_printf(self->body, "VSP_I_SHARED %s %s[%u];\n", item->detail, name, item->count);
+    } else if (item->flags & VSP_ITEM_IS_LIST) {
+        g_string_append_printf(self->body, "vsp_i_in_%s %s_views[%u];\nvsp_i_list_%s %s = {%u, %s_views};\n",
+                               item->schema->name, name, MAX(given->count, 1), item->schema->name, name, given->count, name);
+        for (uint32_t i = 0; i < given->count; i++) {
+            g_autofree char *view = g_strdup_printf("%s_views[%u]", name, i);
+            bind_table(self, given, i, view);
+        }
+    } else {
+        bool read = item->kind == VSP_ITEM_INPUT || item->kind == VSP_ITEM_CONDITION;
+        g_string_append_printf(self->body, "vsp_i_%s_%s %s;\n", read ? "in" : "out", item->schema->name, name);
+        bind_table(self, given, 0, name);
+    }
+}
+
+static void add_entry(GString *to, const recipe *steps, const operation *op, bool repeating)
+{
+    g_autoptr(GString) formals = g_string_new(NULL), body = g_string_new(NULL), actuals = g_string_new(NULL);
+    entry self = {steps, formals, body, 0};
+    char name[64];
+
+    for (guint i = 0; i < op->arguments->len; i++) {
+        g_snprintf(name, sizeof name, "a%u", i);
+        declare(&self, AT(op->arguments, argument, i), name);
+        g_string_append_printf(actuals, ", %s", name);
+    }
+    generate_entry_name(name, steps, op);
+    g_string_append_printf(to,
+                           "VSP_I_KERNEL void %s(VSP_GLOBAL uint32_t *status, uint32_t launch, uint32_t number, "
+                           "uint64_t stamps%s)\n{\n"
+                           "vsp_i_kernel k = vsp_i_start(status, launch, %d, %d, status + stamps / 4, number);\n"
+                           "%svsp_i_body_%s(k%s);\n}\n",
+                           name, formals->str, op->together, repeating, body->str, op->step->name, actuals->str);
+}
+
+char *generate_factory(const recipe *steps, bool has_double)
+{
+    GString *text = prelude(has_double);
+
+    add_maths(text, has_double);
+    flatten_factory(steps->type, text);
+    g_string_append(text, "#line 1 \"vesper's entry points\"\n");
+    for (guint i = 0, repeat_end = 0; i < steps->operations->len; i++) {
+        const operation *op = OPERATION_OF(steps, i);
+        if (op->kind == OP_REPEAT)
+            repeat_end = i + op->length + 1;
+        if (op->kind == OP_STEP)
+            add_entry(text, steps, op, i < repeat_end);
+    }
+    return g_string_free(text, false);
+}

@@ -1,0 +1,75 @@
+#include "device/idle.h"
+
+#include <linux/futex.h>
+#include <starpu.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "base/base.h"
+
+/* A missed wake-up costs one long sleep at worst. */
+enum { POLLS_BEFORE_SLEEP = 64, NAP_NS = 20000, SLEEP_NS = 20000000 };
+
+static atomic_uint epoch, sleepers;
+static atomic_int queued, device_users;
+static atomic_bool stopping;
+static int hook;
+static _Thread_local unsigned seen, polls;
+
+static unsigned maybe_sleep(void *data G_GNUC_UNUSED)
+{
+    unsigned now = epoch;
+    int worker = starpu_worker_get_id();
+
+    if (now != seen)
+        polls = 0;
+    seen = now;
+    if (worker < 0 || stopping || starpu_task_get_current() || ++polls < POLLS_BEFORE_SLEEP)
+        return 1;
+
+    bool expecting = starpu_worker_get_type(worker) == STARPU_CPU_WORKER ? queued > 0 : device_users > 0;
+    /* StarPU calls this more than once in each of its rounds. */
+    polls = POLLS_BEFORE_SLEEP - 4;
+    sleepers++;
+    syscall(SYS_futex, &epoch, FUTEX_WAIT_PRIVATE, now, &(struct timespec){0, expecting ? NAP_NS : SLEEP_NS}, NULL, 0);
+    sleepers--;
+    return 1;
+}
+
+void idle_wake(void)
+{
+    epoch++;
+    if (sleepers)
+        syscall(SYS_futex, &epoch, FUTEX_WAKE_PRIVATE, INT_MAX, NULL, NULL, 0);
+}
+
+void idle_task_queued(void)
+{
+    queued++;
+    idle_wake();
+}
+
+void idle_task_taken(void)
+{
+    queued--;
+    polls = 0;
+}
+
+void idle_keep_devices(int change)
+{
+    if (atomic_fetch_add(&device_users, change) == 0)
+        idle_wake();
+}
+
+void idle_start(void)
+{
+    stopping = false;
+    hook = starpu_progression_hook_register(maybe_sleep, NULL);
+}
+
+void idle_stop(void)
+{
+    stopping = true;
+    idle_wake();
+    starpu_progression_hook_deregister(hook);
+}

@@ -1,0 +1,16 @@
+/* StarPU's workers spin when they have nothing to do. This puts them to sleep until there may be something. */
+#ifndef DEVICE_IDLE_H
+#define DEVICE_IDLE_H
+
+void idle_start(void);
+void idle_stop(void);
+
+/* A task that a CPU worker may take is about to be scheduled, and later it has been taken. */
+void idle_task_queued(void);
+void idle_task_taken(void);
+/* Devices may have tasks or transfers to poll while the sum of these changes is above zero. */
+void idle_keep_devices(int change);
+/* Work has come for some worker. */
+void idle_wake(void);
+
+#endif

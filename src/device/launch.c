@@ -1,0 +1,452 @@
+#include "device/enqueue.h"
+
+#include <inttypes.h>
+
+enum { ARENA_UNIT = 256, FIRST_ROUNDS = 16 };
+
+device_recipe *device_recipe_new(const recipe *steps)
+{
+    device_recipe *self = g_new0(device_recipe, 1);
+
+    self->recipe = steps;
+    self->rounds = FIRST_ROUNDS;
+    self->yields = g_malloc_n(steps->tables->len + 1, sizeof *self->yields);
+    for (guint i = 0; i < steps->tables->len; i++)
+        self->yields[i] = 1;
+    return self;
+}
+
+void device_recipe_free(device_recipe *self)
+{
+    if (self)
+        g_free((void *)self->yields);
+    g_free(self);
+}
+
+bool device_recipe_compile(device_recipe *self, device *on, vsp_error **error)
+{
+    g_autofree char *library = generate_library(on->has_double);
+
+    self->library[on->index] = program_get(on, library, error);
+    for (guint i = 0; self->library[on->index] && i < self->recipe->operations->len; i++) {
+        if (OPERATION_OF(self->recipe, i)->kind == OP_STEP) {
+            g_autofree char *source = generate_factory(self->recipe, on->has_double);
+            return (self->kernels[on->index] = program_get(on, source, error)) != NULL;
+        }
+    }
+    return self->library[on->index] != NULL;
+}
+
+const layout *arena_layout(void)
+{
+    static const layout units = {.schema = {.name = "scratch"}, .row_bytes = ARENA_UNIT};
+
+    return &units;
+}
+
+vsp_address arena_take(launch *self, uint64_t bytes)
+{
+    vsp_address start = {self->arena, self->arena_used};
+
+    self->arena_used += ROUND_UP(bytes + 1, ARENA_UNIT);
+    self->arena_size = MAX(self->arena_size, self->arena_used);
+    return start;
+}
+
+static void place_in_arena(launch *self, placed *table, uint32_t rows)
+{
+    table->capacity = capacity_for(rows);
+    table->start = arena_take(self, layout_bytes(table->layout, table->capacity, self->work->events));
+}
+
+static void take_replica(placed *table, const replica *given)
+{
+    table->start = (vsp_address){given->memory.address, 0};
+    table->capacity = given->capacity;
+}
+
+placed *place_table(launch *self, int index, uint64_t bound, bool exact)
+{
+    placed *table = &self->tables[index];
+    int port = TABLE_OF(self->recipe, index)->port;
+
+    if (bound > VSP_MAX_ROWS) {
+        vsp_error_set(&self->error, VSP_ERROR_DEVICE, "table \"%s\" could have %" PRIu64 " rows in one batch, past the limit of %u.",
+                      table->layout->schema.name, bound, VSP_MAX_ROWS);
+    }
+    table->bound = (uint32_t)MIN(bound, VSP_MAX_ROWS);
+    table->exact = exact;
+    if (port == NO_PORT) {
+        place_in_arena(self, table, table->bound);
+    } else if (!self->dry && !self->error) {
+        if (!replica_prepare(self->work->replicas[port], self->device->node, table->bound))
+            table_out_of_memory(self->work->tables[port], bound, &self->error);
+        take_replica(table, self->work->replicas[port]);
+    }
+    return table;
+}
+
+uint32_t teams_for(const device *on, uint64_t threads, uint32_t team)
+{
+    return (uint32_t)CLAMP((threads + team - 1) / team, 1, on->most_teams);
+}
+
+static void shape(launch *self, int index)
+{
+    const recipe_table *table = TABLE_OF(self->recipe, index);
+    const placed *like = table->like == NO_TABLE ? NULL : &self->tables[table->like];
+    uint64_t scaled = like ? (uint64_t)table->scale * like->bound : 0, extra = table->extra;
+
+    if (like && TABLE_OF(self->recipe, table->like)->whole) {
+        extra = MIN(extra + scaled, UINT32_MAX);
+        scaled = 0;
+        like = NULL;
+    }
+    vsp_address offsets = offsets_address(place_table(self, index, scaled + extra * self->work->events, !like || like->exact));
+    library_call(self, "shape", self->work->events + 1, "ppuu", offsets, like ? offsets_address(like) : offsets,
+                 like ? table->scale : 0, (uint32_t)extra);
+}
+
+static uint32_t iterations_of(const launch *self, int index)
+{
+    int over = TABLE_OF(self->recipe, index)->over;
+
+    return over == NO_TABLE ? self->work->events : self->tables[over].bound;
+}
+
+static void place_emitted(launch *self, int index)
+{
+    double rows = 1.25 * self->tables[index].yield * MAX(iterations_of(self, index), 1) + 64;
+
+    place_table(self, index, (uint64_t)MIN(rows, VSP_MAX_ROWS), false)->emitted = true;
+}
+
+static staging begin_emitting(launch *self, int index, uint32_t threads)
+{
+    staging to = {index, self->tables[index], .iterations = iterations_of(self, index)};
+
+    place_in_arena(self, &to.rows, (uint32_t)MIN((uint64_t)to.rows.bound + threads, VSP_MAX_ROWS));
+    to.counts = arena_take(self, to.iterations * sizeof(uint32_t));
+    to.tags = arena_take(self, 3 * sizeof(uint32_t) * to.rows.bound);
+    library_zero(self, to.counts, to.iterations * sizeof(uint32_t));
+    return to;
+}
+
+#define ADD(list, value) g_array_append_vals(list, &(launch_argument){&(value), sizeof(value)}, 1)
+
+static void add_table(GArray *list, const placed *table)
+{
+    ADD(list, table->start.buffer);
+    ADD(list, table->start.offset);
+    ADD(list, table->capacity);
+}
+
+static void launch_step(launch *self, const operation *op, GArray *list, uint32_t teams, uint32_t team)
+{
+    char name[64];
+
+    if (self->dry || self->error)
+        return;
+    generate_entry_name(name, self->recipe, op);
+    const kernel *found = program_kernel(self->steps->kernels[self->device->index], name, &self->error);
+    if (found) {
+        self->device->backend->launch(self->device, found->handle, AT(list, launch_argument, 0), list->len, teams,
+                                      MIN(team, found->largest_team), &self->error);
+    }
+    self->launches++;
+}
+
+/* Nothing says which of its tables a step loops over, so there are threads enough for the longest. */
+static uint32_t longest_loop(launch *self, const operation *op)
+{
+    uint32_t longest = self->work->events;
+
+    for (guint i = 0; i < op->arguments->len; i++) {
+        const argument *given = AT(op->arguments, argument, i);
+        for (int k = given->table; k < given->table + (int)given->count; k++) {
+            if (given->item->kind == VSP_ITEM_EMITTED)
+                place_emitted(self, k);
+            else
+                longest = MAX(longest, self->tables[k].bound);
+        }
+    }
+    return longest;
+}
+
+static void step(launch *self, const operation *op, uint32_t round, uint64_t stamps)
+{
+    uint32_t team = op->team ? op->team : self->device->team, longest = longest_loop(self, op), staged = 0;
+    uint32_t teams = teams_for(self->device, longest, op->together ? 1 : team), number = 0;
+    uint64_t mark = self->arena_used;
+    g_autofree staging *emitted = g_new(staging, op->arguments->len + 1);
+    g_autoptr(GArray) list = g_array_sized_new(false, false, sizeof(launch_argument), 32);
+
+    ADD(list, self->arena);
+    ADD(list, number);
+    ADD(list, round);
+    ADD(list, stamps);
+    for (guint i = 0; i < op->arguments->len; i++) {
+        const argument *given = AT(op->arguments, argument, i);
+        if (given->item->kind != VSP_ITEM_EMITTED) {
+            for (uint32_t k = 0; k < given->count; k++)
+                add_table(list, &self->tables[given->table + (int)k]);
+            continue;
+        }
+        staging *to = &emitted[staged++];
+        *to = begin_emitting(self, given->table, teams * team);
+        add_table(list, &to->rows);
+        ADD(list, to->counts.offset);
+        ADD(list, to->tags.offset);
+        ADD(list, to->rows.bound);
+        ADD(list, to->iterations);
+    }
+    number = self->launches;
+    launch_step(self, op, list, teams, team);
+    for (uint32_t i = 0; i < staged; i++)
+        library_place_emitted(self, &emitted[i], op->together);
+    self->arena_used = mark;
+}
+
+/* Rounds that no event asks for do nothing, so as many are enqueued as any batch has needed. */
+static void repeat(launch *self, const operation *op)
+{
+    uint64_t bytes = 2 * (self->work->events + (uint64_t)1) * sizeof(uint32_t);
+    vsp_address stamps = arena_take(self, bytes);
+    uint32_t rounds = MIN(op->limit, self->rounds);
+
+    library_zero(self, stamps, bytes);
+    for (uint32_t round = 0; round < rounds && !self->dry && !self->error; round++) {
+        for (uint32_t i = 1; i <= op->length; i++)
+            step(self, op + i, round, stamps.offset);
+    }
+    if (rounds < op->limit)
+        library_call(self, "check_rounds", 1, "pu", stamps, rounds);
+}
+
+static void native(launch *self, const operation *op)
+{
+    for (int i = 0; i < (int)self->recipe->tables->len; i++) {
+        if (TABLE_OF(self->recipe, i)->made && !self->tables[i].exact)
+            place_emitted(self, i);
+    }
+    if (!self->dry && !self->error)
+        native_call(self, op);
+}
+
+static void take_inputs(launch *self)
+{
+    for (guint i = 0; i < self->recipe->tables->len; i++) {
+        const recipe_table *declared = TABLE_OF(self->recipe, i);
+        placed *table = &self->tables[i];
+        *table = (placed){.layout = declared->layout, .yield = table->yield};
+        if (declared->made)
+            continue;
+        table->bound = self->work->tables[declared->port]->rows;
+        table->exact = true;
+        if (self->dry)
+            continue;
+        const replica *given = self->work->replicas[declared->port];
+        take_replica(table, given);
+        if (given->lost || !given->memory.address)
+            table_out_of_memory(given->table, table->bound, &self->error);
+    }
+}
+
+static void enqueue(launch *self)
+{
+    self->arena_used = 0;
+    arena_take(self, header_param(self->recipe, NULL));
+    take_inputs(self);
+    for (guint i = 0; i < self->recipe->operations->len; i++) {
+        const operation *op = OPERATION_OF(self->recipe, i);
+        if (op->kind == OP_SHAPE) {
+            shape(self, op->to);
+        } else if (op->kind == OP_STEP) {
+            step(self, op, 0, 0);
+        } else if (op->kind == OP_REPEAT) {
+            repeat(self, op);
+            i += op->length;
+        } else if (op->kind == OP_NATIVE) {
+            native(self, op);
+        } else {
+            library_operation(self, op);
+        }
+    }
+}
+
+static launch *measure(device_recipe *steps, const device *on, work *attempt)
+{
+    launch *self = g_new(launch, 1);
+
+    *self = (launch){steps, steps->recipe, on, attempt, .dry = true, .rounds = steps->rounds};
+    self->tables = g_new0(placed, self->recipe->tables->len + 1);
+    for (guint i = 0; i < self->recipe->tables->len; i++)
+        self->tables[i].yield = steps->yields[i];
+    enqueue(self);
+    return self;
+}
+
+static void launch_free(launch *self)
+{
+    pool_give(STARPU_MAIN_RAM, &self->header);
+    vsp_error_free(self->error);
+    g_free(self->tables);
+    g_free(self);
+}
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(launch, launch_free)
+
+static uint32_t arena_rows(const launch *self)
+{
+    return (uint32_t)MIN(self->arena_size / ARENA_UNIT, VSP_MAX_ROWS);
+}
+
+bool launch_plan(device_recipe *steps, const device *on, const work *attempt, vsp_table *arena, vsp_error **error)
+{
+    g_autoptr(launch) self = measure(steps, on, (work *)attempt);
+    uint64_t total = pool_round(layout_bytes(arena->layout, capacity_for(arena_rows(self)), 0)), largest = total;
+
+    if (self->error)
+        return error_copy(error, self->error);
+    for (guint i = 0; i < self->recipe->tables->len; i++) {
+        if (TABLE_OF(self->recipe, i)->port == NO_PORT)
+            continue;
+        uint64_t bytes = pool_round(layout_bytes(self->tables[i].layout, capacity_for(self->tables[i].bound), attempt->events));
+        total += bytes;
+        largest = MAX(largest, bytes);
+    }
+    /* A device has two tasks in its pipeline. */
+    if (total > on->memory / 2 || largest > on->largest_buffer) {
+        bool too_wide = largest > on->largest_buffer;
+        g_autofree char *needs = format_bytes(too_wide ? largest : total);
+        g_autofree char *has = format_bytes(too_wide ? on->largest_buffer : on->memory / 2);
+        return vsp_error_set(error, VSP_ERROR_DEVICE, "it needs %s %s, and can have %s.", needs,
+                             too_wide ? "in one buffer" : "for this batch", has);
+    }
+    arena->planned = MAX(arena->planned, arena_rows(self));
+    for (guint i = 0; i < self->recipe->tables->len; i++) {
+        const recipe_table *table = TABLE_OF(self->recipe, i);
+        if (table->made && table->port != NO_PORT)
+            attempt->tables[table->port]->planned = MAX(attempt->tables[table->port]->planned, self->tables[i].bound);
+    }
+    return true;
+}
+
+static uint32_t *rows_read_back(const launch *self)
+{
+    return (uint32_t *)((char *)self->header.address + header_param(self->recipe, NULL));
+}
+
+static void write_header(launch *self, uint32_t report)
+{
+    const recipe *steps = self->recipe;
+    size_t size = header_param(steps, NULL);
+    uint32_t *words = memset(self->header.address, 0, size);
+
+    words[VSP_I_EVENTS] = self->work->events;
+    words[VSP_I_FAILED] = VSP_NONE;
+    words[VSP_I_REPORT] = report;
+    for (int i = 0; i < (int)steps->tables->len; i++) {
+        uint32_t *shape = words + header_table(i, TABLE_SHAPE);
+        const recipe_table *table = TABLE_OF(steps, i);
+        shape[0] = table->made ? 1 : vsp_table_shape(self->work->tables[table->port], shape + 1);
+    }
+    for (guint i = 0; i < steps->params->list->len; i++) {
+        const param *one = steps->params->list->pdata[i];
+        memcpy((char *)words + header_param(steps, one), one->values, one->count * vsp_type_size(one->item->type));
+    }
+    self->device->backend->write(self->device, header_address(self, 0), words, size, &self->error);
+}
+
+static void read_back(launch *self)
+{
+    const backend *operations = self->device->backend;
+    int count = (int)self->recipe->tables->len;
+
+    for (int i = 0; i < count && !self->error; i++) {
+        vsp_address last = address_plus(offsets_address(&self->tables[i]), self->work->events * sizeof(uint32_t));
+        rows_read_back(self)[i] = self->tables[i].exact ? self->tables[i].bound : 0;
+        if (TABLE_OF(self->recipe, i)->port != NO_PORT && !self->tables[i].exact)
+            operations->read(self->device, rows_read_back(self) + i, last, sizeof(uint32_t), &self->error);
+    }
+    if (!self->error) {
+        operations->read(self->device, self->header.address, header_address(self, 0),
+                         header_table(count, 0) * sizeof(uint32_t), &self->error);
+    }
+}
+
+launch *launch_start(device_recipe *steps, const device *on, work *attempt, replica *arena, uint32_t report)
+{
+    launch *self = measure(steps, on, attempt);
+
+    self->header = pool_take(STARPU_MAIN_RAM, header_param(self->recipe, NULL) + self->recipe->tables->len * sizeof(uint32_t));
+    if (!self->header.address || !replica_prepare(arena, on->node, arena_rows(self))) {
+        g_autofree char *size = format_bytes(self->arena_size);
+        vsp_error_set(&self->error, VSP_ERROR_DEVICE, "there is no memory for %s of scratch.", size);
+    }
+    if (self->error)
+        return self;
+    self->dry = false;
+    self->arena = arena->memory.address;
+    write_header(self, report);
+    enqueue(self);
+    read_back(self);
+    on->backend->flush(on);
+    return self;
+}
+
+/* Returns whether all that was emitted had room. */
+static bool learn_yields(const launch *self, bool complete)
+{
+    const uint32_t *words = self->header.address;
+    bool fitted = true;
+
+    for (int i = 0; i < (int)self->recipe->tables->len; i++) {
+        const placed *table = &self->tables[i];
+        if (!table->emitted)
+            continue;
+        uint32_t rows = MAX(words[header_table(i, TABLE_EMITTED)], complete ? rows_read_back(self)[i] : 0);
+        float yield = (float)rows / (float)MAX(iterations_of(self, i), 1), known = self->steps->yields[i];
+        self->steps->yields[i] = MAX(yield, complete ? 0.9F * known : known);
+        fitted &= rows <= table->bound;
+        if (rows > VSP_MAX_ROWS)
+            vsp_error_set(&self->work->error, VSP_ERROR_DATA, "\"%s\" has too many rows for one batch.", table->layout->schema.name);
+    }
+    return fitted;
+}
+
+launch_outcome launch_finish(launch *self, uint32_t *report)
+{
+    g_autoptr(launch) owned G_GNUC_UNUSED = self;
+    const uint32_t *words = self->header.address;
+    work *attempt = self->work;
+
+    if (self->error) {
+        attempt->error = g_steal_pointer(&self->error);
+        return vsp_error_get_code(attempt->error) == VSP_ERROR_FACTORY ? LAUNCH_FAILED : LAUNCH_REFUSED;
+    }
+    bool halted = words[VSP_I_HALT] || words[VSP_I_HALT + 1], fitted = learn_yields(self, !halted);
+    if (words[VSP_I_FAILED] != VSP_NONE) {
+        if (words[VSP_I_FAILED] < *report) {
+            *report = words[VSP_I_FAILED];
+            return LAUNCH_AGAIN;
+        }
+        attempt->failed_event = MIN(words[VSP_I_FAILED], attempt->events - 1);
+        g_clear_pointer(&attempt->error, vsp_error_free);
+        vsp_error_set(&attempt->error, VSP_ERROR_FACTORY, "%.*s", VSP_I_MESSAGE_BYTES, (const char *)(words + VSP_I_MESSAGE));
+    } else if (words[VSP_I_PROBLEMS] & VSP_I_EMITTED_OUTSIDE) {
+        vsp_error_set(&attempt->error, VSP_ERROR_FACTORY,
+                      "a row was emitted outside the loop that its table declares, or by a team outside VSP_TEAM_FOR.");
+    }
+    if (attempt->error)
+        return LAUNCH_FAILED;
+    if (words[VSP_I_PROBLEMS] & VSP_I_WANTS_ROUNDS && self->steps->rounds <= self->rounds)
+        self->steps->rounds = MIN(self->rounds, UINT32_MAX / 2) * 2;
+    if (halted || !fitted)
+        return LAUNCH_AGAIN;
+    for (guint i = 0; i < self->recipe->tables->len; i++) {
+        const recipe_table *table = TABLE_OF(self->recipe, i);
+        if (table->made && table->port != NO_PORT)
+            attempt->tables[table->port]->rows = rows_read_back(self)[i];
+    }
+    return LAUNCH_DONE;
+}

@@ -1,0 +1,241 @@
+/* The OpenCL back end. */
+#include "device/device.h"
+
+#include <errno.h>
+
+#include "device/kernels/status.h"
+
+enum { MOST_PLATFORMS = 16 };
+
+static bool check(cl_int status, const char *call, vsp_error **error)
+{
+    return status == CL_SUCCESS ||
+           vsp_error_set(error, VSP_ERROR_DEVICE, "%s failed: %s (%d).", call, starpu_opencl_error_string(status), status);
+}
+
+static unsigned count(bool with_cpus)
+{
+    cl_device_type types = CL_DEVICE_TYPE_GPU | CL_DEVICE_TYPE_ACCELERATOR | (with_cpus ? CL_DEVICE_TYPE_CPU : 0);
+    cl_platform_id platforms[MOST_PLATFORMS];
+    cl_uint known = 0, total = 0, found;
+
+    if (clGetPlatformIDs(MOST_PLATFORMS, platforms, &known) != CL_SUCCESS)
+        return 0;
+    for (cl_uint i = 0; i < MIN(known, MOST_PLATFORMS); i++)
+        total += clGetDeviceIDs(platforms[i], types, 0, NULL, &found) == CL_SUCCESS ? found : 0;
+    return MIN(total, STARPU_MAXOPENCLDEVS);
+}
+
+typedef struct {
+    unsigned from, to;
+    cl_event *event;
+    bool pending;
+} transfer;
+
+/* The queue is in order, so only the last copy's event is kept. */
+static int copy_piece(const replica *from, size_t from_offset, const replica *to, size_t to_offset, size_t size, void *data)
+{
+    transfer *way = data;
+    int status = 0;
+
+    if (way->pending)
+        clReleaseEvent(*way->event);
+    if (starpu_node_get_kind(way->from) == STARPU_CPU_RAM) {
+        starpu_opencl_copy_ram_to_opencl(replica_at(from, from_offset), way->from, to->memory.address, way->to, size,
+                                         to_offset, way->event, &status);
+    } else {
+        starpu_opencl_copy_opencl_to_ram(from->memory.address, way->from, replica_at(to, to_offset), way->to, size,
+                                         from_offset, way->event, &status);
+    }
+    way->pending = status == -EAGAIN;
+    return status;
+}
+
+static int copy_table(void *from, unsigned from_node, void *to, unsigned to_node, cl_event *event)
+{
+    return replica_copy(from, from_node, to, to_node, copy_piece, &(transfer){from_node, to_node, event, false});
+}
+
+static void install_copies(struct starpu_data_copy_methods *methods)
+{
+    methods->ram_to_opencl_async = methods->opencl_to_ram_async = copy_table;
+}
+
+static cl_device_id id_of(const device *self)
+{
+    cl_device_id id;
+
+    starpu_opencl_get_device(self->id, &id);
+    return id;
+}
+
+static cl_context context_of(const device *self)
+{
+    cl_context context;
+
+    starpu_opencl_get_context(self->id, &context);
+    return context;
+}
+
+/* For any property that is an integer, whose size differs from one to the next. */
+static uint64_t number(const device *self, cl_device_info name)
+{
+    union {
+        cl_uint narrow;
+        cl_ulong wide;
+    } value = {.wide = 0};
+    size_t size = 0;
+
+    clGetDeviceInfo(id_of(self), name, sizeof value, &value, &size);
+    return size == sizeof value.narrow ? value.narrow : value.wide;
+}
+
+static char *text(const device *self, cl_device_info name)
+{
+    char value[512] = "";
+
+    clGetDeviceInfo(id_of(self), name, sizeof value - 1, value, NULL);
+    return g_strstrip(g_strdup(value));
+}
+
+static const char *options_of(const device *self)
+{
+    return number(self, CL_DEVICE_SINGLE_FP_CONFIG) & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT
+               ? "-w -cl-fp32-correctly-rounded-divide-sqrt" : "-w";
+}
+
+static bool open_device(device *self, vsp_error **error)
+{
+    g_autofree char *version = text(self, CL_DEVICE_VERSION), *driver = text(self, CL_DRIVER_VERSION);
+
+    self->model = text(self, CL_DEVICE_NAME);
+    self->compiler = g_strjoin(" ", self->model, version, driver, options_of(self), NULL);
+    self->memory = number(self, CL_DEVICE_GLOBAL_MEM_SIZE);
+    self->largest_buffer = number(self, CL_DEVICE_MAX_MEM_ALLOC_SIZE);
+    self->has_double = number(self, CL_DEVICE_DOUBLE_FP_CONFIG) != 0;
+    self->is_cpu = number(self, CL_DEVICE_TYPE) & CL_DEVICE_TYPE_CPU;
+    self->team = (uint32_t)MIN(number(self, CL_DEVICE_MAX_WORK_GROUP_SIZE), self->is_cpu ? 32 : VSP_I_LARGEST_TEAM);
+    self->most_teams = 8 * (uint32_t)number(self, CL_DEVICE_MAX_COMPUTE_UNITS);
+    return (self->team && self->most_teams) || vsp_error_set(error, VSP_ERROR_DEVICE, "its driver doesn't answer.");
+}
+
+static bool build(const device *self, cl_program program, vsp_error **error)
+{
+    cl_device_id id = id_of(self);
+    cl_int status = clBuildProgram(program, 1, &id, options_of(self), NULL, NULL);
+    size_t size = 0;
+
+    if (status != CL_BUILD_PROGRAM_FAILURE)
+        return check(status, "clBuildProgram", error);
+    clGetProgramBuildInfo(program, id, CL_PROGRAM_BUILD_LOG, 0, NULL, &size);
+    g_autofree char *log = g_malloc0(size + 1);
+    clGetProgramBuildInfo(program, id, CL_PROGRAM_BUILD_LOG, size, log, NULL);
+    return vsp_error_set(error, VSP_ERROR_DEVICE, "the OpenCL compiler says:\n%s", g_strstrip(log));
+}
+
+static GBytes *binary_of(cl_program program, vsp_error **error)
+{
+    size_t size = 0;
+
+    if (!check(clGetProgramInfo(program, CL_PROGRAM_BINARY_SIZES, sizeof size, &size, NULL), "clGetProgramInfo", error))
+        return NULL;
+    g_autofree void *binary = g_malloc(size + 1);
+    if (!check(clGetProgramInfo(program, CL_PROGRAM_BINARIES, sizeof binary, &binary, NULL), "clGetProgramInfo", error))
+        return NULL;
+    return g_bytes_new_take(g_steal_pointer(&binary), size);
+}
+
+static GBytes *compile(const device *self, const char *source, vsp_error **error)
+{
+    cl_int status;
+    cl_program program = clCreateProgramWithSource(context_of(self), 1, &source, NULL, &status);
+
+    if (!check(status, "clCreateProgramWithSource", error))
+        return NULL;
+    GBytes *binary = build(self, program, error) ? binary_of(program, error) : NULL;
+    clReleaseProgram(program);
+    return binary;
+}
+
+static void *load(const device *self, GBytes *binary, vsp_error **error)
+{
+    size_t size;
+    const unsigned char *bytes = g_bytes_get_data(binary, &size);
+    cl_device_id id = id_of(self);
+    cl_int status;
+    cl_program program = clCreateProgramWithBinary(context_of(self), 1, &id, &size, &bytes, NULL, &status);
+
+    if (!check(status, "clCreateProgramWithBinary", error))
+        return NULL;
+    if (build(self, program, error))
+        return program;
+    clReleaseProgram(program);
+    return NULL;
+}
+
+static void unload(const device *self G_GNUC_UNUSED, void *module)
+{
+    clReleaseProgram(module);
+}
+
+static void *find_kernel(const device *self, void *module, const char *name, uint32_t *largest_team, vsp_error **error)
+{
+    cl_int status;
+    cl_kernel kernel = clCreateKernel(module, name, &status);
+    size_t size = 1;
+
+    if (!check(status, "clCreateKernel", error))
+        return NULL;
+    clGetKernelWorkGroupInfo(kernel, id_of(self), CL_KERNEL_WORK_GROUP_SIZE, sizeof size, &size, NULL);
+    *largest_team = (uint32_t)size;
+    return kernel;
+}
+
+static void drop_kernel(void *kernel)
+{
+    clReleaseKernel(kernel);
+}
+
+static void *queue(const device *self)
+{
+    cl_command_queue found;
+
+    starpu_opencl_get_queue(self->id, &found);
+    return found;
+}
+
+static bool launch(const device *self, void *kernel, const launch_argument *arguments, size_t count, uint32_t teams,
+                   uint32_t team, vsp_error **error)
+{
+    size_t local = team, global = (size_t)teams * team;
+
+    for (cl_uint i = 0; i < count; i++) {
+        if (!check(clSetKernelArg(kernel, i, arguments[i].size, arguments[i].value), "clSetKernelArg", error))
+            return false;
+    }
+    return check(clEnqueueNDRangeKernel(queue(self), kernel, 1, NULL, &global, &local, 0, NULL, NULL),
+                 "clEnqueueNDRangeKernel", error);
+}
+
+static bool write_bytes(const device *self, vsp_address to, const void *from, size_t size, vsp_error **error)
+{
+    return check(clEnqueueWriteBuffer(queue(self), to.buffer, CL_FALSE, to.offset, size, from, 0, NULL, NULL),
+                 "clEnqueueWriteBuffer", error);
+}
+
+static bool read_bytes(const device *self, void *to, vsp_address from, size_t size, vsp_error **error)
+{
+    return check(clEnqueueReadBuffer(queue(self), from.buffer, CL_FALSE, from.offset, size, to, 0, NULL, NULL),
+                 "clEnqueueReadBuffer", error);
+}
+
+static void flush(const device *self)
+{
+    clFlush(queue(self));
+}
+
+const backend opencl_backend = {
+    .workers = STARPU_OPENCL_WORKER, .count = count, .install_copies = install_copies, .open = open_device,
+    .compile = compile, .load = load, .unload = unload, .find_kernel = find_kernel, .drop_kernel = drop_kernel,
+    .queue = queue, .launch = launch, .write = write_bytes, .read = read_bytes, .flush = flush,
+};

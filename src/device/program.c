@@ -1,0 +1,112 @@
+#include "device/program.h"
+
+#include <zlib.h>
+
+struct program {
+    const device *device;
+    void *module;
+    vsp_error *error;
+    GHashTable *kernels;
+};
+
+static GMutex lock;
+
+/* A cached binary is followed by its checksum, since drivers crash on damaged ones. */
+static GBytes *read_cached(const char *path)
+{
+    g_autofree char *bytes = NULL;
+    uint32_t sum;
+    size_t size;
+
+    if (!path || !g_file_get_contents(path, &bytes, &size, NULL) || size <= sizeof sum)
+        return NULL;
+    size -= sizeof sum;
+    memcpy(&sum, bytes + size, sizeof sum);
+    return sum == crc32_z(0, (const Bytef *)bytes, size) ? g_bytes_new_take(g_steal_pointer(&bytes), size) : NULL;
+}
+
+static void write_cached(const char *path, GBytes *binary)
+{
+    size_t size;
+    const guint8 *bytes = g_bytes_get_data(binary, &size);
+    uint32_t sum = (uint32_t)crc32_z(0, bytes, size);
+    g_autoptr(GByteArray) whole = g_byte_array_append(g_byte_array_new(), bytes, (guint)size);
+
+    g_byte_array_append(whole, (const guint8 *)&sum, sizeof sum);
+    g_file_set_contents_full(path, (const char *)whole->data, whole->len, G_FILE_SET_CONTENTS_CONSISTENT, 0600, NULL);
+}
+
+static void *build(const device *on, const char *source, const char *key, vsp_error **error)
+{
+    g_autofree char *folder = cache_folder("kernels"), *path = folder ? g_build_filename(folder, key, NULL) : NULL;
+    g_autoptr(GBytes) cached = read_cached(path);
+    void *module = cached ? on->backend->load(on, cached, NULL) : NULL;
+
+    if (module)
+        return module;
+    vsp_log(VSP_LOG_VERBOSE, "compiling kernels for %s.", on->name);
+    g_autoptr(GBytes) binary = on->backend->compile(on, source, error);
+    if (!binary)
+        return NULL;
+    if (path)
+        write_cached(path, binary);
+    return on->backend->load(on, binary, error);
+}
+
+static void program_free(void *data)
+{
+    program *self = data;
+    GHashTableIter each;
+    void *found;
+
+    for (g_hash_table_iter_init(&each, self->kernels); g_hash_table_iter_next(&each, NULL, &found);) {
+        if (self->device->backend->drop_kernel)
+            self->device->backend->drop_kernel(((kernel *)found)->handle);
+    }
+    g_hash_table_unref(self->kernels);
+    if (self->module)
+        self->device->backend->unload(self->device, self->module);
+    vsp_error_free(self->error);
+    g_free(self);
+}
+
+program *program_get(device *on, const char *source, vsp_error **error)
+{
+    g_autofree char *whole = g_strconcat(on->compiler, "\n", source, NULL);
+    g_autofree char *key = g_compute_checksum_for_string(G_CHECKSUM_SHA256, whole, -1);
+
+    g_mutex_lock(&lock);
+    if (!on->programs)
+        on->programs = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, program_free);
+    program *self = g_hash_table_lookup(on->programs, key);
+    if (!self) {
+        self = g_new(program, 1);
+        *self = (program){on, .kernels = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free)};
+        self->module = build(on, source, key, &self->error);
+        g_hash_table_insert(on->programs, g_steal_pointer(&key), self);
+    }
+    g_mutex_unlock(&lock);
+    if (self->module)
+        return self;
+    error_copy(error, self->error);
+    return NULL;
+}
+
+const kernel *program_kernel(program *self, const char *name, vsp_error **error)
+{
+    kernel *known = g_hash_table_lookup(self->kernels, name), found;
+
+    if (known)
+        return known;
+    found.handle = self->device->backend->find_kernel(self->device, self->module, name, &found.largest_team, error);
+    if (!found.handle)
+        return NULL;
+    known = g_memdup2(&found, sizeof found);
+    g_hash_table_insert(self->kernels, g_strdup(name), known);
+    return known;
+}
+
+void programs_free(device *on)
+{
+    g_clear_pointer(&on->programs, g_hash_table_unref);
+}

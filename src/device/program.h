@@ -1,0 +1,20 @@
+/* A source compiled for one device, through a cache on disk. The device owns it. */
+#ifndef DEVICE_PROGRAM_H
+#define DEVICE_PROGRAM_H
+
+#include "device/device.h"
+
+typedef struct program program;
+
+typedef struct {
+    void *handle;
+    uint32_t largest_team;
+} kernel;
+
+/* Compiles it, unless that has been done or has failed before. Not for a worker's thread. */
+program *program_get(device *on, const char *source, vsp_error **error);
+/* Only for the device's worker. */
+const kernel *program_kernel(program *self, const char *name, vsp_error **error);
+void programs_free(device *on);
+
+#endif

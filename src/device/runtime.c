@@ -1,0 +1,370 @@
+#include "device/runtime.h"
+
+#include <fcntl.h>
+#include <hwloc.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+#include "base/value.h"
+#include "device/cpu.h"
+#include "device/idle.h"
+#include "device/program.h"
+
+static atomic_bool started;
+
+const char *device_kind_name(device_kind kind)
+{
+    static const char *const names[] = {"cpu", "opencl", "cuda"};
+
+    return names[kind];
+}
+
+const backend *backend_of(device_kind kind)
+{
+    static const backend *const backends[KIND_COUNT] = {
+        NULL,
+#ifdef HAVE_OPENCL
+        [KIND_OPENCL] = &opencl_backend,
+#endif
+#ifdef HAVE_CUDA
+        [KIND_CUDA] = &cuda_backend,
+#endif
+    };
+
+    return backends[kind];
+}
+
+static bool find_kind(const char *name, device_kind *kind, vsp_error **error)
+{
+    g_autoptr(GPtrArray) names = g_ptr_array_new();
+
+    for (*kind = KIND_CPU; *kind < KIND_COUNT; ++*kind) {
+        if (!g_ascii_strcasecmp(name, device_kind_name(*kind)))
+            return true;
+        g_ptr_array_add(names, (void *)device_kind_name(*kind));
+    }
+    g_autofree char *hint = suggest(name, names, "The kinds are");
+    return vsp_error_set(error, VSP_ERROR_USAGE, "\"%s\" is no kind of device.%s", name, hint);
+}
+
+bool runtime_parse_workers(const char *text, runtime_options *options, vsp_error **error)
+{
+    g_auto(GStrv) parts = g_strsplit_set(text, ",;", -1);
+    int total = 0;
+
+    memset(options->workers, 0, sizeof options->workers);
+    for (char **part = parts; *part; part++) {
+        g_auto(GStrv) sides = g_strsplit(g_strstrip(*part), "=", 2);
+        device_kind kind;
+        uint16_t count;
+        if (!sides[0])
+            continue;
+        if (!sides[1] || value_parse(VSP_UINT16, g_strstrip(sides[1]), strlen(g_strstrip(sides[1])), false, &count))
+            return vsp_error_set(error, VSP_ERROR_USAGE, "\"%s\" is not KIND=NUMBER, as in cpu=2,opencl=1.", *part);
+        if (!find_kind(g_strstrip(sides[0]), &kind, error))
+            return false;
+        if (kind == KIND_CPU && count > STARPU_MAXCPUS)
+            return vsp_error_set(error, VSP_ERROR_USAGE, "this StarPU takes at most %d CPU workers.", STARPU_MAXCPUS);
+        total += options->workers[kind] = count;
+    }
+    return total || vsp_error_set(error, VSP_ERROR_USAGE, "a job needs at least one worker.");
+}
+
+/* StarPU's other policies ignore which workers a task may use, or need more than a name. */
+static const char *const schedulers[] = {"lws", "ws", "eager", "prio", "dm", "dmda", "dmdar", "dmdas", NULL};
+
+bool runtime_check_scheduler(const char *name, vsp_error **error)
+{
+    g_autoptr(GPtrArray) names = g_ptr_array_new();
+
+    if (g_strv_contains(schedulers, name))
+        return true;
+    for (const char *const *known = schedulers; *known; known++)
+        g_ptr_array_add(names, (void *)*known);
+    g_autofree char *hint = suggest(name, names, "There are");
+    return vsp_error_set(error, VSP_ERROR_USAGE, "there is no scheduler \"%s\".%s", name, hint);
+}
+
+/* The cores in the process's CPU set. */
+static int count_cores(char **model)
+{
+    hwloc_topology_t topology;
+    int cores = 0;
+
+    if (hwloc_topology_init(&topology) != 0)
+        return 1;
+    hwloc_bitmap_t allowed = hwloc_bitmap_alloc();
+    if (hwloc_topology_load(topology) == 0 && hwloc_get_cpubind(topology, allowed, HWLOC_CPUBIND_THREAD) == 0) {
+        int depth = hwloc_get_type_or_below_depth(topology, HWLOC_OBJ_CORE);
+        for (hwloc_obj_t core = NULL; (core = hwloc_get_next_obj_covering_cpuset_by_depth(topology, allowed, depth, core));)
+            cores++;
+        hwloc_obj_t package = hwloc_get_obj_by_type(topology, HWLOC_OBJ_PACKAGE, 0);
+        *model = g_strdup(package ? hwloc_obj_get_info_by_name(package, "CPUModel") : NULL);
+    }
+    hwloc_bitmap_free(allowed);
+    hwloc_topology_destroy(topology);
+    return MAX(cores, 1);
+}
+
+static unsigned count_devices(device_kind kind, bool with_cpus)
+{
+    return backend_of(kind) ? backend_of(kind)->count(with_cpus) : 0;
+}
+
+static bool refuse_count(device_kind kind, int asked, unsigned found, vsp_error **error)
+{
+    if (kind != KIND_CPU && !backend_of(kind))
+        return vsp_error_set(error, VSP_ERROR_USAGE, "this Vesper was built without %s.", device_kind_name(kind));
+    return vsp_error_set(error, VSP_ERROR_USAGE, "%s=%d asks for more workers than the %u that can be had here.",
+                         device_kind_name(kind), asked, found);
+}
+
+/* Settles how many workers of each kind to start, and names the set of devices that StarPU will see. */
+static char *choose_workers(const runtime_options *options, int cores, int workers[KIND_COUNT], vsp_error **error)
+{
+    unsigned found[KIND_COUNT] = {0, count_devices(KIND_OPENCL, false), count_devices(KIND_CUDA, false)};
+    int asked = options->workers[KIND_OPENCL];
+    bool with_cpus = asked < 0 ? options->wants_opencl && !found[KIND_OPENCL] : asked > (int)found[KIND_OPENCL];
+
+    if (with_cpus)
+        found[KIND_OPENCL] = count_devices(KIND_OPENCL, true);
+    g_setenv("STARPU_OPENCL_ON_CPUS", with_cpus ? "1" : "0", true);
+    for (device_kind kind = KIND_OPENCL; kind < KIND_COUNT; kind++) {
+        workers[kind] = options->workers[kind] < 0 ? (int)found[kind] : options->workers[kind];
+        if (workers[kind] > (int)found[kind]) {
+            refuse_count(kind, workers[kind], found[kind], error);
+            return NULL;
+        }
+    }
+    /* NVIDIA's OpenCL driver shows the CUDA devices again. */
+    if (asked < 0 && !options->wants_opencl)
+        workers[KIND_OPENCL] = MAX(workers[KIND_OPENCL] - workers[KIND_CUDA], 0);
+    workers[KIND_CPU] = options->workers[KIND_CPU];
+    if (workers[KIND_CPU] < 0)
+        workers[KIND_CPU] = CLAMP(cores - workers[KIND_OPENCL] - workers[KIND_CUDA], 1, STARPU_MAXCPUS);
+    return g_strdup_printf("machines/%d-cores-%u-opencl-%u-cuda", cores, found[KIND_OPENCL], found[KIND_CUDA]);
+}
+
+static void set_environment(const char *folder, bool whole_machine)
+{
+    g_setenv("STARPU_SILENT", "1", false);
+    g_setenv("STARPU_PERF_MODEL_DIR", folder, true);
+    /* Jobs that share a machine would all bind to its first cores. */
+    g_setenv("STARPU_WORKERS_NOBIND", whole_machine ? "0" : "1", true);
+    /* Batches of one footprint differ widely in their work, and StarPU would keep starting its models afresh. */
+    g_setenv("STARPU_HISTORY_MAX_ERROR", "10000", false);
+    g_setenv("STARPU_CALIBRATE_MINIMUM", "3", false);
+    g_setenv("STARPU_USE_NUMA", "0", true);
+    g_unsetenv("STARPU_SCHED");
+}
+
+static bool start_starpu(vsp_runtime *self, const char *machine, const int workers[KIND_COUNT], int cores,
+                         vsp_error **error)
+{
+    g_autofree char *folder = cache_folder(machine);
+    struct starpu_conf conf;
+
+    if (!folder)
+        folder = g_dir_make_tmp("vesper-XXXXXX", NULL);
+    if (!folder)
+        return vsp_error_set(error, VSP_ERROR_SYSTEM, "StarPU needs a folder to write to. Set VESPER_CACHE to one.");
+    set_environment(folder, workers[KIND_CPU] + workers[KIND_OPENCL] + workers[KIND_CUDA] == cores);
+    starpu_conf_init(&conf);
+    conf.precedence_over_environment_variables = 1;
+    conf.ncpus = workers[KIND_CPU];
+    conf.nopencl = workers[KIND_OPENCL];
+    conf.ncuda = workers[KIND_CUDA];
+    conf.sched_policy_name = self->scheduler;
+    conf.catch_signals = 0;
+    conf.calibrate = 1;
+
+    /* The first start measures the buses into that folder, which another process must not read half-written. */
+    int lock = open(folder, O_RDONLY | O_CLOEXEC);
+    if (lock >= 0)
+        flock(lock, LOCK_EX);
+    int status = starpu_init(&conf);
+    if (lock >= 0)
+        close(lock);
+    if (status != 0)
+        return vsp_error_set(error, VSP_ERROR_DEVICE, "StarPU can't start: %s.", g_strerror(-status));
+#ifndef STARPU_NON_BLOCKING_DRIVERS
+    vsp_log(VSP_LOG_WARNING, "StarPU was built with blocking drivers, so transfers won't overlap kernels.");
+#endif
+    return true;
+}
+
+static bool open_devices(vsp_runtime *self, device_kind kind, struct starpu_data_copy_methods *copies, vsp_error **error)
+{
+    const backend *operations = backend_of(kind);
+    int ids[STARPU_NMAXWORKERS];
+    unsigned count = operations ? starpu_worker_get_ids_by_type(operations->workers, ids, STARPU_NMAXWORKERS) : 0;
+
+    if (operations && operations->install_copies)
+        operations->install_copies(copies);
+    for (unsigned i = 0, number = 0; i < count; i++) {
+        device *one = &self->devices[self->count - 1];
+        if (one->kind == kind && one->id == starpu_worker_get_devid(ids[i]))
+            return vsp_error_set(error, VSP_ERROR_USAGE, "Vesper drives a device with one worker. Unset STARPU_NWORKER_PER_CUDA.");
+        if (self->count == MOST_DEVICES)
+            return vsp_error_set(error, VSP_ERROR_USAGE, "Vesper takes at most %d devices.", MOST_DEVICES - 1);
+        *++one = (device){.index = self->count, .kind = kind, .backend = operations, .workers = 1,
+                          .id = starpu_worker_get_devid(ids[i]), .node = starpu_worker_get_memory_node((unsigned)ids[i])};
+        self->device_of_worker[ids[i]] = (uint8_t)self->count++;
+        g_snprintf(one->name, sizeof one->name, "%s%u", device_kind_name(kind), number++);
+        if (!operations->open(one, error))
+            return vsp_error_prefix(error, "%s: ", one->name);
+        starpu_ssize_t limit = starpu_memory_get_total(one->node);
+        if (limit > 0)
+            one->memory = MIN(one->memory, (uint64_t)limit);
+    }
+    return true;
+}
+
+static bool find_devices(vsp_runtime *self, const runtime_options *options, vsp_error **error)
+{
+    struct starpu_data_copy_methods *copies = table_interface_init();
+
+    self->workers = starpu_worker_get_count();
+    self->devices[CPU_DEVICE].workers = starpu_cpu_worker_get_count();
+    for (device_kind kind = KIND_CPU; kind < KIND_COUNT; kind++) {
+        unsigned before = self->count;
+        if (!open_devices(self, kind, copies, error))
+            return false;
+        unsigned got = kind == KIND_CPU ? self->devices[CPU_DEVICE].workers : self->count - before;
+        if (options->workers[kind] > (int)got)
+            return refuse_count(kind, options->workers[kind], got, error);
+    }
+    return true;
+}
+
+static void free_model(void *data)
+{
+    struct starpu_perfmodel *model = data;
+
+    g_free((char *)model->symbol);
+    g_free(model);
+}
+
+static void runtime_free(vsp_runtime *self)
+{
+    for (unsigned i = 0; i < self->count; i++) {
+        g_free(self->devices[i].model);
+        g_free(self->devices[i].compiler);
+    }
+    g_hash_table_unref(self->models);
+    g_free(self);
+    started = false;
+}
+
+vsp_runtime *runtime_start(const runtime_options *options, vsp_error **error)
+{
+    if (starpu_is_initialized() || atomic_exchange(&started, true)) {
+        vsp_error_set(error, VSP_ERROR_USAGE, "StarPU is running already. A process has one runtime at a time.");
+        return NULL;
+    }
+
+    vsp_runtime *self = g_new0(vsp_runtime, 1);
+    device *cpu = &self->devices[self->count++];
+    int workers[KIND_COUNT] = {0};
+    *cpu = (device){"cpu", .node = STARPU_MAIN_RAM, .has_double = true, .is_cpu = true};
+    cpu->memory = cpu->largest_buffer = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE);
+    self->models = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, free_model);
+
+    int cores = count_cores(&cpu->model);
+    g_autofree char *machine = choose_workers(options, cores, workers, error);
+    const char *usual = workers[KIND_OPENCL] + workers[KIND_CUDA] ? "dmdas" : "lws";
+    self->scheduler = g_intern_string(options->scheduler ? options->scheduler : usual);
+    if (!machine || !start_starpu(self, machine, workers, cores, error)) {
+        runtime_free(self);
+        return NULL;
+    }
+    starpu_malloc_set_align(64);
+    idle_start();
+    if (find_devices(self, options, error))
+        return self;
+    vsp_runtime_stop(self);
+    return NULL;
+}
+
+void vsp_runtime_stop(vsp_runtime *runtime)
+{
+    if (!runtime)
+        return;
+    idle_stop();
+    tables_wait();
+    for (unsigned i = 0; i < runtime->count; i++)
+        programs_free(&runtime->devices[i]);
+    pool_drain();
+    starpu_shutdown();
+    runtime_free(runtime);
+}
+
+device_set runtime_devices(const vsp_runtime *self)
+{
+    device_set all = 0;
+
+    for (unsigned i = 0; i < self->count; i++)
+        all |= self->devices[i].workers ? DEVICE_BIT(i) : 0;
+    return all;
+}
+
+bool runtime_find(const vsp_runtime *self, const char *name, device_set *found, vsp_error **error)
+{
+    size_t length = strlen(name);
+    device_kind kind;
+
+    while (length && g_ascii_isdigit(name[length - 1]))
+        length--;
+    g_autofree char *letters = g_strndup(name, length ? length : strlen(name));
+    if (!find_kind(letters, &kind, error))
+        return false;
+    if (kind == KIND_CPU && name[length])
+        return vsp_error_set(error, VSP_ERROR_USAGE, "all cores are one device, \"cpu\".");
+    *found = 0;
+    for (unsigned i = 0; i < self->count; i++) {
+        if (self->devices[i].kind == kind && (!name[length] || !g_ascii_strcasecmp(name, self->devices[i].name)))
+            *found |= DEVICE_BIT(i) & runtime_devices(self);
+    }
+    return true;
+}
+
+char *runtime_names(const vsp_runtime *self, device_set devices)
+{
+    GString *text = g_string_new(NULL);
+
+    for (unsigned i = 0; i < self->count; i++) {
+        if (devices & DEVICE_BIT(i))
+            g_string_append_printf(text, "%s%s", text->len ? ", " : "", self->devices[i].name);
+    }
+    return g_string_free(text, false);
+}
+
+struct starpu_perfmodel *runtime_model(vsp_runtime *self, const char *name, uint32_t (*footprint)(struct starpu_task *))
+{
+    struct starpu_perfmodel *model = g_hash_table_lookup(self->models, name);
+
+    if (!model) {
+        model = g_new(struct starpu_perfmodel, 1);
+        *model = (struct starpu_perfmodel){.type = STARPU_HISTORY_BASED, .symbol = g_strdup(name), .footprint = footprint};
+        g_hash_table_insert(self->models, (char *)model->symbol, model);
+    }
+    return model;
+}
+
+char *vsp_runtime_describe(const vsp_runtime *runtime)
+{
+    GString *text = g_string_new(NULL);
+
+    for (const device *one = runtime->devices; one < runtime->devices + runtime->count; one++) {
+        g_autofree char *memory = format_bytes(one->memory);
+        g_string_append_printf(text, "%-8s %s, %s", one->name, one->model ? one->model : "processor", memory);
+        if (one->kind == KIND_CPU)
+            g_string_append_printf(text, ", %u worker%s, %s vectors\n", one->workers, one->workers == 1 ? "" : "s", cpu_vectors());
+        else
+            g_string_append_printf(text, "%s%s\n", one->has_double ? "" : ", no double precision", one->is_cpu ? ", the CPU again" : "");
+    }
+    unsigned again = count_devices(KIND_OPENCL, true) - count_devices(KIND_OPENCL, false);
+    if (again && runtime->count == 1)
+        g_string_append_printf(text, "OpenCL also offers the CPU itself. To use it: --workers cpu=1,opencl=%u\n", again);
+    return g_string_free(text, false);
+}

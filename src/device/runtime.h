@@ -1,0 +1,36 @@
+/* StarPU, started with the workers that a job asks for. */
+#ifndef DEVICE_RUNTIME_H
+#define DEVICE_RUNTIME_H
+
+#include "device/device.h"
+
+typedef struct {
+    int workers[KIND_COUNT]; /* or -1, for all that there are */
+    bool wants_opencl;       /* even if the only such device is the CPU */
+    const char *scheduler;   /* or NULL */
+} runtime_options;
+
+struct vsp_runtime {
+    device devices[MOST_DEVICES];
+    unsigned count, workers;
+    uint8_t device_of_worker[STARPU_NMAXWORKERS];
+    const char *scheduler;
+    GHashTable *models;
+    atomic_bool running;
+};
+
+/* Reads "cpu=2,opencl=1". */
+bool runtime_parse_workers(const char *text, runtime_options *options, vsp_error **error);
+bool runtime_check_scheduler(const char *name, vsp_error **error);
+vsp_runtime *runtime_start(const runtime_options *options, vsp_error **error);
+
+/* The devices that have workers. */
+device_set runtime_devices(const vsp_runtime *self);
+/* Those that a name such as "cuda" or "opencl1" stands for, which may be none. */
+bool runtime_find(const vsp_runtime *self, const char *name, device_set *found, vsp_error **error);
+/* "cpu, opencl0" */
+char *runtime_names(const vsp_runtime *self, device_set devices);
+/* A history of task times by `footprint`, kept on disk under that name. It lasts as long as the runtime. */
+struct starpu_perfmodel *runtime_model(vsp_runtime *self, const char *name, uint32_t (*footprint)(struct starpu_task *));
+
+#endif
