@@ -1,0 +1,331 @@
+#include "conditions/condition.h"
+
+#include <inttypes.h>
+
+/* What StarPU keeps for a handle, so that the cache bounds many small payloads too. */
+enum { HANDLE_BYTES = 96 << 10 };
+
+struct vsp_answer {
+    vsp_interval interval;
+    char *key;
+    bool has_nearest;
+};
+
+void vsp_answer_found(vsp_answer *answer, vsp_interval interval, const char *key)
+{
+    g_free(answer->key);
+    *answer = (vsp_answer){interval, g_strdup(key), false};
+}
+
+void vsp_answer_nearest(vsp_answer *answer, vsp_interval interval)
+{
+    g_free(answer->key);
+    *answer = (vsp_answer){interval, NULL, true};
+}
+
+vsp_table *vsp_payload_table(vsp_payload *payload, size_t index)
+{
+    for (guint i = 0; i < payload->of->tables->len; i++) {
+        if (!payload->tables[i]->layout->object_type && !index--)
+            return payload->tables[i];
+    }
+    return NULL;
+}
+
+bool vsp_payload_set_object(vsp_payload *payload, const char *type, void *object, void (*destroy)(void *), size_t bytes,
+                            vsp_error **error)
+{
+    for (guint i = 0; i < payload->of->tables->len; i++) {
+        vsp_table *table = payload->tables[i];
+        if (!g_strcmp0(table->layout->object_type, type) && !table->object) {
+            table->object = object;
+            table->destroy_object = destroy;
+            table->object_bytes = bytes;
+            return true;
+        }
+    }
+    if (destroy)
+        destroy(object);
+    return vsp_error_set(error, VSP_ERROR_USAGE, "the provider gives an object of type %s, which no factory reads.", type);
+}
+
+static void payload_free(void *data)
+{
+    vsp_payload *self = data;
+
+    for (guint i = 0; i < self->of->tables->len; i++)
+        table_free(self->tables[i]);
+    g_ptr_array_unref(self->kept);
+    g_free(self->tables);
+    g_free(self->key);
+    g_free(self);
+}
+
+static vsp_payload *payload_new(condition *of)
+{
+    vsp_payload *self = g_new(vsp_payload, 1);
+
+    *self = (vsp_payload){of, g_strdup(of->key), g_new(vsp_table *, of->tables->len + 1), g_ptr_array_new(), 1, {self}};
+    for (guint i = 0; i < of->tables->len; i++)
+        self->tables[i] = table_new(CONDITION_TABLE(of, i)->layout, &CONDITION_TABLE(of, i)->traffic);
+    return self;
+}
+
+static vsp_payload *use(condition_set *set, vsp_payload *self)
+{
+    if (!self->users++) {
+        g_queue_unlink(&set->unused, &self->unused);
+        set->unused_bytes -= self->bytes;
+    }
+    return self;
+}
+
+static void stop_using(condition_set *set, vsp_payload *self)
+{
+    if (--self->users)
+        return;
+    self->bytes = 0;
+    for (guint i = 0; i < self->of->tables->len; i++)
+        self->bytes += HANDLE_BYTES + table_used_bytes(self->tables[i]) + self->tables[i]->object_bytes;
+    g_queue_push_tail_link(&set->unused, &self->unused);
+    set->unused_bytes += self->bytes;
+}
+
+void payload_release(condition_set *set, vsp_payload *self)
+{
+    stop_using(set, self);
+    while (set->unused_bytes > set->budget) {
+        vsp_payload *oldest = use(set, set->unused.head->data);
+        for (guint i = 0; i < oldest->kept->len; i++)
+            stop_using(set, oldest->kept->pdata[i]);
+        g_hash_table_remove(oldest->of->payloads, oldest->key);
+    }
+}
+
+static void free_table(void *data)
+{
+    layout_free(((condition_table *)data)->layout);
+    g_free(data);
+}
+
+static void condition_free(void *data)
+{
+    condition *self = data;
+
+    if (self->state && self->provider->close)
+        self->provider->close(self->state);
+    if (self->inputs)
+        g_ptr_array_unref(self->inputs);
+    g_hash_table_unref(self->payloads);
+    g_ptr_array_unref(self->tables);
+    params_free(self->params);
+    g_free(self->origin);
+    g_free(self->recipe);
+    g_free(self->key);
+    g_free(self);
+}
+
+condition_set *condition_set_new(void)
+{
+    condition_set *self = g_new0(condition_set, 1);
+
+    self->list = g_ptr_array_new_with_free_func(condition_free);
+    self->stores = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, (GDestroyNotify)vsp_store_close);
+    return self;
+}
+
+void condition_set_free(condition_set *self)
+{
+    for (guint i = 0; i < self->list->len; i++)
+        g_hash_table_remove_all(((condition *)self->list->pdata[i])->payloads);
+    tables_wait();
+    g_ptr_array_unref(self->list);
+    g_hash_table_unref(self->stores);
+    g_free(self);
+}
+
+condition *condition_add(condition_set *set, const section *from)
+{
+    condition *self = g_new(condition, 1);
+
+    *self = (condition){from->name, set->list->len, params_new(from), g_ptr_array_new_with_free_func(free_table), .tag = ""};
+    self->payloads = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, payload_free);
+    g_ptr_array_add(set->list, self);
+    return self;
+}
+
+void condition_add_table(condition *self, layout *columns)
+{
+    condition_table *table = g_new0(condition_table, 1);
+
+    table->layout = columns;
+    g_ptr_array_add(self->tables, table);
+}
+
+static bool refuse_event(const condition *self, const vsp_event_id *event, const vsp_answer *answer, vsp_error **error)
+{
+    g_autofree char *nearest = answer->has_nearest ? interval_describe(answer->interval) : NULL;
+    g_autoptr(GString) text = g_string_new(NULL);
+
+    if (nearest && answer->interval.axis == VSP_AXIS_TIME && event->time == VSP_NO_TIME)
+        g_string_append(text, ", since the event has no time");
+    else if (nearest && answer->interval.axis == VSP_AXIS_TIME)
+        g_string_append_printf(text, ", at time @%" PRId64, event->time);
+    else if (event->block)
+        g_string_append_printf(text, ", in block %u", event->block);
+    if (nearest)
+        g_string_append_printf(text, ". The nearest interval is %s", nearest);
+    g_string_append_printf(text, " (%s", self->origin);
+    if (*self->tag)
+        g_string_append_printf(text, ", tag \"%s\"", self->tag);
+    return vsp_error_set(error, VSP_ERROR_DATA, "no \"%s\" condition is valid here%s).", self->name, text->str);
+}
+
+static char *ask_provider(condition *self, const vsp_event_id *event, validity *valid, vsp_error **error)
+{
+    vsp_answer answer = {0};
+    bool asked = self->provider->find(self->state, event, &answer, error);
+    g_autofree char *key = answer.key;
+
+    if (!asked) {
+        vsp_error_set(error, VSP_ERROR_DATA, "its provider failed.");
+        vsp_error_prefix(error, "condition \"%s\": ", self->name);
+        return NULL;
+    }
+    answer.has_nearest |= key != NULL;
+    if (!key || answer.interval.since > answer.interval.until || !interval_has(answer.interval, event)) {
+        refuse_event(self, event, &answer, error);
+        return NULL;
+    }
+    validity_narrow(valid, answer.interval);
+    return g_steal_pointer(&key);
+}
+
+/* NOLINTNEXTLINE(misc-no-recursion): the plan has refused cycles */
+static char *ask_inputs(condition_set *set, condition *self, const vsp_event_id *event, validity *valid, vsp_error **error)
+{
+    g_autoptr(GString) text = g_string_new(self->recipe);
+
+    for (guint i = 0; i < self->inputs->len; i++) {
+        condition *input = self->inputs->pdata[i];
+        if (!condition_select(set, input, event, valid, error))
+            return NULL;
+        g_string_append_printf(text, "%zu:%s", strlen(input->key), input->key);
+    }
+    return g_compute_checksum_for_string(G_CHECKSUM_SHA256, text->str, -1);
+}
+
+/* NOLINTNEXTLINE(misc-no-recursion) */
+bool condition_select(condition_set *set, condition *self, const vsp_event_id *event, validity *valid, vsp_error **error)
+{
+    if (!self->key || !validity_has(&self->valid, event)) {
+        validity found = ALWAYS;
+        char *key = self->inputs ? ask_inputs(set, self, event, &found, error) : ask_provider(self, event, &found, error);
+        if (!key)
+            return false;
+        if (self->current && !g_str_equal(self->current->key, key))
+            payload_release(set, g_steal_pointer(&self->current));
+        g_free(self->key);
+        self->key = key;
+        self->valid = found;
+        self->changed = true;
+    }
+    validity_narrow(valid, self->valid.runs);
+    validity_narrow(valid, self->valid.times);
+    return true;
+}
+
+void provenance_free(void *record)
+{
+    vsp_provenance *self = record;
+
+    g_free((char *)self->since);
+    g_free((char *)self->until);
+    g_free((char *)self->hash);
+    g_free(self);
+}
+
+vsp_provenance *condition_note(condition *self, const vsp_event_id *event, uint64_t position)
+{
+    const validity *valid = &self->valid;
+    bool by_time = valid->times.since != 0, by_run = !by_time || valid->runs.since || valid->runs.until != VSP_OPEN;
+    char since[2][24] = {"", ""}, until[2][24] = {"", ""};
+    vsp_provenance *record = g_new(vsp_provenance, 1);
+
+    if (by_run)
+        vsp_interval_format(valid->runs, since[0], until[0]);
+    if (by_time)
+        vsp_interval_format(valid->times, since[1], until[1]);
+    *record = (vsp_provenance){self->name, self->origin, self->tag, g_strstrip(g_strjoin(" ", since[0], since[1], NULL)),
+                               g_strstrip(g_strjoin(" ", until[0], until[1], NULL)), g_strdup(self->key), position};
+    self->changed = false;
+    if (log_wants(VSP_LOG_VERBOSE)) {
+        vsp_log(VSP_LOG_VERBOSE, "run %u, event %" PRIu64 ": \"%s\" is now %.12s from %s, valid from %s%s%s.", event->run,
+                event->number, self->name, self->key, self->origin, record->since, *record->until ? " to " : "", record->until);
+    }
+    return record;
+}
+
+static bool load(condition *self, vsp_payload *payload, vsp_error **error)
+{
+    guint begun = 0;
+
+    while (begun < self->tables->len && table_begin_fill(payload->tables[begun], 0, 1, error))
+        table_add_event(payload->tables[begun++], NULL);
+    bool loaded = begun == self->tables->len && self->provider->load(self->state, self->key, payload, error);
+    for (guint i = 0; i < begun; i++) {
+        const vsp_table *table = payload->tables[i];
+        table_end_fill(payload->tables[i]);
+        if (loaded && table->layout->object_type && !table->object) {
+            loaded = vsp_error_set(error, VSP_ERROR_USAGE, "%s gives no object of type %s.", self->origin,
+                                   table->layout->object_type);
+        }
+    }
+    if (loaded)
+        return true;
+    vsp_error_set(error, VSP_ERROR_DATA, "its provider failed.");
+    return vsp_error_prefix(error, "condition \"%s\": ", self->name);
+}
+
+/* NOLINTNEXTLINE(misc-no-recursion) */
+static bool derive(condition_set *set, vsp_payload *made, payload_builder build, void *data, vsp_error **error)
+{
+    const condition *self = made->of;
+    g_autofree vsp_payload **inputs = g_new(vsp_payload *, self->inputs->len + 1);
+    bool may_point = false;
+
+    for (guint i = 0; i < self->tables->len; i++)
+        may_point |= schema_has_text(&CONDITION_TABLE(self, i)->layout->schema) || CONDITION_TABLE(self, i)->layout->object_type;
+    for (guint i = 0; i < self->inputs->len; i++) {
+        inputs[i] = condition_payload(set, self->inputs->pdata[i], build, data, error);
+        if (inputs[i])
+            continue;
+        while (i--)
+            payload_release(set, inputs[i]);
+        return false;
+    }
+    for (guint i = 0; may_point && i < self->inputs->len; i++)
+        g_ptr_array_add(made->kept, use(set, inputs[i]));
+    build(data, made, inputs);
+    return true;
+}
+
+/* NOLINTNEXTLINE(misc-no-recursion) */
+vsp_payload *condition_payload(condition_set *set, condition *self, payload_builder build, void *data, vsp_error **error)
+{
+    vsp_payload *payload = self->current ? NULL : g_hash_table_lookup(self->payloads, self->key);
+
+    if (payload) {
+        self->current = use(set, payload);
+    } else if (!self->current) {
+        payload = payload_new(self);
+        if (self->inputs ? !derive(set, payload, build, data, error) : !load(self, payload, error)) {
+            payload_free(payload);
+            return NULL;
+        }
+        g_hash_table_insert(self->payloads, payload->key, payload);
+        self->current = payload;
+        self->loads++;
+    }
+    return use(set, self->current);
+}

@@ -1,0 +1,77 @@
+/* A job's conditions: which payload holds for an event, and the payloads in memory. One thread uses them. */
+#ifndef CONDITIONS_CONDITION_H
+#define CONDITIONS_CONDITION_H
+
+#include "base/params.h"
+#include "conditions/interval.h"
+#include "table/table.h"
+
+typedef struct condition condition;
+
+/* One table of each of a condition's payloads. */
+typedef struct {
+    layout *layout;
+    traffic traffic;
+} condition_table;
+
+struct vsp_payload {
+    condition *of;
+    char *key;
+    vsp_table **tables;
+    GPtrArray *kept; /* payloads that its text points into */
+    unsigned users;
+    GList unused; /* its link, while it has no users */
+    size_t bytes;
+    uint64_t sent; /* the devices that it was sent ahead to */
+};
+
+struct condition {
+    const char *name;
+    unsigned index;
+    vsp_params *params;
+    GPtrArray *tables;
+    const vsp_provider_type *provider; /* NULL if it is derived, or not set */
+    void *state;
+    char *origin;
+    const char *tag;
+    GPtrArray *inputs; /* the conditions that it is derived from, or NULL */
+    char *recipe;      /* with the keys of those, what its content depends on */
+    bool used;
+
+    validity valid; /* the last answer, unless `key` is NULL */
+    char *key;
+    bool changed; /* and not yet noted */
+    vsp_payload *current;
+    GHashTable *payloads;
+    uint64_t loads;
+};
+
+typedef struct {
+    GPtrArray *list;
+    GHashTable *stores; /* by path, so that all conditions see a store at the same moment */
+    GQueue unused;      /* payloads, the longest unused first */
+    uint64_t unused_bytes, budget;
+} condition_set;
+
+condition_set *condition_set_new(void);
+void condition_set_free(condition_set *self);
+/* The section must outlive it. */
+condition *condition_add(condition_set *set, const section *from);
+/* Takes the layout. */
+void condition_add_table(condition *self, layout *columns);
+#define CONDITION_TABLE(condition, index) ((condition_table *)(condition)->tables->pdata[index])
+
+/* Finds what holds for the event, and narrows `valid` to where that stays so. */
+bool condition_select(condition_set *set, condition *self, const vsp_event_id *event, validity *valid, vsp_error **error);
+/* Logs and describes the selected payload. The caller frees the record with provenance_free(). */
+vsp_provenance *condition_note(condition *self, const vsp_event_id *event, uint64_t position);
+void provenance_free(void *record);
+
+/* Starts to fill a derived payload from one payload of each input, which stay until payload_release(). */
+typedef void (*payload_builder)(void *data, vsp_payload *made, vsp_payload **inputs);
+
+/* The selected payload, loaded or built if need be, for the caller to release. */
+vsp_payload *condition_payload(condition_set *set, condition *self, payload_builder build, void *data, vsp_error **error);
+void payload_release(condition_set *set, vsp_payload *self);
+
+#endif

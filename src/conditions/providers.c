@@ -1,0 +1,215 @@
+#include "conditions/providers.h"
+
+#include "base/registry.h"
+#include "conditions/files.h"
+#include "conditions/store.h"
+
+const char *const condition_origins[] = {"file", "intervals", "store", "provider", "type", NULL};
+
+static const vsp_item file_items[] = VSP_ITEMS(PARAM_LIST(vsp_path, file, "", "the files of one payload"));
+static const vsp_item intervals_items[] = VSP_ITEMS(PARAM(vsp_path, intervals, "", "a CSV file of since,until,file"));
+static const vsp_item store_items[] = VSP_ITEMS(
+    PARAM(vsp_path, store, "", "a conditions store"), PARAM(vsp_text, tag, "default", "which of its tags"),
+    PARAM(vsp_text, name, "", "the condition's name there, if it isn't the section's"),
+    PARAM(vsp_text, as_of, "", "a time in ISO 8601 or an addition's #ID: what came later is ignored"));
+
+/* Files are named by their content's hash, which is worked out when each is first needed. */
+typedef struct {
+    interval_list *list;
+    char **hashes;
+    uint32_t payload;     /* of the last answer */
+    payload_files *files; /* its files, if finding it had to read them */
+} listed;
+
+static bool read_listed(listed *self, vsp_error **error)
+{
+    char **paths = self->list->payloads->pdata[self->payload];
+
+    if (!self->files)
+        self->files = payload_files_read((const char *const *)paths, g_strv_length(paths), error);
+    return self->files != NULL;
+}
+
+static bool find_listed(void *state, const vsp_event_id *event, vsp_answer *answer, vsp_error **error)
+{
+    listed *self = state;
+    const listed_interval *rows = AT(self->list->rows, listed_interval, 0);
+    uint64_t position = event_position(event, rows->interval.axis);
+    guint above = 0, count = self->list->rows->len;
+
+    for (guint end = count; above < end;) {
+        guint middle = above + (end - above) / 2;
+        if (rows[middle].interval.since <= position)
+            above = middle + 1;
+        else
+            end = middle;
+    }
+    const listed_interval *row = above ? &rows[above - 1] : NULL;
+    if (!row || row->interval.until < position) {
+        vsp_answer_nearest(answer, *interval_nearer(row ? &row->interval : NULL, above < count ? &rows[above].interval : NULL, position));
+        return true;
+    }
+    g_clear_pointer(&self->files, payload_files_free);
+    self->payload = row->payload;
+    if (!self->hashes[row->payload]) {
+        if (!read_listed(self, error))
+            return false;
+        self->hashes[row->payload] = payload_files_hash(self->files);
+    }
+    vsp_answer_found(answer, row->interval, self->hashes[row->payload]);
+    return true;
+}
+
+static bool load_listed(void *state, const char *key, vsp_payload *payload, vsp_error **error)
+{
+    listed *self = state;
+
+    if (!read_listed(self, error))
+        return false;
+    g_autoptr(payload_files) files = g_steal_pointer(&self->files);
+    g_autofree char *hash = payload_files_hash(files);
+    if (!g_str_equal(hash, key))
+        return vsp_error_set(error, VSP_ERROR_DATA, "%s has changed while the job ran.", AT(files->files, vsp_payload_file, 0)->path);
+    return payload_files_load(files, payload, error);
+}
+
+static void close_listed(void *state)
+{
+    listed *self = state;
+
+    for (guint i = 0; i < self->list->payloads->len; i++)
+        g_free(self->hashes[i]);
+    g_free(self->hashes);
+    payload_files_free(self->files);
+    interval_list_free(self->list);
+    g_free(self);
+}
+
+static listed *listed_new(interval_list *list)
+{
+    return list ? g_memdup2(&(listed){list, g_new0(char *, list->payloads->len)}, sizeof(listed)) : NULL;
+}
+
+static listed *open_file(condition *self)
+{
+    char **paths = params_find(self->params, "file")->texts;
+    interval_list *list = g_new(interval_list, 1);
+
+    list->rows = g_array_new(false, false, sizeof(listed_interval));
+    list->payloads = g_ptr_array_new_with_free_func((GDestroyNotify)g_strfreev);
+    g_array_append_vals(list->rows, &(listed_interval){.interval = ALWAYS.runs}, 1);
+    g_ptr_array_add(list->payloads, g_strdupv(paths));
+    self->origin = g_strjoinv("; ", paths);
+    return listed_new(list);
+}
+
+static bool find_stored(void *state, const vsp_event_id *event, vsp_answer *answer, vsp_error **error)
+{
+    store_series *series = state;
+    store_match match;
+
+    if (!store_find(series, event_position(event, series->axis), &match, error))
+        return false;
+    if (match.id)
+        vsp_answer_found(answer, match.interval, match.hash);
+    else if (match.interval.axis)
+        vsp_answer_nearest(answer, match.interval);
+    return true;
+}
+
+static bool load_stored(void *state, const char *key, vsp_payload *payload, vsp_error **error)
+{
+    const store_series *series = state;
+    g_autoptr(payload_files) files = store_read_payload(series->store, key, error);
+
+    return files && (payload_files_load(files, payload, error) || vsp_error_prefix(error, "%s, payload %.12s: ", store_path(series->store), key));
+}
+
+static store_series *open_stored(condition_set *set, condition *self, vsp_error **error)
+{
+    const char *path = vsp_param_text(self->params, "store"), *name = vsp_param_text(self->params, "name");
+    const char *as_of = vsp_param_text(self->params, "as_of");
+    g_autofree char *absolute = g_canonicalize_filename(path, NULL), *key = g_strconcat(absolute, "\n", as_of, NULL);
+    vsp_store *store = g_hash_table_lookup(set->stores, key);
+
+    self->origin = g_strdup(path);
+    self->tag = vsp_param_text(self->params, "tag");
+    if (!store) {
+        store = vsp_store_open(path, false, error);
+        if (!store)
+            return NULL;
+        g_hash_table_insert(set->stores, g_steal_pointer(&key), store);
+        if (*as_of && !vsp_store_rewind(store, as_of, error))
+            return NULL;
+    }
+    return store_open_series(store, *name ? name : self->name, self->tag, error);
+}
+
+static const vsp_provider_type built_in[] = {
+    {sizeof(vsp_provider_type), "file", file_items, NULL, find_listed, load_listed, close_listed},
+    {sizeof(vsp_provider_type), "intervals", intervals_items, NULL, find_listed, load_listed, close_listed},
+    {sizeof(vsp_provider_type), "store", store_items, NULL, find_stored, load_stored, g_free},
+};
+enum { FROM_FILE, FROM_INTERVALS, FROM_STORE };
+
+const char *condition_origin(const section *from, vsp_error **error)
+{
+    const char *found = "";
+
+    for (const char *const *key = condition_origins; *key; key++) {
+        g_autofree char *value = section_text(from, *key);
+        if (value && *found) {
+            section_refuse(from, *key, error, "condition \"%s\" has both `%s` and `%s`. It can come from one.", from->name, found, *key);
+            return NULL;
+        }
+        found = value ? *key : found;
+    }
+    return found;
+}
+
+bool provider_declare(condition *self, vsp_error **error)
+{
+    const section *from = self->params->section;
+    const char *origin = condition_origin(from, error);
+    g_autoptr(GPtrArray) others = g_ptr_array_new();
+
+    if (!origin)
+        return false;
+    for (size_t i = 0; i < G_N_ELEMENTS(built_in); i++)
+        self->provider = g_str_equal(origin, built_in[i].name) ? &built_in[i] : self->provider;
+    if (*origin && !self->provider) {
+        self->origin = section_text(from, origin);
+        self->provider = registry_find(VSP_KIND_PROVIDER, self->origin, error);
+        if (!self->provider)
+            return vsp_error_prefix(error, "%s: ", section_place(from, origin));
+    }
+    for (const char *const *key = condition_origins; *key; key++) {
+        if (!self->provider || !g_str_equal(*key, self->provider->name))
+            g_ptr_array_add(others, (void *)*key);
+    }
+    return params_declare(self->params, self->provider ? self->provider->items : NULL, error) &&
+           params_check_keys(self->params, others, error);
+}
+
+bool provider_open(condition_set *set, condition *self, vsp_error **error)
+{
+    if (self->provider == &built_in[FROM_FILE]) {
+        self->state = open_file(self);
+    } else if (self->provider == &built_in[FROM_INTERVALS]) {
+        self->origin = g_strdup(vsp_param_text(self->params, "intervals"));
+        self->state = listed_new(interval_list_read(self->origin, error));
+    } else if (self->provider == &built_in[FROM_STORE]) {
+        self->state = open_stored(set, self, error);
+    } else {
+        self->state = self->provider->open(self->params, self->name, error);
+    }
+    if (self->state)
+        return true;
+    vsp_error_set(error, VSP_ERROR_DATA, "its provider didn't open.");
+    return vsp_error_prefix(error, "condition \"%s\": ", self->name);
+}
+
+bool provider_is_constant(const condition *self)
+{
+    return self->provider == &built_in[FROM_FILE];
+}

@@ -1,0 +1,18 @@
+/* Choosing and opening a condition's provider: a file, a file of intervals, a store or a plugin's. */
+#ifndef CONDITIONS_PROVIDERS_H
+#define CONDITIONS_PROVIDERS_H
+
+#include "conditions/condition.h"
+
+/* The keys that say where a condition comes from, of which a section has at most one. Ends with NULL. */
+extern const char *const condition_origins[];
+
+/* The one that the section has a value for, or "" if it has none. NULL if it has two. */
+const char *condition_origin(const section *from, vsp_error **error);
+/* Checks the keys of a condition that isn't derived. */
+bool provider_declare(condition *self, vsp_error **error);
+bool provider_open(condition_set *set, condition *self, vsp_error **error);
+/* Whether one payload holds for every event. */
+bool provider_is_constant(const condition *self);
+
+#endif

@@ -1,0 +1,30 @@
+/* Looking up and reading in a conditions store. docs/conditions.md has its format. */
+#ifndef CONDITIONS_STORE_H
+#define CONDITIONS_STORE_H
+
+#include "conditions/files.h"
+
+enum { SPANS = 65 };
+
+/* The additions under one name and tag. */
+typedef struct {
+    vsp_store *store;
+    int64_t id;
+    vsp_axis axis;
+    bool spans[SPANS]; /* whether any has a length of that many bits */
+} store_series;
+
+typedef struct {
+    int64_t id;            /* 0 if nothing is valid */
+    vsp_interval interval; /* where it is the latest; or else the nearest, whose axis is 0 if there is none */
+    char hash[65];
+    char added[32];
+} store_match;
+
+const char *store_path(const vsp_store *self);
+/* For the caller to g_free(). */
+store_series *store_open_series(vsp_store *self, const char *name, const char *tag, vsp_error **error);
+bool store_find(const store_series *series, uint64_t position, store_match *match, vsp_error **error);
+payload_files *store_read_payload(vsp_store *self, const char *hash, vsp_error **error);
+
+#endif
