@@ -36,7 +36,6 @@ VSP_STARPU_FEATURE([fxt], [FXT])
 VSP_STARPU_FEATURE([mpi], [MPI])
 CPPFLAGS=$saved_CPPFLAGS
 
-AC_DEFINE([CL_TARGET_OPENCL_VERSION], [120], [The OpenCL that Vesper needs.])
 AS_IF([test "$have_opencl" = yes], [PKG_CHECK_MODULES([OPENCL], [OpenCL])])
 AS_IF([test "$have_cuda" = yes], [
     cuda_home=$("$srcdir/scripts/find-cuda") || AC_MSG_ERROR([StarPU has CUDA, but there is no toolkit. Set CUDA_HOME.])

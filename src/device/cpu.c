@@ -263,12 +263,14 @@ static void *make_argument(cpu_task *task, const argument *given, char *room)
 
 G_GNUC_NO_INLINE static void run_step(cpu_task *task, const operation *op)
 {
-    guint count = op->arguments->len;
-    void **values = alloca((count + 1) * sizeof *values);
+    void **values = alloca((op->arguments->len + 1) * sizeof *values);
+    guint count = 0;
 
-    for (guint i = 0; i < count && !task->call.failed; i++) {
+    for (guint i = 0; i < op->arguments->len && !task->call.failed; i++) {
         const argument *given = AT(op->arguments, argument, i);
-        values[i] = make_argument(task, given, alloca(argument_size(given)));
+        /* A step declares its local memory itself. */
+        if (given->item->kind != VSP_ITEM_LOCAL)
+            values[count++] = make_argument(task, given, alloca(argument_size(given)));
     }
     if (task->call.failed)
         return;
@@ -279,9 +281,11 @@ G_GNUC_NO_INLINE static void run_step(cpu_task *task, const operation *op)
     task->call.arguments = values;
     op->step->run[level](&task->call);
     task->call.arguments = NULL;
-    for (guint i = 0; i < count; i++) {
-        if (AT(op->arguments, argument, i)->item->kind == VSP_ITEM_EMITTED)
-            end_emitting(task, (emitting *)((any_view *)values[i])->view.emitter);
+    for (guint i = 0, k = 0; k < count; i++) {
+        vsp_item_kind kind = AT(op->arguments, argument, i)->item->kind;
+        if (kind == VSP_ITEM_EMITTED)
+            end_emitting(task, (emitting *)((any_view *)values[k])->view.emitter);
+        k += kind != VSP_ITEM_LOCAL;
     }
 }
 

@@ -28,13 +28,12 @@ bool device_recipe_compile(device_recipe *self, device *on, vsp_error **error)
     g_autofree char *library = generate_library(on->has_double);
 
     self->library[on->index] = program_get(on, library, error);
-    for (guint i = 0; self->library[on->index] && i < self->recipe->operations->len; i++) {
-        if (OPERATION_OF(self->recipe, i)->kind == OP_STEP) {
-            g_autofree char *source = generate_factory(self->recipe, on->has_double);
-            return (self->kernels[on->index] = program_get(on, source, error)) != NULL;
-        }
-    }
-    return self->library[on->index] != NULL;
+    if (!self->library[on->index] || !recipe_has_steps(self->recipe))
+        return self->library[on->index] != NULL;
+
+    g_autofree char *source = generate_factory(self->recipe, on->has_double);
+    self->kernels[on->index] = program_get(on, source, error);
+    return self->kernels[on->index] != NULL;
 }
 
 const layout *arena_layout(void)

@@ -72,6 +72,15 @@ typedef struct {
 #define TABLE_OF(recipe, index) AT((recipe)->tables, recipe_table, index)
 #define OPERATION_OF(recipe, index) AT((recipe)->operations, operation, index)
 
+static inline bool recipe_has_steps(const recipe *self)
+{
+    for (guint i = 0; i < self->operations->len; i++) {
+        if (OPERATION_OF(self, i)->kind == OP_STEP)
+            return true;
+    }
+    return false;
+}
+
 /* One attempt at a recipe, for one batch. */
 typedef struct {
     vsp_table **tables; /* by port */

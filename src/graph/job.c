@@ -1,0 +1,202 @@
+#include "graph/job.h"
+
+#include "conditions/providers.h"
+#include "device/runtime.h"
+
+static const vsp_item job_items[] = VSP_ITEMS(
+    PARAM_LIST(vsp_text, plugins, "", "plugins to load"),
+    PARAM(vsp_text, workers, "", "how many of each kind, as in cpu=2,opencl=1"),
+    PARAM(vsp_text, scheduler, "", "StarPU's policy"),
+    PARAM(vsp_text, on, "", "the device to prefer"),
+    PARAM(uint32_t, batch, 0, "the most events in a batch, or 0 to adapt"),
+    PARAM(uint16_t, in_flight, 0, "the most batches under way, or 0 to go by the workers"),
+    PARAM(uint64_t, skip, 0, "events to pass over"),
+    PARAM(uint64_t, events, 18446744073709551615U, "the most events to process"),
+    PARAM(vsp_text, conditions_cache, "256 MiB", "room for payloads that no batch uses"),
+    PARAM(vsp_text, wait_for_kernels, "", "whether to compile for devices before the first event"));
+
+vsp_job *vsp_job_new(void)
+{
+    vsp_job *self = g_new(vsp_job, 1);
+
+    *self = (vsp_job){NULL, g_ptr_array_new_with_free_func((GDestroyNotify)section_free)};
+    g_ptr_array_add(self->sections, section_new(SECTION_JOB, "job", "[job]"));
+    g_ptr_array_add(self->sections, section_new(SECTION_SOURCE, "source", "[source]"));
+    return self;
+}
+
+vsp_job *job_copy(const vsp_job *original)
+{
+    vsp_job *self = vsp_job_new();
+
+    self->path = g_strdup(original->path);
+    g_ptr_array_set_size(self->sections, 0);
+    for (guint i = 0; i < original->sections->len; i++)
+        g_ptr_array_add(self->sections, section_copy(JOB_SECTION(original, i)));
+    return self;
+}
+
+void vsp_job_free(vsp_job *job)
+{
+    if (!job)
+        return;
+    g_ptr_array_unref(job->sections);
+    g_free(job->path);
+    g_free(job);
+}
+
+section *job_find(const vsp_job *self, const char *name)
+{
+    for (guint i = 0; i < self->sections->len; i++) {
+        if (g_str_equal(JOB_SECTION(self, i)->name, name))
+            return JOB_SECTION(self, i);
+    }
+    return NULL;
+}
+
+bool is_name(const char *text)
+{
+    return *text && !text[strspn(text, G_CSET_A_2_Z G_CSET_a_2_z G_CSET_DIGITS "_-")];
+}
+
+section *job_add_section(vsp_job *self, const char *kind, const char *name, const char *place, vsp_error **error)
+{
+    g_autoptr(GPtrArray) kinds = g_ptr_array_new();
+    section_kind found = SECTION_JOB;
+    const section *other = job_find(self, name);
+
+    for (section_kind each = SECTION_JOB; each <= SECTION_SINK; each++) {
+        g_ptr_array_add(kinds, (void *)section_kind_name(each));
+        found = g_ascii_strcasecmp(kind, section_kind_name(each)) ? found : each;
+    }
+    if (found <= SECTION_SOURCE) {
+        g_autofree char *hint = suggest(kind, kinds, NULL);
+        vsp_error_set(error, VSP_ERROR_USAGE,
+                      "%s: the sections are [job], [source], [condition NAME], [factory NAME] and [sink NAME].%s", place,
+                      strstr(hint, kind) ? "" : hint);
+    } else if (!is_name(name)) {
+        vsp_error_set(error, VSP_ERROR_USAGE, "%s: a %s needs a name of letters, digits, \"_\" and \"-\", as in [%s main].",
+                      place, section_kind_name(found), section_kind_name(found));
+    } else if (other) {
+        vsp_error_set(error, VSP_ERROR_USAGE, "%s: the name \"%s\" is taken, at %s.", place, name, other->place);
+    } else {
+        g_ptr_array_add(self->sections, section_new(found, name, place));
+        return JOB_SECTION(self, self->sections->len - 1);
+    }
+    return NULL;
+}
+
+bool vsp_job_add(vsp_job *job, const char *kind, const char *name, vsp_error **error)
+{
+    g_autofree char *place = g_strdup_printf("[%s %s]", kind, name);
+
+    return job_add_section(job, kind, name, place, error) != NULL;
+}
+
+void vsp_job_remove_sinks(vsp_job *job)
+{
+    for (guint i = job->sections->len; i--;) {
+        if (JOB_SECTION(job, i)->kind == SECTION_SINK)
+            g_ptr_array_remove_index(job->sections, i);
+    }
+}
+
+/* Where a condition now comes from elsewhere, the job file's keys for the old origin would only be in the way. */
+static void replace_origin(section *to, const char *key)
+{
+    g_autofree char *lower = g_ascii_strdown(key, -1);
+
+    if (to->kind != SECTION_CONDITION || !g_strv_contains(condition_origins, lower) || section_find(to, key))
+        return;
+    for (guint i = to->settings->len; i--;) {
+        if (!((const setting *)to->settings->pdata[i])->overrides)
+            g_ptr_array_remove_index(to->settings, i);
+    }
+}
+
+bool vsp_job_set(vsp_job *job, const char *key, const char *value, const char *place, vsp_error **error)
+{
+    const char *dot = strchrnul(key, '.');
+    g_autofree char *name = g_strndup(key, (size_t)(dot - key));
+    section *to = job_find(job, name);
+
+    place = place ? place : key;
+    if (!*dot || !dot[1])
+        return vsp_error_set(error, VSP_ERROR_USAGE, "%s: a setting is NAME.KEY=VALUE, as in source.files=a.csv.", place);
+    if (!to) {
+        g_autoptr(GPtrArray) names = g_ptr_array_new();
+        for (guint i = 0; i < job->sections->len; i++)
+            g_ptr_array_add(names, JOB_SECTION(job, i)->name);
+        g_autofree char *hint = suggest(name, names, "It has");
+        return vsp_error_set(error, VSP_ERROR_USAGE, "%s: the job has no section \"%s\".%s", place, name, hint);
+    }
+    replace_origin(to, dot + 1);
+    section_set(to, &(setting){(char *)dot + 1, (char *)value, (char *)place, NULL, true});
+    return true;
+}
+
+const char *vsp_job_get(const vsp_job *job, const char *key)
+{
+    const char *dot = strchrnul(key, '.');
+    g_autofree char *name = g_strndup(key, (size_t)(dot - key));
+    const section *from = *dot ? job_find(job, name) : NULL;
+    const setting *found = from ? section_find(from, dot + 1) : NULL;
+
+    return found ? found->value : NULL;
+}
+
+vsp_params *job_params(const vsp_job *self, vsp_error **error)
+{
+    g_autoptr(vsp_params) params = params_new(JOB_SECTION(self, SECTION_JOB));
+
+    return params_declare(params, job_items, error) && params_check_keys(params, NULL, error) ? g_steal_pointer(&params) : NULL;
+}
+
+bool vsp_job_load_plugins(const vsp_job *job, vsp_error **error)
+{
+    const setting *given = section_find(JOB_SECTION(job, SECTION_JOB), "plugins");
+    g_auto(GStrv) names = split_list(given ? given->value : "");
+
+    for (char **name = names; given && *name; name++) {
+        if (!vsp_load_plugin(*name, given->folder ? given->folder : ".", error))
+            return vsp_error_prefix(error, "%s: ", given->place);
+    }
+    return true;
+}
+
+static bool names_opencl(const vsp_job *job)
+{
+    for (guint i = 0; i < job->sections->len; i++) {
+        const setting *on = section_find(JOB_SECTION(job, i), "on");
+        if (on && strcasestr(on->value, "opencl"))
+            return true;
+    }
+    return false;
+}
+
+vsp_runtime *vsp_runtime_start(const vsp_job *job, vsp_error **error)
+{
+    runtime_options options = {{-1, -1, -1}};
+
+    if (!job)
+        return runtime_start(&options, error);
+    g_autoptr(vsp_params) params = job_params(job, error);
+    if (!params)
+        return NULL;
+
+    const char *workers = vsp_param_text(params, "workers"), *scheduler = vsp_param_text(params, "scheduler");
+    const char *key = "scheduler";
+    if (!*scheduler)
+        scheduler = g_getenv("STARPU_SCHED");
+    options.scheduler = scheduler && *scheduler ? g_intern_string(scheduler) : NULL;
+    options.wants_opencl = names_opencl(job);
+    if (!options.scheduler || runtime_check_scheduler(options.scheduler, error)) {
+        key = "workers";
+        vsp_runtime *runtime = !*workers || runtime_parse_workers(workers, &options, error) ? runtime_start(&options, error) : NULL;
+        if (runtime)
+            return runtime;
+    }
+    if (section_find(params->section, key))
+        vsp_error_prefix(error, "%s: ", section_place(params->section, key));
+    return NULL;
+}

@@ -1,0 +1,226 @@
+#include "graph/plan.h"
+
+#include "base/value.h"
+#include "conditions/providers.h"
+#include "device/generate.h"
+
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(vsp_plan, vsp_plan_free)
+
+/* "256 MiB", "1G" or "4096". Every unit is a power of 1024. */
+static bool parse_bytes(const vsp_params *params, const char *key, uint64_t *bytes, vsp_error **error)
+{
+    static const char units[] = "kmgt";
+    const char *text = vsp_param_text(params, key);
+    size_t length = strspn(text, G_CSET_DIGITS ".");
+    g_autofree char *unit = g_strstrip(g_ascii_strdown(text + length, -1));
+    const char *power = *unit ? strchr(units, *unit) : NULL, *rest = unit + (power != NULL);
+    double value = 0;
+
+    if (value_parse(VSP_DOUBLE, text, length, false, &value) || (*rest && strcmp(rest, "b") != 0 && strcmp(rest, "ib") != 0))
+        return vsp_param_refuse(params, key, error, "\"%s\" is no size. Write it as 512 MiB or 2 GiB.", text);
+    *bytes = (uint64_t)MIN(ldexp(value, power ? 10 * (int)(power - units + 1) : 0), 0x1p63);
+    return true;
+}
+
+static bool read_options(vsp_plan *self, vsp_error **error)
+{
+    const char *waits = vsp_param_text(self->params, "wait_for_kernels");
+
+    self->waits_for_kernels = *vsp_param_text(self->params, "workers") || *vsp_param_text(self->params, "on");
+    if (*waits && value_parse(VSP_BOOL, waits, strlen(waits), false, &self->waits_for_kernels))
+        return vsp_param_refuse(self->params, "wait_for_kernels", error, "\"%s\" is neither true nor false.", waits);
+    return parse_bytes(self->params, "conditions_cache", &self->conditions->budget, error);
+}
+
+static bool add_section(vsp_plan *self, const section *from, vsp_error **error)
+{
+    condition *made = from->kind == SECTION_CONDITION ? condition_add(self->conditions, from) : NULL;
+    const char *origin = made ? condition_origin(from, error) : "type";
+
+    if (from->kind == SECTION_SINK) {
+        vsp_sink *sink = sink_new(from, error);
+        if (sink)
+            g_ptr_array_add(self->sinks, sink);
+        return sink != NULL;
+    }
+    if (!origin || !g_str_equal(origin, "type"))
+        return origin && provider_declare(made, error);
+
+    factory *one = factory_new(from, error);
+    if (!one)
+        return false;
+    one->condition = made;
+    g_ptr_array_add(self->factories, one);
+    return true;
+}
+
+static bool add_sections(vsp_plan *self, vsp_error **error)
+{
+    for (guint i = SECTION_SOURCE + 1; i < self->job->sections->len; i++) {
+        if (!add_section(self, JOB_SECTION(self->job, i), error))
+            return false;
+    }
+    self->source = source_new(JOB_SECTION(self->job, SECTION_SOURCE), error);
+    return self->source && (self->sinks->len || section_refuse(self->params->section, NULL, error,
+                                                               "the job has no [sink NAME], so nothing would run."));
+}
+
+static const char *replaced_input(const vsp_sink *sink, const vsp_params *params)
+{
+    for (guint i = 0; i < params->list->len; i++) {
+        const param *one = params->list->pdata[i];
+        for (char **path = one->texts; one->item->type == VSP_PATH && *path; path++) {
+            if (sink_replaces(sink, *path))
+                return *path;
+        }
+    }
+    return NULL;
+}
+
+static bool check_sink(const vsp_plan *self, guint index, vsp_error **error)
+{
+    vsp_sink *sink = SINK(self, index);
+    const char *input = self->job->path && sink_replaces(sink, self->job->path) ? self->job->path : replaced_input(sink, self->source->params);
+
+    for (guint i = 0; !input && i < self->conditions->list->len; i++)
+        input = replaced_input(sink, CONDITION(self, i)->params);
+    if (input)
+        return vsp_param_refuse(sink->params, "file", error, "it would overwrite %s, which the job reads.", input);
+    for (guint i = 0; i < index; i++) {
+        const vsp_sink *other = SINK(self, i);
+        if (other->target ? sink_replaces(sink, other->target) : !g_strcmp0(other->path, "-") && !g_strcmp0(sink->path, "-"))
+            return vsp_param_refuse(sink->params, "file", error, "sink \"%s\" writes there too.", other->params->section->name);
+    }
+    sink->source = self->source;
+    sink->configuration = self->configuration;
+    return !sink->type->check || sink->type->check(sink, error) || sink_blame(sink, error);
+}
+
+static char *write_configuration(const vsp_plan *self)
+{
+    GString *text = g_string_new(NULL);
+
+    params_write(self->params, text);
+    params_write(self->source->params, text);
+    for (guint i = 0; i < self->conditions->list->len; i++) {
+        if (!CONDITION(self, i)->inputs)
+            params_write(CONDITION(self, i)->params, text);
+    }
+    for (guint i = 0; i < self->order->len; i++)
+        params_write(FACTORY(self, i)->params, text);
+    for (guint i = 0; i < self->sinks->len; i++)
+        params_write(SINK(self, i)->params, text);
+    g_string_truncate(text, text->len - 1);
+
+    g_autofree char *raw = g_string_free(text, false);
+    return g_utf8_make_valid(raw, -1);
+}
+
+/* A payload that holds for every event is loaded now, so that a wrong one is refused before the first. */
+static bool open_condition(vsp_plan *self, condition *one, vsp_error **error)
+{
+    validity valid = ALWAYS;
+
+    if (!one->used || one->inputs)
+        return true;
+    if (provider_open(self->conditions, one, error)) {
+        if (!provider_is_constant(one))
+            return true;
+        vsp_payload *payload = condition_select(self->conditions, one, &(vsp_event_id){0}, &valid, error)
+                                   ? condition_payload(self->conditions, one, NULL, NULL, error) : NULL;
+        if (payload) {
+            payload_release(self->conditions, payload);
+            return true;
+        }
+    }
+    return vsp_error_prefix(error, "%s: ", section_place(one->params->section, condition_origin(one->params->section, NULL)));
+}
+
+static bool check_all(vsp_plan *self, vsp_error **error)
+{
+    self->configuration = write_configuration(self);
+    for (guint i = 0; i < self->sinks->len; i++) {
+        if (!check_sink(self, i, error))
+            return false;
+    }
+    for (guint i = 0; i < self->conditions->list->len; i++) {
+        if (!open_condition(self, CONDITION(self, i), error))
+            return false;
+    }
+    return true;
+}
+
+vsp_plan *vsp_plan_new(const vsp_job *job, vsp_runtime *runtime, vsp_error **error)
+{
+    g_autoptr(vsp_plan) self = g_new(vsp_plan, 1);
+
+    *self = (vsp_plan){
+        .job = job_copy(job),
+        .runtime = runtime,
+        .sinks = g_ptr_array_new_with_free_func((GDestroyNotify)sink_free),
+        .conditions = condition_set_new(),
+        .factories = g_ptr_array_new_with_free_func((GDestroyNotify)factory_free),
+        .order = g_ptr_array_new(),
+        .tables = g_ptr_array_new_with_free_func(g_free),
+        .condition_tables = g_ptr_array_new_with_free_func(g_free),
+        .events = layout_from("events", VSP_SCHEMA(vsp_event), NULL),
+    };
+    self->params = job_params(self->job, error);
+    if (!self->params || !read_options(self, error) || !vsp_job_load_plugins(self->job, error) || !add_sections(self, error) ||
+        !plan_wire(self, error) || !plan_place(self, error) || !check_all(self, error))
+        return NULL;
+    return g_steal_pointer(&self);
+}
+
+void vsp_plan_free(vsp_plan *plan)
+{
+    if (!plan)
+        return;
+    g_ptr_array_unref(plan->sinks);
+    condition_set_free(plan->conditions);
+    g_ptr_array_unref(plan->factories);
+    g_ptr_array_unref(plan->order);
+    g_ptr_array_unref(plan->tables);
+    g_ptr_array_unref(plan->condition_tables);
+    source_free(plan->source);
+    layout_free(plan->events);
+    params_free(plan->params);
+    vsp_job_free(plan->job);
+    g_free(plan->configuration);
+    g_free(plan);
+}
+
+bool vsp_plan_compile(vsp_plan *plan, vsp_error **error)
+{
+    for (guint i = 0; i < plan->order->len; i++) {
+        const factory *one = FACTORY(plan, i);
+        for (device *on = plan->runtime->devices + 1; on < plan->runtime->devices + plan->runtime->count; on++) {
+            if (one->allowed & DEVICE_BIT(on->index) && !device_recipe_compile(one->on_device[on->kind], on, error))
+                return vsp_error_prefix(error, "%s \"%s\" doesn't compile for %s: ", factory_word(one), one->name, on->name);
+        }
+    }
+    return true;
+}
+
+static bool makes_cubin(char *source, const char *architecture, vsp_error **error)
+{
+    g_autofree char *owned = source;
+    g_autoptr(GBytes) cubin = nvrtc_compile(owned, architecture, error);
+
+    if (cubin)
+        vsp_log(VSP_LOG_VERBOSE, "made a cubin of %zu bytes for %s.", g_bytes_get_size(cubin), architecture);
+    return cubin != NULL;
+}
+
+bool vsp_plan_compile_cuda(const vsp_plan *plan, const char *architecture, vsp_error **error)
+{
+    if (!makes_cubin(generate_library(true), architecture, error))
+        return false;
+    for (guint i = 0; i < plan->order->len; i++) {
+        const factory *one = FACTORY(plan, i);
+        const recipe *steps = one->recipes[KIND_CUDA];
+        if (steps && recipe_has_steps(steps) && !makes_cubin(generate_factory(steps, true), architecture, error))
+            return vsp_error_prefix(error, "%s \"%s\" doesn't compile for %s: ", factory_word(one), one->name, architecture);
+    }
+    return true;
+}

@@ -1,0 +1,321 @@
+/* From a factory's items to its recipes. */
+#include "graph/recipe_writer.h"
+
+static void clear_table(void *data)
+{
+    g_free(((recipe_table *)data)->name);
+}
+
+static void clear_argument(void *data)
+{
+    g_free(((argument *)data)->before);
+}
+
+static void clear_operation(void *data)
+{
+    operation *self = data;
+
+    if (self->arguments)
+        g_array_unref(self->arguments);
+    if (self->copies)
+        g_array_unref(self->copies);
+}
+
+void recipe_free(recipe *self)
+{
+    if (!self)
+        return;
+    g_array_unref(self->tables);
+    g_array_unref(self->operations);
+    g_free(self);
+}
+
+static int add_table(writer *self, recipe_table table)
+{
+    g_array_append_val(self->recipe->tables, table);
+    return (int)self->recipe->tables->len - 1;
+}
+
+static void add_operation(writer *self, operation op)
+{
+    g_array_append_val(self->recipe->operations, op);
+}
+
+static void add_inputs(writer *self)
+{
+    const factory *of = self->factory;
+
+    for (guint i = 0; i < of->declarations->len; i++) {
+        const declaration *one = DECLARATION(of, i);
+        bool list = one->item->flags & VSP_ITEM_IS_LIST;
+        /* A derived condition is made as one event, so its inputs are tables like any other. */
+        recipe_table table = {.layout = one->layout, .port = NO_PORT, .like = NO_TABLE, .over = NO_TABLE,
+                              .whole = one->item->kind == VSP_ITEM_CONDITION && !of->condition};
+        for (unsigned k = 0; declaration_is_read(one) && k < one->count; k++) {
+            table.name = list ? g_strdup_printf("%s[%u]", one->item->name, k) : g_strdup(one->item->name);
+            table.port = (int)(one->port + k);
+            table.layout = PORT(of, table.port)->layout;
+            add_table(self, table);
+        }
+        if (declaration_is_read(one) && !one->count && !list) {
+            table.name = g_strdup(one->item->name);
+            table.made = table.absent = true;
+            add_operation(self, (operation){OP_SHAPE, .to = add_table(self, table)});
+        }
+    }
+}
+
+int writer_find_filled(writer *self, const char *name)
+{
+    int index = recipe_find(self->recipe, name);
+
+    if (index != NO_TABLE && !g_ptr_array_find_with_equal_func(self->unfilled, name, g_str_equal, NULL))
+        return index;
+    factory_refuse(self->factory, self->error, "\"%s\" is used before anything has made it.", name);
+    return NO_TABLE;
+}
+
+bool writer_fill(writer *self, const char *name)
+{
+    guint index;
+
+    return g_ptr_array_find_with_equal_func(self->unfilled, name, g_str_equal, &index) &&
+           g_ptr_array_remove_index(self->unfilled, index);
+}
+
+static recipe_table made_table(const declaration *declared)
+{
+    return (recipe_table){g_strdup(declared->item->name), declared->layout, declared->count ? (int)declared->port : NO_PORT,
+                          .made = true, .like = NO_TABLE, .over = NO_TABLE};
+}
+
+static bool add_sized(writer *self, const vsp_item *item)
+{
+    const char *text = item->flags & VSP_ITEM_IS_OBJECT ? "0" : item->detail;
+    size_form form;
+    const char *problem = size_parse(text, self->recipe, &form);
+
+    if (problem)
+        return factory_refuse(self->factory, self->error, "the size of \"%s\", %s, %s.", item->name, text, problem);
+    if (form.scale && writer_find_filled(self, TABLE_OF(self->recipe, form.table)->name) == NO_TABLE)
+        return false;
+
+    recipe_table table = made_table(factory_find(self->factory, item->name));
+    table.like = form.scale ? form.table : NO_TABLE;
+    table.scale = (uint32_t)form.scale;
+    table.extra = (uint32_t)form.extra;
+    add_operation(self, (operation){OP_SHAPE, .to = add_table(self, table)});
+    return true;
+}
+
+static bool set_loop(writer *self, const vsp_item *item, int index)
+{
+    int over = NO_TABLE;
+
+    if (!g_str_equal(item->detail, "events") && (over = writer_find_filled(self, item->detail)) == NO_TABLE)
+        return false;
+    if (over != NO_TABLE && TABLE_OF(self->recipe, over)->whole)
+        return factory_refuse(self->factory, self->error, "\"%s\" is emitted over a condition, whose rows have no event.", item->name);
+    TABLE_OF(self->recipe, index)->over = over;
+    return true;
+}
+
+/* Brings a table that the item makes into the recipe. */
+static bool add_made(writer *self, const vsp_item *item)
+{
+    if (item->kind != VSP_ITEM_SIZED && item->kind != VSP_ITEM_EMITTED)
+        return true;
+    if (self->repeating)
+        return factory_refuse(self->factory, self->error, "a repeated step makes \"%s\". Make it earlier, and UPDATE it.", item->name);
+    if (recipe_find(self->recipe, item->name) != NO_TABLE)
+        return factory_refuse(self->factory, self->error, "\"%s\" is made twice. Later steps take it as IN or UPDATE.", item->name);
+    if (item->kind == VSP_ITEM_SIZED)
+        return add_sized(self, item);
+    add_table(self, made_table(factory_find(self->factory, item->name)));
+    g_ptr_array_add(self->unfilled, (void *)item->name);
+    return true;
+}
+
+static bool find_tables(writer *self, const vsp_step *step, argument *given)
+{
+    const vsp_item *item = given->item;
+    g_autofree char *first = g_strconcat(item->name, "[0]", NULL);
+
+    given->count = item->flags & VSP_ITEM_IS_LIST ? factory_find(self->factory, item->name)->count : 1;
+    if (item->flags & VSP_ITEM_IS_LIST) {
+        given->table = recipe_find(self->recipe, first);
+        return true;
+    }
+    if (item->kind != VSP_ITEM_EMITTED)
+        return (given->table = writer_find_filled(self, item->name)) != NO_TABLE;
+    given->table = recipe_find(self->recipe, item->name);
+    return step->kind == VSP_STEP_PER_EVENT || set_loop(self, item, given->table);
+}
+
+static bool add_argument(writer *self, operation *op, const vsp_item *item)
+{
+    argument given = {item};
+
+    if (item->kind == VSP_ITEM_PARAM)
+        given.param = params_find(self->recipe->params, item->name);
+    if (item->kind <= VSP_ITEM_UPDATE && !find_tables(self, op->step, &given))
+        return false;
+
+    uint32_t columns = item->schema ? item->schema->count : 0;
+    given.before = g_new(uint32_t, (size_t)given.count * columns + 1);
+    for (uint32_t k = 0; k < given.count; k++) {
+        const layout *actual = TABLE_OF(self->recipe, given.table + (int)k)->layout;
+        for (uint32_t i = 0; i < columns; i++)
+            given.before[k * columns + i] = actual->before[layout_find(actual, item->schema->columns[i].name)];
+    }
+    g_array_append_val(op->arguments, given);
+    return true;
+}
+
+static bool add_step(writer *self, const vsp_step *step)
+{
+    for (const vsp_item *item = step->items; item->kind; item++) {
+        if (item->kind > VSP_ITEM_SETUP && item->kind < VSP_ITEM_CPU)
+            return factory_refuse(self->factory, self->error, "steps, repeats and the library go in a VSP_FACTORY, not in \"%s\".", step->name);
+        if (!add_made(self, item))
+            return false;
+    }
+    add_operation(self, (operation){OP_STEP, .step = step, .arguments = g_array_new(false, false, sizeof(argument))});
+
+    operation *op = OPERATION_OF(self->recipe, self->recipe->operations->len - 1);
+    g_array_set_clear_func(op->arguments, clear_argument);
+    for (const vsp_item *item = step->items; item->kind; item++) {
+        op->together |= item->kind == VSP_ITEM_TEAM || item->kind == VSP_ITEM_LOCAL;
+        op->team = item->kind == VSP_ITEM_TEAM ? item->count : op->team;
+        if (item->kind <= VSP_ITEM_LOCAL && !add_argument(self, op, item))
+            return false;
+    }
+    for (const vsp_item *item = step->items; item->kind; item++) {
+        if (item->kind == VSP_ITEM_EMITTED)
+            writer_fill(self, item->name);
+    }
+    return true;
+}
+
+static bool add_repeat(writer *self, const vsp_item *item)
+{
+    size_form form;
+    const char *problem = size_parse(item->detail, self->recipe, &form);
+    uint32_t length = 0;
+
+    if (problem || form.scale)
+        return factory_refuse(self->factory, self->error, "the limit %s %s.", item->detail, problem ? problem : "names a table");
+    while (item[length + 1].kind == VSP_ITEM_STEP)
+        length++;
+    add_operation(self, (operation){OP_REPEAT, .limit = (uint32_t)form.extra, .length = length});
+    return true;
+}
+
+static bool add_portable(writer *self, const vsp_item *start G_GNUC_UNUSED)
+{
+    for (const vsp_item *item = self->factory->type->items; item->kind; item++) {
+        if (item->kind == VSP_ITEM_REPEAT || item->kind == VSP_ITEM_END_REPEAT)
+            self->repeating = item->kind == VSP_ITEM_REPEAT;
+        if (!add_made(self, item) || (item->kind == VSP_ITEM_STEP && !add_step(self, item->step)) ||
+            (item->kind == VSP_ITEM_REPEAT && !add_repeat(self, item)) ||
+            (item->kind == VSP_ITEM_LIBRARY && !writer_add_library(self, item)))
+            return false;
+    }
+    return true;
+}
+
+static bool add_cpu_step(writer *self, const vsp_item *item)
+{
+    return add_step(self, item->step);
+}
+
+/* An output whose size follows from the inputs gets its offsets. The function writes those of the others. */
+static bool add_native(writer *self, const vsp_item *item)
+{
+    for (guint i = 0; i < self->factory->declarations->len; i++) {
+        const declaration *one = DECLARATION(self->factory, i);
+        size_form form = {NO_TABLE, 0, 0};
+        if (declaration_is_read(one) || (one->item->flags & VSP_ITEM_IS_SCRATCH && self->factory->recipes[KIND_CPU]))
+            continue;
+        if (one->item->kind == VSP_ITEM_SIZED && !size_parse(one->item->detail, self->recipe, &form) &&
+            (!form.scale || !TABLE_OF(self->recipe, form.table)->made)) {
+            add_sized(self, one->item);
+            continue;
+        }
+        int over = one->item->kind == VSP_ITEM_EMITTED ? recipe_find(self->recipe, one->item->detail) : NO_TABLE;
+        int index = add_table(self, made_table(one));
+        TABLE_OF(self->recipe, index)->over = over;
+    }
+    add_operation(self, (operation){OP_NATIVE, .native = item->function});
+    return true;
+}
+
+static bool check_complete(writer *self)
+{
+    for (guint i = 0; i < self->factory->declarations->len; i++) {
+        const declaration *one = DECLARATION(self->factory, i);
+        if (declaration_is_output(one) && recipe_find(self->recipe, one->item->name) == NO_TABLE)
+            g_ptr_array_add(self->unfilled, (void *)one->item->name);
+    }
+    return !self->unfilled->len || factory_refuse(self->factory, self->error, "nothing makes \"%s\" on one of its back ends.",
+                                                  (const char *)self->unfilled->pdata[0]);
+}
+
+static bool write_recipe(factory *of, bool (*add)(writer *, const vsp_item *), const vsp_item *item, recipe **result,
+                         vsp_error **error)
+{
+    g_autoptr(GPtrArray) unfilled = g_ptr_array_new();
+    writer self = {of, g_new(recipe, 1), unfilled, false, error};
+
+    *self.recipe = (recipe){of->type, of->params, of->state, g_array_new(false, false, sizeof(recipe_table)),
+                            g_array_new(false, false, sizeof(operation))};
+    g_array_set_clear_func(self.recipe->tables, clear_table);
+    g_array_set_clear_func(self.recipe->operations, clear_operation);
+    *result = self.recipe;
+    add_inputs(&self);
+    return add(&self, item) && check_complete(&self);
+}
+
+/* What a type has to offer each back end. */
+typedef struct {
+    bool has_steps, has_host_step, has_host_data;
+    const vsp_item *natives[KIND_COUNT];
+} survey;
+
+static bool look_at(const vsp_item *item, void *data)
+{
+    survey *self = data;
+
+    self->has_steps |= item->kind == VSP_ITEM_STEP || item->kind == VSP_ITEM_LIBRARY;
+    self->has_host_step |= item->kind == VSP_ITEM_STEP && item->step->kind != VSP_STEP_PORTABLE;
+    self->has_host_data |= item->flags & VSP_ITEM_IS_OBJECT || (item->schema && schema_has_text(item->schema));
+    if (item->kind == VSP_ITEM_CPU)
+        self->natives[KIND_CPU] = item;
+    if (item->kind == VSP_ITEM_NATIVE)
+        self->natives[g_str_equal(item->name, "cuda") ? KIND_CUDA : KIND_OPENCL] = item;
+    return true;
+}
+
+bool factory_write_recipes(factory *self, vsp_error **error)
+{
+    survey has = {0};
+
+    type_each_item(self->type, look_at, &has);
+    if (has.has_host_step || has.has_host_data)
+        self->host_only = has.has_host_step ? "it is host code" : "it uses text or a host object";
+    if (has.has_steps && !write_recipe(self, add_portable, NULL, &self->recipes[KIND_CPU], error))
+        return false;
+
+    recipe *portable = self->recipes[KIND_CPU];
+    for (device_kind kind = KIND_OPENCL; kind < KIND_COUNT && !has.has_host_data; kind++) {
+        self->recipes[kind] = has.has_host_step ? NULL : portable;
+        if (has.natives[kind] && !write_recipe(self, add_native, has.natives[kind], &self->recipes[kind], error))
+            return false;
+        self->on_device[kind] = self->recipes[kind] ? device_recipe_new(self->recipes[kind]) : NULL;
+    }
+    if (!has.natives[KIND_CPU])
+        return true;
+    if (portable != self->recipes[KIND_OPENCL] && portable != self->recipes[KIND_CUDA])
+        recipe_free(portable);
+    return write_recipe(self, add_cpu_step, has.natives[KIND_CPU], &self->recipes[KIND_CPU], error);
+}

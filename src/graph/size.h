@@ -1,0 +1,18 @@
+/* The rows that a table has in each event, as its declaration spells them: "2 * hits + tiles * tiles + 1". */
+#ifndef GRAPH_SIZE_H
+#define GRAPH_SIZE_H
+
+#include "device/recipe.h"
+
+/* `scale` times the rows of `table`, and `extra` more. */
+typedef struct {
+    int table;
+    int64_t scale, extra;
+} size_form;
+
+/* Names are integer parameters or the recipe's tables so far. Returns NULL, or what is wrong. */
+const char *size_parse(const char *text, const recipe *steps, size_form *result);
+/* NO_TABLE if it has none of that name. */
+int recipe_find(const recipe *steps, const char *name);
+
+#endif
