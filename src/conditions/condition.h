@@ -22,7 +22,7 @@ struct vsp_payload {
     unsigned users;
     GList unused; /* its link, while it has no users */
     size_t bytes;
-    uint64_t sent; /* the devices that it was sent ahead to */
+    bool sent; /* to the devices that are known to need it */
 };
 
 struct condition {

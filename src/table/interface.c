@@ -95,10 +95,8 @@ int replica_copy(const replica *from, unsigned from_node, replica *to, unsigned 
     const vsp_table *table = from->table;
     const layout *columns = table->layout;
 
-    /* A failed attempt, or a task's scratch, being evicted. */
-    if (!table->filled)
-        return 0;
-    if (from->lost || !replica_prepare(to, to_node, table->rows)) {
+    /* What isn't filled is a failed attempt, or a task's scratch, being evicted. */
+    if (!table->filled || from->lost || !replica_prepare(to, to_node, table->rows)) {
         to->lost = true;
         return 0;
     }

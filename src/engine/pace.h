@@ -1,0 +1,18 @@
+/* How large a batch should be. It is measured in the source's bytes, since events differ in size. */
+#ifndef ENGINE_PACE_H
+#define ENGINE_PACE_H
+
+#include "device/runtime.h"
+
+typedef struct {
+    uint64_t limit; /* a batch closes once it has this many */
+    double task_ns; /* the time that a task should take */
+    double room;    /* for all of a batch's tables */
+    double bytes, ns; /* sums over recent batches, the older ones counting less */
+} pace;
+
+/* The first batches have one event each. */
+void pace_init(pace *self, const vsp_runtime *runtime, unsigned places);
+void pace_learn(pace *self, uint64_t source_bytes, uint64_t all_bytes, uint64_t ns, uint64_t tasks);
+
+#endif

@@ -1,0 +1,167 @@
+/* The reader's thread: gathers the source's events into batches. */
+#include "engine/run.h"
+
+#include <inttypes.h>
+
+/* Even a batch of a fixed number of events closes at this size, so that its rows can be counted in 31 bits. */
+static const uint64_t largest_batch = (uint64_t)1 << 30;
+
+typedef struct {
+    source_reader source;
+    vsp_run *run;
+    batch *open;
+    unsigned tables; /* the events' and the source's */
+    uint32_t *last_rows, last_events;
+    validity valid;
+    uint64_t to_skip, to_read, most_bytes;
+    uint32_t most_events;
+    bool skipping, stopped;
+    vsp_error *error;
+} reader;
+
+static uint64_t bytes_so_far(const reader *self)
+{
+    uint64_t bytes = 0;
+
+    for (unsigned i = 0; i < self->tables; i++)
+        bytes += (uint64_t)self->open->tables[i]->rows * self->open->tables[i]->layout->row_bytes;
+    return bytes;
+}
+
+static bool open_batch(reader *self)
+{
+    vsp_run *run = self->run;
+    batch *next = batch_take(run);
+
+    for (unsigned i = 0; next && i < self->tables; i++) {
+        if (table_begin_fill(next->tables[i], self->last_rows[i] + self->last_rows[i] / 4, self->last_events + self->last_events / 4 + 1, &self->error))
+            continue;
+        while (i--)
+            table_end_fill(next->tables[i]);
+        run_fail(run, next->number, g_steal_pointer(&self->error));
+        batch_submit(next);
+        return false;
+    }
+    if (!next)
+        return false;
+    self->open = next;
+    self->source.tables = next->tables + 1;
+    g_mutex_lock(&run->lock);
+    self->most_bytes = self->most_events ? largest_batch : run->pace.limit;
+    g_mutex_unlock(&run->lock);
+    return true;
+}
+
+static void close_batch(reader *self)
+{
+    batch *full = self->open;
+
+    if (!full)
+        return;
+    full->source_bytes = bytes_so_far(self);
+    for (unsigned i = 0; i < self->tables; i++) {
+        self->last_rows[i] = full->tables[i]->rows;
+        table_end_fill(full->tables[i]);
+    }
+    self->last_events = full->events;
+    self->open = NULL;
+    batch_submit(full);
+}
+
+static bool is_full(const reader *self)
+{
+    return self->open->events == self->most_events || bytes_so_far(self) >= self->most_bytes;
+}
+
+static bool add_event(reader *self, const vsp_event_id *id)
+{
+    vsp_table **tables = self->open->tables;
+    void *columns[4];
+
+    for (unsigned i = 0; i < self->tables; i++) {
+        if (!table_add_event(tables[i], &self->error))
+            return false;
+    }
+    if (!vsp_table_append(tables[EVENTS_TABLE], 1, columns, &self->error))
+        return false;
+    *(uint32_t *)columns[0] = id->run;
+    *(uint32_t *)columns[1] = id->block;
+    *(uint64_t *)columns[2] = id->number;
+    *(int64_t *)columns[3] = id->time;
+    return true;
+}
+
+static bool take_event(reader *self, const vsp_event_id *id)
+{
+    if (self->open && self->open->events && (is_full(self) || !validity_has(&self->valid, id)))
+        close_batch(self);
+    if (!self->open && !open_batch(self))
+        return false;
+    for (unsigned i = 0; self->skipping && i < self->tables; i++)
+        table_restart_fill(self->open->tables[i]);
+    self->skipping = self->to_skip > 0;
+    if (self->skipping) {
+        self->to_skip--;
+        return add_event(self, id);
+    }
+
+    bool served = self->open->events || batch_select_conditions(self->open, id, &self->valid, &self->error);
+    atomic_store_explicit(&self->run->events_read, self->run->events_read + 1, memory_order_relaxed);
+    if (!served)
+        return vsp_error_prefix(&self->error, "run %u, event %" PRIu64 ": ", id->run, id->number);
+    self->to_read--;
+    self->open->events++;
+    return add_event(self, id);
+}
+
+static bool begin_event(void *data, const vsp_event_id *id)
+{
+    reader *self = data;
+
+    self->stopped = self->stopped || !self->to_read || self->run->failed_batch != NO_BATCH || !take_event(self, id);
+    return !self->stopped;
+}
+
+static bool waiting(void *data, bool within_event)
+{
+    reader *self = data;
+
+    if (self->open && self->open->events && !within_event)
+        close_batch(self);
+    return self->run->failed_batch == NO_BATCH;
+}
+
+static void read_all(reader *self)
+{
+    g_autoptr(vsp_error) problem = NULL;
+    vsp_read_result result = VSP_READ_MORE;
+
+    while (result == VSP_READ_MORE && !self->stopped && self->to_read && self->run->failed_batch == NO_BATCH)
+        result = source_read(self->run->plan->source, &self->source, &problem);
+    if (result == VSP_READ_FAILED && !self->stopped)
+        error_copy(&self->error, problem);
+}
+
+void *read_events(void *data)
+{
+    vsp_run *run = data;
+    const vsp_params *options = run->plan->params;
+    unsigned tables = run->plan->source->layouts->len + 1;
+    g_autofree uint32_t *last_rows = g_new0(uint32_t, tables);
+    reader self = {{begin_event, waiting, &self}, run, .tables = tables, .last_rows = last_rows,
+                   .to_skip = (uint64_t)vsp_param_integer(options, "skip"),
+                   .to_read = (uint64_t)vsp_param_integer(options, "events"),
+                   .most_events = (uint32_t)vsp_param_integer(options, "batch")};
+
+    if (compile_kernels(run, &self.error))
+        read_all(&self);
+    if (self.error)
+        run_fail(run, run->submitted, self.error);
+    close_batch(&self);
+    run->plan->source->reader = NULL;
+    g_mutex_lock(&run->lock);
+    run->reader_ended = true;
+    g_cond_signal(&run->batch_done);
+    g_mutex_unlock(&run->lock);
+    return NULL;
+}

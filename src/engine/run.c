@@ -1,0 +1,163 @@
+#include "engine/run.h"
+
+void run_fail(vsp_run *self, uint64_t number, vsp_error *error)
+{
+    g_mutex_lock(&self->lock);
+    if (number < self->failed_batch && !self->ended) {
+        self->failed_batch = number;
+        /* A job that is stopped after it has failed still reports the failure. */
+        if (!self->error || vsp_error_get_code(error) != VSP_ERROR_STOPPED) {
+            vsp_error_free(self->error);
+            self->error = g_steal_pointer(&error);
+        }
+    }
+    g_cond_signal(&self->place_freed);
+    g_mutex_unlock(&self->lock);
+    vsp_error_free(error);
+}
+
+/* No file is replaced until every sink has closed well. */
+static void close_sinks(vsp_run *self)
+{
+    const vsp_plan *plan = self->plan;
+    vsp_error *error = NULL;
+
+    for (guint i = 0; i < plan->sinks->len && self->failed_batch == NO_BATCH && !error; i++)
+        sink_close(SINK(plan, i), true, &error);
+    g_mutex_lock(&self->lock);
+    for (guint i = 0; i < plan->sinks->len; i++) {
+        if (!self->error && !error)
+            sink_commit(SINK(plan, i), &error);
+        sink_discard(SINK(plan, i));
+    }
+    if (error)
+        error_pass(&self->error, error);
+    self->ended_ns = now_ns();
+    self->ended = true;
+    g_cond_broadcast(&self->ended_changed);
+    g_mutex_unlock(&self->lock);
+}
+
+static void *conduct(void *data)
+{
+    vsp_run *self = data;
+    vsp_runtime *runtime = self->plan->runtime;
+
+    self->reader = g_thread_new("vesper-read", read_events, self);
+    write_batches(self);
+    g_thread_join(self->reader);
+    self->compiler_stops = true;
+    if (self->compiler)
+        g_thread_join(self->compiler);
+    starpu_task_wait_for_all();
+    for (unsigned i = 0; i < self->places; i++)
+        batch_clear(&self->batches[i]);
+    for (unsigned i = 0; i < runtime->count; i++)
+        self->peak_bytes[i] = pool_peak(runtime->devices[i].node);
+    runtime->running = false;
+    close_sinks(self);
+    return NULL;
+}
+
+static void clear_service(void *data)
+{
+    provenance_free(((service *)data)->provenance);
+}
+
+static vsp_run *run_new(vsp_plan *plan)
+{
+    vsp_run *self = g_new(vsp_run, 1);
+    unsigned places = (unsigned)vsp_param_integer(plan->params, "in_flight");
+
+    /* A batch to work on and one to go on with for each worker, one being read and one being written. */
+    *self = (vsp_run){plan, .places = places ? places : 2 * plan->runtime->workers + 2, .failed_batch = NO_BATCH, .started_ns = now_ns()};
+    self->batches = g_new0(batch, self->places);
+    self->stages = g_new(stage, plan->order->len + 1);
+    for (guint i = 0; i < plan->order->len; i++)
+        stage_init(&self->stages[i], self, FACTORY(plan, i));
+    self->rows = g_new0(uint64_t, plan->tables->len);
+    self->histories = g_new0(history, plan->conditions->list->len + 1);
+    for (guint i = 0; i < plan->conditions->list->len; i++) {
+        self->histories[i].services = g_array_new(false, false, sizeof(service));
+        g_array_set_clear_func(self->histories[i].services, clear_service);
+    }
+    pace_init(&self->pace, plan->runtime, self->places);
+    return self;
+}
+
+static bool open_sinks(vsp_plan *plan, vsp_error **error)
+{
+    for (guint i = 0; i < plan->sinks->len; i++) {
+        if (sink_open(SINK(plan, i), error))
+            continue;
+        for (guint k = 0; k <= i; k++)
+            sink_discard(SINK(plan, k));
+        return false;
+    }
+    return true;
+}
+
+vsp_run *vsp_run_start(vsp_plan *plan, vsp_error **error)
+{
+    if (plan->has_run || atomic_exchange(&plan->runtime->running, true)) {
+        vsp_error_set(error, VSP_ERROR_USAGE, plan->has_run ? "a plan runs once. Make another from the job." : "the runtime is busy with another job.");
+        return NULL;
+    }
+    if (!open_sinks(plan, error)) {
+        plan->runtime->running = false;
+        return NULL;
+    }
+    plan->has_run = true;
+    pool_reset_peaks();
+
+    vsp_run *self = run_new(plan);
+    self->writer = g_thread_new("vesper-write", conduct, self);
+    return self;
+}
+
+bool vsp_run_wait(vsp_run *run, double seconds)
+{
+    int64_t deadline = g_get_monotonic_time() + (int64_t)(1e6 * (seconds >= 0 && seconds < 1e9 ? seconds : 1e9));
+
+    g_mutex_lock(&run->lock);
+    while (!run->ended && g_cond_wait_until(&run->ended_changed, &run->lock, deadline))
+        continue;
+    bool ended = run->ended;
+    g_mutex_unlock(&run->lock);
+    return ended;
+}
+
+bool vsp_run_finish(vsp_run *run, vsp_error **error)
+{
+    vsp_run_wait(run, -1);
+    return !run->error || error_copy(error, run->error);
+}
+
+void vsp_run_cancel(vsp_run *run)
+{
+    vsp_error *error = NULL;
+
+    vsp_error_set(&error, VSP_ERROR_STOPPED, "the job was stopped.");
+    run_fail(run, 0, error);
+}
+
+uint64_t vsp_run_count(const vsp_run *run, vsp_counter counter)
+{
+    return counter == VSP_EVENTS_READ ? run->events_read : run->events_written;
+}
+
+void vsp_run_free(vsp_run *run)
+{
+    if (!run)
+        return;
+    vsp_run_cancel(run);
+    g_thread_join(run->writer);
+    for (guint i = 0; i < run->plan->conditions->list->len; i++)
+        g_array_unref(run->histories[i].services);
+    vsp_error_free(run->error);
+    g_free(run->histories);
+    g_free(run->rows);
+    g_free(run->stages);
+    g_free(run->batches);
+    g_free(run);
+}

@@ -1,0 +1,244 @@
+/* What a run did: in JSON, and in a few lines for people. */
+#include "engine/run.h"
+
+#include <inttypes.h>
+#include <json-glib/json-glib.h>
+
+enum { SUMMARY_FORMAT = 1 };
+
+static void open_object(JsonBuilder *json, const char *name)
+{
+    json_builder_begin_object(name ? json_builder_set_member_name(json, name) : json);
+}
+
+static void add_count(JsonBuilder *json, const char *name, uint64_t value)
+{
+    json_builder_add_int_value(json_builder_set_member_name(json, name), (int64_t)value);
+}
+
+static void add_text(JsonBuilder *json, const char *name, const char *value)
+{
+    g_autofree char *valid = g_utf8_make_valid(value, -1);
+
+    json_builder_add_string_value(json_builder_set_member_name(json, name), valid);
+}
+
+static void add_seconds(JsonBuilder *json, uint64_t ns)
+{
+    json_builder_add_double_value(json_builder_set_member_name(json, "seconds"), (double)ns / 1e9);
+}
+
+static JsonBuilder *begin(const vsp_error *error, uint64_t ns, uint64_t read, uint64_t written)
+{
+    JsonBuilder *json = json_builder_new();
+
+    open_object(json, NULL);
+    add_count(json, "format", SUMMARY_FORMAT);
+    add_text(json, "status", !error ? "ok" : vsp_error_get_code(error) == VSP_ERROR_STOPPED ? "stopped" : "failed");
+    if (error)
+        add_text(json, "error", vsp_error_message(error));
+    add_text(json, "version", vsp_version());
+    add_seconds(json, ns);
+    open_object(json, "events");
+    add_count(json, "read", read);
+    add_count(json, "written", written);
+    add_count(json, "filtered", 0);
+    add_count(json, "failed", read - written);
+    json_builder_end_object(json);
+    return json;
+}
+
+static char *end(JsonBuilder *json)
+{
+    g_autoptr(JsonNode) root = json_builder_get_root(json_builder_end_object(json));
+    g_autofree char *text = json_to_string(root, true);
+
+    g_object_unref(json);
+    return g_strconcat(text, "\n", NULL);
+}
+
+static void add_tables(JsonBuilder *json, const vsp_run *self)
+{
+    const vsp_runtime *runtime = self->plan->runtime;
+
+    open_object(json, "tables");
+    for (guint i = EVENTS_TABLE + 1; i < self->plan->tables->len; i++) {
+        const plan_table *table = TABLE(self->plan, i);
+        uint64_t to_devices = 0;
+        for (unsigned k = 1; k < runtime->count; k++)
+            to_devices += table->traffic.bytes_to[runtime->devices[k].node];
+        open_object(json, table->layout->schema.name);
+        add_count(json, "rows", self->rows[i]);
+        add_count(json, "bytes_to_devices", to_devices);
+        add_count(json, "bytes_to_host", table->traffic.bytes_to[STARPU_MAIN_RAM]);
+        json_builder_end_object(json);
+    }
+    json_builder_end_object(json);
+}
+
+static void add_factories(JsonBuilder *json, const vsp_run *self)
+{
+    const vsp_runtime *runtime = self->plan->runtime;
+    uint64_t fallbacks = 0;
+
+    open_object(json, "factories");
+    for (const stage *one = self->stages; one < self->stages + self->plan->order->len; one++) {
+        open_object(json, one->factory->name);
+        open_object(json, "tasks");
+        for (unsigned i = 0; i < runtime->count; i++) {
+            if (one->tasks[i])
+                add_count(json, runtime->devices[i].name, one->tasks[i]);
+        }
+        json_builder_end_object(json);
+        add_seconds(json, one->ns);
+        add_count(json, "fallbacks", one->fallbacks);
+        add_count(json, "retries", one->retries);
+        json_builder_end_object(json);
+        fallbacks += one->fallbacks;
+    }
+    json_builder_end_object(json);
+    add_count(json, "fallbacks", fallbacks);
+}
+
+static void add_history(JsonBuilder *json, const history *its)
+{
+    json_builder_begin_array(json_builder_set_member_name(json, "payloads"));
+    for (guint i = 0; i < its->services->len; i++) {
+        const vsp_provenance *record = AT(its->services, service, i)->provenance;
+        open_object(json, NULL);
+        add_text(json, "origin", record->origin);
+        add_text(json, "tag", record->tag);
+        add_text(json, "since", record->since);
+        add_text(json, "until", record->until);
+        add_text(json, "hash", record->hash);
+        add_count(json, "first_event", record->first_event);
+        add_count(json, "events", AT(its->services, service, i)->events);
+        json_builder_end_object(json);
+    }
+    json_builder_end_array(json);
+    add_count(json, "payloads_omitted", its->omitted);
+}
+
+static void add_conditions(JsonBuilder *json, const vsp_run *self)
+{
+    const vsp_runtime *runtime = self->plan->runtime;
+
+    open_object(json, "conditions");
+    for (guint i = 0; i < self->plan->conditions->list->len; i++) {
+        const condition *one = CONDITION(self->plan, i);
+        if (!one->used)
+            continue;
+        open_object(json, one->name);
+        add_count(json, "loads", one->loads);
+        open_object(json, "copies");
+        for (const device *on = runtime->devices; on < runtime->devices + runtime->count; on++) {
+            uint64_t copies = 0;
+            for (guint k = 0; k < one->tables->len; k++)
+                copies = MAX(copies, CONDITION_TABLE(one, k)->traffic.copies_to[on->node]);
+            if (copies)
+                add_count(json, on->name, copies);
+        }
+        json_builder_end_object(json);
+        add_history(json, &self->histories[i]);
+        json_builder_end_object(json);
+    }
+    json_builder_end_object(json);
+}
+
+static void count_traffic(const vsp_plan *plan, unsigned node, uint64_t *in, uint64_t *out)
+{
+    *in = *out = 0;
+    for (guint i = 0; i < plan->tables->len + plan->condition_tables->len; i++) {
+        const plan_table *table = i < plan->tables->len ? TABLE(plan, i) : plan->condition_tables->pdata[i - plan->tables->len];
+        const traffic *moved = table->condition ? &CONDITION_TABLE(table->condition, table->index)->traffic : &table->traffic;
+        *in += moved->bytes_to[node];
+        *out += moved->bytes_from[node];
+    }
+}
+
+static void add_devices(JsonBuilder *json, const vsp_run *self)
+{
+    const vsp_runtime *runtime = self->plan->runtime;
+    uint64_t in, out;
+
+    open_object(json, "devices");
+    for (const device *on = runtime->devices + 1; on < runtime->devices + runtime->count; on++) {
+        count_traffic(self->plan, on->node, &in, &out);
+        open_object(json, on->name);
+        add_text(json, "model", on->model);
+        add_count(json, "bytes_in", in);
+        add_count(json, "bytes_out", out);
+        add_count(json, "peak_bytes", self->peak_bytes[on->index]);
+        json_builder_end_object(json);
+    }
+    json_builder_end_object(json);
+    open_object(json, "host");
+    add_count(json, "workers", runtime->devices[CPU_DEVICE].workers);
+    add_count(json, "peak_bytes", self->peak_bytes[CPU_DEVICE]);
+    json_builder_end_object(json);
+}
+
+char *vsp_run_summary(vsp_run *run)
+{
+    vsp_run_wait(run, -1);
+
+    JsonBuilder *json = begin(run->error, run->ended_ns - run->started_ns, run->events_read, run->events_written);
+    add_count(json, "batches", run->submitted);
+    add_text(json, "scheduler", run->plan->runtime->scheduler);
+    add_tables(json, run);
+    add_factories(json, run);
+    add_conditions(json, run);
+    add_devices(json, run);
+    add_text(json, "configuration", run->plan->configuration);
+    return end(json);
+}
+
+char *vsp_error_summary(const vsp_error *error)
+{
+    JsonBuilder *json = begin(error, 0, 0, 0);
+    static const char *const parts[] = {"tables", "factories", "conditions", "devices"};
+
+    for (size_t i = 0; i < G_N_ELEMENTS(parts); i++) {
+        open_object(json, parts[i]);
+        json_builder_end_object(json);
+    }
+    return end(json);
+}
+
+static void describe_stage(GString *text, const stage *one, int width)
+{
+    const vsp_runtime *runtime = one->run->plan->runtime;
+
+    g_string_append_printf(text, "  %-*s %8.3f s  tasks:", width, one->factory->name, (double)one->ns / 1e9);
+    for (unsigned i = 0; i < runtime->count; i++) {
+        if (one->tasks[i])
+            g_string_append_printf(text, " %s %" PRIu64, runtime->devices[i].name, (uint64_t)one->tasks[i]);
+    }
+    if (one->fallbacks)
+        g_string_append_printf(text, " (%" PRIu64 " fell back)", (uint64_t)one->fallbacks);
+    g_string_append_c(text, '\n');
+}
+
+char *vsp_run_describe(vsp_run *run)
+{
+    const vsp_plan *plan = run->plan;
+    GString *text = g_string_new(NULL);
+    int width = 0;
+
+    vsp_run_wait(run, -1);
+    g_string_printf(text, "%" PRIu64 " event%s in %.2f s\n", (uint64_t)run->events_written, run->events_written == 1 ? "" : "s",
+                    (double)(run->ended_ns - run->started_ns) / 1e9);
+    for (guint i = 0; i < plan->order->len; i++)
+        width = MAX(width, (int)strlen(FACTORY(plan, i)->name));
+    for (guint i = 0; i < plan->order->len && run->events_written; i++)
+        describe_stage(text, &run->stages[i], width);
+    for (guint i = 0; i < plan->sinks->len && !run->error; i++) {
+        const vsp_sink *sink = SINK(plan, i);
+        for (guint k = 0; sink->path && k < sink->tables->len; k++) {
+            uint64_t rows = run->rows[((const plan_table *)sink->tables->pdata[k])->index];
+            g_string_append_printf(text, "%" PRIu64 " row%s of %s written to %s\n", rows, rows == 1 ? "" : "s", sink->names[k],
+                                   g_str_equal(sink->path, "-") ? "standard output" : sink->path);
+        }
+    }
+    return g_string_free(text, false);
+}
