@@ -40,6 +40,8 @@ typedef struct vsp_source_type {
 } vsp_source_type;
 
 VSP_API const vsp_params *vsp_source_params(const vsp_source *source);
+/* Which of the job's files is open, from 0. */
+VSP_API size_t vsp_source_file(const vsp_source *source);
 /* The run that `runs` gives the open file. False if the job doesn't say, and the run is then 0. */
 VSP_API bool vsp_source_run(const vsp_source *source, uint32_t *run);
 
@@ -47,7 +49,7 @@ VSP_API bool vsp_source_run(const vsp_source *source, uint32_t *run);
  * its index, or -1. Later files must declare the same. */
 VSP_API int vsp_source_declare(vsp_source *source, const vsp_schema *schema, vsp_error **error);
 /* In open(): the columns that factories read of the index'th table that no factory makes, or NULL past the last.
- * `whole` is set if a sink writes it. */
+ * `whole` is set if a sink writes it. The name "*" stands for every table. */
 VSP_API const vsp_schema *vsp_source_wanted(const vsp_source *source, size_t index, bool *whole);
 /* In open(): states a fact about the events, which factories can check with vsp_setup_property(). */
 VSP_API void vsp_source_set_property(vsp_source *source, const char *name, double value);

@@ -236,7 +236,7 @@ char *vsp_run_describe(vsp_run *run)
         const vsp_sink *sink = SINK(plan, i);
         for (guint k = 0; sink->path && k < sink->tables->len; k++) {
             uint64_t rows = run->rows[((const plan_table *)sink->tables->pdata[k])->index];
-            g_string_append_printf(text, "%" PRIu64 " row%s of %s written to %s\n", rows, rows == 1 ? "" : "s", sink->names[k],
+            g_string_append_printf(text, "%" PRIu64 " row%s of %s written to %s\n", rows, rows == 1 ? "" : "s", vsp_sink_schema(sink, k)->name,
                                    g_str_equal(sink->path, "-") ? "standard output" : sink->path);
         }
     }

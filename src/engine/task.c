@@ -191,8 +191,9 @@ static struct starpu_task *starpu_task_for(task *self, struct starpu_codelet *co
         made->dyn_modes = g_new(enum starpu_data_access_mode, made->nbuffers);
     }
     for (unsigned i = 0; i < (unsigned)made->nbuffers; i++) {
+        enum starpu_data_access_mode mode = i < of->inputs ? STARPU_R : STARPU_W;
         STARPU_TASK_SET_HANDLE(made, (i < of->ports->len ? self->work.tables[i] : self->arena)->handle, i);
-        STARPU_TASK_SET_MODE(made, i < of->inputs ? STARPU_R : STARPU_W, i);
+        STARPU_TASK_SET_MODE(made, mode, i);
     }
     return made;
 }

@@ -157,6 +157,11 @@ const vsp_params *vsp_source_params(const vsp_source *source)
     return source->params;
 }
 
+size_t vsp_source_file(const vsp_source *source)
+{
+    return source->file;
+}
+
 bool vsp_source_run(const vsp_source *source, uint32_t *run)
 {
     size_t count = 0;

@@ -325,18 +325,29 @@ static bool wire_factory(wiring *self, factory *one)
     return factory_write_recipes(one, self->error);
 }
 
+static void write_table(vsp_sink *sink, plan_table *table)
+{
+    table->readers += !table->written;
+    table->written = true;
+    if (!g_ptr_array_find(sink->tables, table, NULL))
+        g_ptr_array_add(sink->tables, table);
+}
+
 static bool wire_sink(wiring *self, vsp_sink *sink)
 {
     for (char **name = sink->names; *name; name++) {
+        if (g_str_equal(*name, "*")) {
+            for (guint i = 1; i <= self->plan->source->layouts->len; i++)
+                write_table(sink, TABLE(self->plan, i));
+            continue;
+        }
         plan_table *table = g_hash_table_lookup(self->tables, *name);
         if (!table) {
             g_autofree char *hint = suggest_table(self, *name);
             return section_refuse(sink->params->section, "tables", self->error, "sink \"%s\" writes \"%s\", which nothing produces.%s",
                                   sink->params->section->name, *name, hint);
         }
-        table->readers += !table->written;
-        table->written = true;
-        g_ptr_array_add(sink->tables, table);
+        write_table(sink, table);
     }
     return true;
 }

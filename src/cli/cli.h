@@ -1,0 +1,60 @@
+/* The vesper command. It uses the public API alone. */
+#ifndef CLI_CLI_H
+#define CLI_CLI_H
+
+#include <glib.h>
+#include <stdio.h>
+#include <string.h>
+
+#include <vesper.h>
+
+enum { EXIT_DONE, EXIT_FAILED, EXIT_USAGE, EXIT_SIGNAL = 128 };
+
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(vsp_error, vsp_error_free)
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(vsp_job, vsp_job_free)
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(vsp_runtime, vsp_runtime_stop)
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(vsp_plan, vsp_plan_free)
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(vsp_run, vsp_run_free)
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(vsp_store, vsp_store_close)
+
+/* Each takes the arguments from its own name on, and returns the exit status. */
+int command_run(char **arguments);
+int command_check(char **arguments);
+int command_devices(char **arguments);
+int command_list(char **arguments);
+int command_dump(char **arguments);
+int command_conditions(char **arguments);
+
+typedef struct {
+    const char *name;     /* "run", or "conditions add" */
+    const char *operands; /* "JOB [TABLE]" */
+    const char *summary;
+    guint least, most;
+} usage;
+
+/* Returns the operands, or NULL with the error set. The entries may be NULL. --help prints and exits. */
+char **parse_options(const usage *how, char **arguments, const GOptionEntry *entries, const GOptionEntry *more, vsp_error **error);
+
+/* The options that set keys of a job. */
+extern const GOptionEntry job_options[];
+bool apply_job_options(vsp_job *job, vsp_error **error);
+vsp_job *load_job(const char *path, vsp_error **error);
+vsp_runtime *start_runtime(const vsp_job *job, vsp_error **error);
+
+typedef struct {
+    const char *summary; /* a path, or NULL */
+    bool quiet;
+} run_manner;
+
+/* Runs a job to its end and returns the exit status. If `job` is NULL, `error` says why. Takes the error. */
+int run_job(const vsp_job *job, vsp_error *error, run_manner manner);
+
+void start_messages(vsp_log_level level);
+/* Shows a line on a terminal until the next message. NULL removes it. */
+void show_progress(const char *line);
+/* Prints the error, if there is one, and returns the exit status for it. */
+int report(const vsp_error *error);
+/* Prints and frees it. */
+void print_text(char *text);
+
+#endif

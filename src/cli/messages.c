@@ -1,0 +1,45 @@
+/* All that the command says on standard error. */
+#include "cli/cli.h"
+
+#include <unistd.h>
+
+static GMutex lock;
+static bool showing_progress;
+
+static void say(const char *start, const char *message, bool passing)
+{
+    g_mutex_lock(&lock);
+    fprintf(stderr, "%s%s%s%s", showing_progress ? "\r\033[K" : "", start, message, passing ? "" : "\n");
+    showing_progress = passing && *message;
+    g_mutex_unlock(&lock);
+}
+
+static void log_message(vsp_log_level level, const char *message, void *data G_GNUC_UNUSED)
+{
+    say(level == VSP_LOG_WARNING ? "vesper: warning: " : "vesper: ", message, false);
+}
+
+void start_messages(vsp_log_level level)
+{
+    vsp_set_log_handler(level, log_message, NULL);
+}
+
+void show_progress(const char *line)
+{
+    if (isatty(STDERR_FILENO) && g_strcmp0(g_getenv("TERM"), "dumb") != 0)
+        say("", line ? line : "", true);
+}
+
+int report(const vsp_error *error)
+{
+    if (!error)
+        return EXIT_DONE;
+    say("vesper: ", vsp_error_message(error), false);
+    return vsp_error_get_code(error) == VSP_ERROR_USAGE ? EXIT_USAGE : EXIT_FAILED;
+}
+
+void print_text(char *text)
+{
+    fputs(text, stdout);
+    vsp_free(text);
+}

@@ -1,0 +1,107 @@
+#include "cli/cli.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <signal.h>
+#include <unistd.h>
+
+static volatile sig_atomic_t stopped_by;
+
+static void note_signal(int number)
+{
+    stopped_by = number;
+}
+
+/* A second signal of a kind finds its default action again. One that the caller ignores, as nohup does, stays so. */
+static void catch_signals(void)
+{
+    static const int numbers[] = {SIGINT, SIGTERM, SIGHUP};
+    struct sigaction action = {.sa_handler = note_signal, .sa_flags = SA_RESETHAND | SA_RESTART}, old;
+
+    for (size_t i = 0; i < G_N_ELEMENTS(numbers); i++) {
+        if (sigaction(numbers[i], NULL, &old) == 0 && old.sa_handler != SIG_IGN)
+            sigaction(numbers[i], &action, NULL);
+    }
+}
+
+static void follow(vsp_run *run, bool quiet)
+{
+    int64_t start = g_get_monotonic_time();
+
+    for (unsigned tick = 1; !vsp_run_wait(run, 0.05); tick++) {
+        double seconds = (double)(g_get_monotonic_time() - start) / 1e6;
+        uint64_t events = vsp_run_count(run, VSP_EVENTS_WRITTEN);
+        g_autofree char *line = g_strdup_printf("%" PRIu64 " events, %.0f a second, %.0f s", events, (double)events / seconds, seconds);
+        if (stopped_by)
+            vsp_run_cancel(run);
+        if (!quiet && tick % 5 == 0)
+            show_progress(line);
+    }
+    show_progress(NULL);
+}
+
+static bool check_summary_path(const char *path, vsp_error **error)
+{
+    g_autofree char *folder = g_path_get_dirname(path);
+
+    if (g_file_test(path, G_FILE_TEST_IS_DIR))
+        errno = EISDIR;
+    else if (g_str_equal(path, "-") || access(g_file_test(path, G_FILE_TEST_EXISTS) ? path : folder, W_OK) == 0)
+        return true;
+    return vsp_error_set(error, VSP_ERROR_USAGE, "--summary: can't write %s: %s.", path, g_strerror(errno));
+}
+
+static bool write_summary(const char *path, char *text, vsp_error **error)
+{
+    FILE *file = g_str_equal(path, "-") ? stdout : fopen(path, "we");
+    bool written = file && fputs(text, file) >= 0;
+
+    written &= file && (file == stdout ? fflush(file) : fclose(file)) == 0;
+    vsp_free(text);
+    return written || vsp_error_set(error, VSP_ERROR_SYSTEM, "--summary: can't write %s: %s.", path, g_strerror(errno));
+}
+
+int run_job(const vsp_job *job, vsp_error *error, run_manner manner)
+{
+    g_autoptr(vsp_runtime) runtime = job ? start_runtime(job, &error) : NULL;
+    g_autoptr(vsp_plan) plan = runtime ? vsp_plan_new(job, runtime, &error) : NULL;
+
+    catch_signals();
+    g_autoptr(vsp_run) run = plan ? vsp_run_start(plan, &error) : NULL;
+    if (run) {
+        follow(run, manner.quiet);
+        if (vsp_run_finish(run, &error) && !manner.quiet) {
+            char *text = vsp_run_describe(run);
+            fputs(text, stderr);
+            vsp_free(text);
+        }
+    }
+    if (manner.summary)
+        write_summary(manner.summary, run ? vsp_run_summary(run) : vsp_error_summary(error), &error);
+
+    g_autoptr(vsp_error) outcome = error;
+    /* Whoever was reading, such as `head`, has seen enough. */
+    if (outcome && strstr(vsp_error_message(outcome), "standard output") && strstr(vsp_error_message(outcome), g_strerror(EPIPE)))
+        return EXIT_SIGNAL + SIGPIPE;
+    int status = report(outcome);
+    return outcome && vsp_error_get_code(outcome) == VSP_ERROR_STOPPED ? EXIT_SIGNAL + stopped_by : status;
+}
+
+int command_run(char **arguments)
+{
+    static const usage how = {"run", "JOB", "Runs a job file. Exit status: 0 done, 1 failed, 2 wrong usage or job file, 128 + N stopped by signal N.", 1, 1};
+    g_autofree char *summary = NULL;
+    gboolean quiet = false;
+    const GOptionEntry entries[] = {
+        {"summary", 0, 0, G_OPTION_ARG_FILENAME, &summary, "Write a summary in JSON, even if the job fails", "FILE"},
+        {"quiet", 'q', 0, G_OPTION_ARG_NONE, &quiet, "Print only warnings and errors", NULL},
+        {NULL},
+    };
+    vsp_error *error = NULL;
+    g_auto(GStrv) operands = parse_options(&how, arguments, job_options, entries, &error);
+
+    if (summary && !check_summary_path(summary, &error))
+        g_clear_pointer(&summary, g_free);
+    g_autoptr(vsp_job) job = error ? NULL : load_job(*operands, &error);
+    return run_job(job, error, (run_manner){summary, quiet});
+}

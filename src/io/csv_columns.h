@@ -1,0 +1,26 @@
+/* How a table's columns are spelt in CSV. An array is NAME[0], NAME[1] and so on; a range is NAME.first and NAME.count;
+ * a reference to no row is an empty field. */
+#ifndef IO_CSV_COLUMNS_H
+#define IO_CSV_COLUMNS_H
+
+#include "base/csv.h"
+
+/* One field of a row. */
+typedef struct {
+    char *name;
+    uint32_t column;
+    vsp_type type;
+    size_t offset, width; /* of the value within its column's row, and of that row */
+    int field;            /* in the file being read */
+} csv_cell;
+
+GArray *csv_cells(const vsp_schema *schema);
+/* Adds the names, which stay the cells' own. */
+void csv_cell_names(GArray *cells, GPtrArray *names);
+bool csv_cells_find(GArray *cells, const csv_reader *csv, vsp_error **error);
+/* Reads the current record into row `row` of each column. Text is kept in `texts`. */
+bool csv_cells_read(GArray *cells, csv_reader *csv, void *const *columns, size_t row, GStringChunk *texts, vsp_error **error);
+/* Makes the table own the text of that many rows. */
+void csv_cells_keep_text(GArray *cells, void *const *columns, size_t rows, vsp_table *table);
+
+#endif

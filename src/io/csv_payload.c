@@ -1,0 +1,48 @@
+/* A condition's table from a CSV file. */
+#include "io/csv_columns.h"
+
+static const vsp_item items[] = VSP_ITEMS(HELP("one table under a header; of several, each is in a file named after it"));
+
+static bool read_rows(csv_reader *csv, GArray *cells, vsp_table *table, vsp_error **error)
+{
+    g_autofree void **columns = g_new(void *, vsp_table_schema(table)->count + 1);
+    g_autoptr(GStringChunk) texts = g_string_chunk_new(1 << 10);
+    int status;
+
+    while ((status = csv_next(csv, error)) > 0) {
+        if (!vsp_table_append(table, 1, columns, error) || !csv_cells_read(cells, csv, columns, 0, texts, error))
+            return false;
+        csv_cells_keep_text(cells, columns, 1, table);
+        g_string_chunk_clear(texts);
+    }
+    return status == 0;
+}
+
+static bool load_csv(const vsp_payload_file *files, size_t count, bool only, vsp_table *table, vsp_error **error)
+{
+    const vsp_schema *schema = vsp_table_schema(table);
+
+    if (count > 1 || !only)
+        return vsp_error_set(error, VSP_ERROR_DATA, "the payload has no file named %s.csv, for its table \"%s\".", schema->name, schema->name);
+
+    g_autoptr(GArray) cells = csv_cells(schema);
+    g_autoptr(GPtrArray) expected = g_ptr_array_new();
+    csv_cell_names(cells, expected);
+    g_autoptr(vsp_stream) stream = stream_from_memory(files->path, files->bytes, files->size);
+    g_autoptr(csv_reader) csv = csv_open(stream, expected, error);
+    return csv && csv_cells_find(cells, csv, error) && read_rows(csv, cells, table, error);
+}
+
+static bool check_csv(const vsp_payload_file *file, vsp_error **error)
+{
+    g_autoptr(vsp_stream) stream = stream_from_memory(file->path, file->bytes, file->size);
+    g_autoptr(csv_reader) csv = csv_open(stream, NULL, error);
+    int status = csv ? 1 : -1;
+
+    while (status > 0)
+        status = csv_next(csv, error);
+    return status == 0;
+}
+
+static const vsp_format_type csv_payload = {sizeof csv_payload, "csv", items, ".csv;.tsv", load_csv, check_csv};
+VSP_REGISTER(VSP_KIND_FORMAT, csv_payload);

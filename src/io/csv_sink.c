@@ -1,0 +1,145 @@
+/* The CSV sink. */
+#include "io/csv_columns.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <unistd.h>
+
+#include "base/value.h"
+
+enum { FLUSH_BYTES = 1 << 18 };
+
+static const vsp_item items[] = VSP_ITEMS(HELP("one table, each row after its run and event"));
+
+typedef struct {
+    int file;
+    bool is_regular;
+    GArray *cells;
+    GString *text;
+} state;
+
+static bool is_identifier(const char *name)
+{
+    return g_str_equal(name, "run") || g_str_equal(name, "event");
+}
+
+static bool check_csv(vsp_sink *sink, vsp_error **error)
+{
+    const vsp_schema *schema = vsp_sink_schema(sink, 0);
+
+    if (!schema || vsp_sink_schema(sink, 1)) {
+        g_autoptr(GString) names = g_string_new(NULL);
+        for (size_t i = 0; (schema = vsp_sink_schema(sink, i)); i++)
+            g_string_append_printf(names, "%s%s", i ? ", " : "", schema->name);
+        return vsp_error_set(error, VSP_ERROR_USAGE, "CSV holds one table. Choose one of: %s.", names->len ? names->str : "events");
+    }
+    for (uint32_t i = 0; i < schema->count && !g_str_equal(schema->name, "events"); i++) {
+        if (is_identifier(schema->columns[i].name))
+            return vsp_error_set(error, VSP_ERROR_USAGE, "\"%s\" has a column \"%s\", which CSV writes for every table.", schema->name, schema->columns[i].name);
+    }
+    return true;
+}
+
+/* A spreadsheet would run text that starts like a formula, and takes an apostrophe to mean that it isn't one. */
+static void add_text(GString *to, const char *text)
+{
+    const char *first = text + strspn(text, " ");
+    bool formula = *first && strchr("=+-@\t\r\n", *first);
+    bool quoted = formula || strpbrk(text, ",;\t\"\r\n") || first != text || g_str_has_suffix(text, " ");
+
+    g_string_append(to, formula ? "\"'" : quoted ? "\"" : "");
+    for (; *text; text++)
+        g_string_append_len(to, *text == '"' ? "\"\"" : text, *text == '"' ? 2 : 1);
+    g_string_append(to, quoted ? "\"" : "");
+}
+
+static bool flush(state *self, vsp_error **error)
+{
+    for (size_t done = 0; done < self->text->len;) {
+        ptrdiff_t count = write(self->file, self->text->str + done, self->text->len - done);
+        if (count < 0 && errno == EAGAIN)
+            g_usleep(1000);
+        else if (count < 0 && errno != EINTR)
+            return vsp_error_set(error, VSP_ERROR_SYSTEM, "can't write: %s.", g_strerror(errno));
+        done += (size_t)MAX(count, 0);
+    }
+    g_string_truncate(self->text, 0);
+    return true;
+}
+
+static void *open_csv(vsp_sink *sink, const char *path, vsp_error **error)
+{
+    int file = g_str_equal(path, "-") ? fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0) : open(path, O_WRONLY | O_APPEND | O_CLOEXEC);
+
+    if (file < 0) {
+        error_from_errno(error, VSP_ERROR_SYSTEM, "write", path);
+        return NULL;
+    }
+
+    state *self = g_new(state, 1);
+    *self = (state){file, lseek(file, 0, SEEK_CUR) >= 0, csv_cells(vsp_sink_schema(sink, 0)), g_string_new("run,event")};
+    for (guint i = self->cells->len; i--;) {
+        if (is_identifier(AT(self->cells, csv_cell, i)->name))
+            g_array_remove_index(self->cells, i);
+    }
+    for (guint i = 0; i < self->cells->len; i++)
+        add_text(g_string_append_c(self->text, ','), AT(self->cells, csv_cell, i)->name);
+    g_string_append_c(self->text, '\n');
+    return self;
+}
+
+static void add_row(state *self, const char *const *columns, uint32_t row)
+{
+    char number[1 + VALUE_TEXT_MAX] = ",";
+
+    for (guint i = 0; i < self->cells->len; i++) {
+        const csv_cell *cell = AT(self->cells, csv_cell, i);
+        const void *value = columns[i] + row * cell->width;
+        if (cell->type == VSP_TEXT)
+            add_text(g_string_append_c(self->text, ','), ((const vsp_text *)value)->chars ? ((const vsp_text *)value)->chars : "");
+        else if (cell->type == VSP_REFERENCE && *(const uint32_t *)value == VSP_NONE)
+            g_string_append_c(self->text, ',');
+        else
+            g_string_append_len(self->text, number, value_format(number + 1, cell->type, value) - number);
+    }
+    g_string_append_c(self->text, '\n');
+}
+
+static bool write_csv(void *data, const vsp_table *events, const vsp_table *const *tables, vsp_error **error)
+{
+    state *self = data;
+    const uint32_t *offsets = vsp_table_offsets(*tables), *runs = vsp_table_column(events, 0);
+    const uint64_t *numbers = vsp_table_column(events, 2);
+    g_autofree const char **columns = g_new0(const char *, self->cells->len + 1);
+
+    for (guint i = 0; i < self->cells->len; i++)
+        columns[i] = (const char *)vsp_table_column(*tables, AT(self->cells, csv_cell, i)->column) + AT(self->cells, csv_cell, i)->offset;
+    for (uint32_t e = 0; e < vsp_table_events(events); e++) {
+        char start[2 * VALUE_TEXT_MAX], *end = value_format(start, VSP_UINT32, &runs[e]);
+        *end = ',';
+        end = value_format(end + 1, VSP_UINT64, &numbers[e]);
+        for (uint32_t row = offsets[e]; row < offsets[e + 1]; row++) {
+            g_string_append_len(self->text, start, end - start);
+            add_row(self, columns, row);
+            if (self->text->len >= FLUSH_BYTES && !flush(self, error))
+                return false;
+        }
+    }
+    return self->is_regular || flush(self, error);
+}
+
+static bool close_csv(void *data, bool complete, vsp_error **error)
+{
+    state *self = data;
+    bool written = !complete || flush(self, error);
+
+    if (close(self->file) != 0 && written)
+        written = vsp_error_set(error, VSP_ERROR_SYSTEM, "can't write: %s.", g_strerror(errno));
+    g_array_unref(self->cells);
+    g_string_free(self->text, true);
+    g_free(self);
+    return written;
+}
+
+static const vsp_sink_type csv_sink = {sizeof csv_sink, "csv", items, ".csv", false, check_csv, open_csv, write_csv, NULL, close_csv};
+VSP_REGISTER(VSP_KIND_SINK, csv_sink);

@@ -1,0 +1,90 @@
+#include "io/hdf5/appender.h"
+
+enum { CHUNK_BYTES = 1 << 18 };
+
+struct appender {
+    hid_t group, dataset;
+    const vsp_column *column;
+    size_t width, chunk_rows, waiting;
+    hsize_t written;
+    char *buffer;
+    GStringChunk *texts;
+};
+
+appender *appender_new(hid_t group, const vsp_column *column)
+{
+    appender *self = g_new(appender, 1);
+    size_t width = vsp_type_size(column->type) * column->length;
+
+    *self = (appender){group, H5I_INVALID_HID, column, width, MAX(CHUNK_BYTES / width, 1), .texts = g_string_chunk_new(1 << 12)};
+    self->buffer = g_malloc_n(self->chunk_rows, width);
+    return self;
+}
+
+static bool create(appender *self, bool growing)
+{
+    const vsp_column *column = self->column;
+    hsize_t shape[3], limits[3];
+    int rank = h5_column_shape(column, self->waiting, shape);
+
+    h5_column_shape(column, growing ? H5S_UNLIMITED : self->waiting, limits);
+    g_auto(h5_id) type = h5_type(column->type), space = H5Screate_simple(rank, shape, limits);
+    g_auto(h5_id) making = H5Pcreate(H5P_DATASET_CREATE), access = H5Pcreate(H5P_DATASET_ACCESS);
+    if (growing)
+        H5Pset_chunk(making, rank, shape);
+    H5Pset_obj_track_times(making, false);
+    H5Pset_chunk_cache(access, 0, 0, 0);
+    self->dataset = H5Dcreate2(self->group, column->name, type, space, H5P_DEFAULT, making, access);
+    if (self->dataset < 0 || column->type < VSP_REFERENCE)
+        return self->dataset >= 0;
+    return h5_set_text(self->dataset, column->type == VSP_RANGE ? "range_into" : "reference_into", column->target ? column->target : "");
+}
+
+static bool flush(appender *self, bool last)
+{
+    hsize_t start[3] = {self->written}, shape[3], total[3];
+    int rank = h5_column_shape(self->column, self->waiting, shape);
+
+    h5_column_shape(self->column, self->written + self->waiting, total);
+    if (self->dataset < 0 ? !create(self, !last) : H5Dset_extent(self->dataset, total) < 0)
+        return false;
+
+    g_auto(h5_id) type = h5_type(self->column->type), memory = H5Screate_simple(rank, shape, NULL), part = H5Dget_space(self->dataset);
+    bool written = !self->waiting || (H5Sselect_hyperslab(part, H5S_SELECT_SET, start, NULL, shape, NULL) >= 0 &&
+                                      H5Dwrite(self->dataset, type, memory, part, H5P_DEFAULT, self->buffer) >= 0);
+    self->written += self->waiting;
+    self->waiting = 0;
+    g_string_chunk_clear(self->texts);
+    return written;
+}
+
+bool appender_add(appender *self, const void *values, size_t rows)
+{
+    for (size_t done = 0, count; done < rows; done += count) {
+        count = MIN(rows - done, self->chunk_rows - self->waiting);
+        vsp_text *added = memcpy(self->buffer + self->waiting * self->width, (const char *)values + done * self->width, count * self->width);
+        for (size_t i = 0; self->column->type == VSP_TEXT && i < count * self->column->length; i++)
+            added[i].chars = g_string_chunk_insert(self->texts, added[i].chars ? added[i].chars : "");
+        self->waiting += count;
+        if (self->waiting == self->chunk_rows && !flush(self, false))
+            return false;
+    }
+    return true;
+}
+
+bool appender_finish(appender *self)
+{
+    bool written = flush(self, true);
+    hid_t dataset = self->dataset;
+
+    self->dataset = H5I_INVALID_HID;
+    return dataset >= 0 && H5Dclose(dataset) >= 0 && written;
+}
+
+void appender_free(appender *self)
+{
+    h5_close(self->dataset);
+    g_string_chunk_free(self->texts);
+    g_free(self->buffer);
+    g_free(self);
+}

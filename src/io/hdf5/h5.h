@@ -1,0 +1,45 @@
+/* What the HDF5 module's files share. It is a plugin on the public headers. docs/sources-and-sinks.md has the format. */
+#ifndef IO_HDF5_H5_H
+#define IO_HDF5_H5_H
+
+#include <glib.h>
+#include <hdf5.h>
+#include <string.h>
+
+#include <vesper.h>
+
+enum { FILE_FORMAT = 1 };
+
+/* Any of HDF5's identifiers, for g_auto(). */
+typedef hid_t h5_id;
+void h5_close(hid_t id);
+G_DEFINE_AUTO_CLEANUP_FREE_FUNC(h5_id, h5_close, H5I_INVALID_HID)
+
+/* Most builds of HDF5 aren't thread-safe. Every entry point starts with `g_autoptr(GMutexLocker) held = h5_enter();`. */
+GMutexLocker *h5_enter(void);
+/* Sets an error that ends in HDF5's own reason. Returns false. */
+bool h5_fail(vsp_error **error, vsp_error_code code, const char *format, ...) VSP_PRINTF(3);
+
+/* A column's dataset has its rows, then its length if that is over 1, then 2 for a range. Returns the rank. */
+int h5_column_shape(const vsp_column *column, hsize_t rows, hsize_t shape[3]);
+/* For the caller to close. */
+hid_t h5_type(vsp_type type);
+/* What a dataset's values are nearest to, or 0. */
+vsp_type h5_type_of(hid_t dataset);
+/* Reads rows into memory as that type, and refuses values that it can't hold. Text is kept in `table`. */
+bool h5_read(hid_t dataset, vsp_type type, hsize_t first, hsize_t rows, void *to, vsp_table *table);
+
+bool h5_set_text(hid_t object, const char *name, const char *text);
+bool h5_set_number(hid_t object, const char *name, vsp_type type, const void *value);
+/* NULL or false if the attribute is missing. */
+char *h5_get_text(hid_t object, const char *name);
+bool h5_get_number(hid_t object, const char *name, double *value);
+
+/* The names of a group's groups or datasets. */
+GPtrArray *h5_members(hid_t group, H5I_type_t kind);
+/* H5I_INVALID_HID if it is missing, or of another kind. */
+hid_t h5_open(hid_t group, const char *name, H5I_type_t kind);
+/* Returns the rank, or -1. */
+int h5_shape(hid_t dataset, hsize_t shape[H5S_MAX_RANK]);
+
+#endif

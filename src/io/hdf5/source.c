@@ -1,0 +1,318 @@
+/* The HDF5 source: what the sink wrote, as events again. */
+#include "io/hdf5/h5.h"
+
+enum { EVENTS_AT_ONCE = 4096, BYTES_AT_ONCE = 1 << 20 };
+
+static const vsp_item items[] = VSP_ITEMS(HELP("the events and tables of a sink's HDF5 file"),
+                                          PARAM_LIST(vsp_text, tables, "", "tables to read besides those that the job needs"));
+
+/* Many small events share one read, which waits in `staged`. */
+typedef struct {
+    hid_t dataset;
+    size_t width;
+    char *staged;
+} column;
+
+typedef struct {
+    const char *name;
+    int index;
+    hid_t offsets_id;
+    GArray *columns, *schema;
+    uint64_t rows, row_bytes, offsets[EVENTS_AT_ONCE + 1];
+} table;
+
+typedef struct {
+    const char *path;
+    bool is_later; /* than the first file */
+    hid_t file, events[4];
+    GPtrArray *tables;
+    GStringChunk *names;
+    uint64_t count, done;
+    uint32_t runs[EVENTS_AT_ONCE], blocks[EVENTS_AT_ONCE];
+    uint64_t numbers[EVENTS_AT_ONCE];
+    int64_t times[EVENTS_AT_ONCE];
+} state;
+
+#define COLUMN_AT(table, index) (&g_array_index((table)->columns, column, index))
+#define SCHEMA_AT(table, index) (&g_array_index((table)->schema, vsp_column, index))
+
+static void table_free(void *data)
+{
+    table *self = data;
+
+    for (guint i = 0; i < self->columns->len; i++) {
+        h5_close(COLUMN_AT(self, i)->dataset);
+        g_free(COLUMN_AT(self, i)->staged);
+    }
+    h5_close(self->offsets_id);
+    g_array_unref(self->columns);
+    g_array_unref(self->schema);
+    g_free(self);
+}
+
+static void state_free(state *self)
+{
+    g_ptr_array_unref(self->tables);
+    for (size_t i = 0; i < G_N_ELEMENTS(self->events); i++)
+        h5_close(self->events[i]);
+    h5_close(self->file);
+    g_string_chunk_free(self->names);
+    g_free(self);
+}
+
+static bool damaged(const state *self, const char *group, const char *name, const char *how, vsp_error **error)
+{
+    return h5_fail(error, VSP_ERROR_DATA, "%s: /%s/%s %s", self->path, group, name, how);
+}
+
+static bool has_length(hid_t dataset, uint64_t length)
+{
+    hsize_t shape[H5S_MAX_RANK];
+
+    return dataset >= 0 && h5_shape(dataset, shape) == 1 && shape[0] == length;
+}
+
+static bool add_column(state *self, table *to, hid_t group, const char *name, vsp_error **error)
+{
+    column made = {h5_open(group, name, H5I_DATASET)};
+    hsize_t shape[H5S_MAX_RANK], expected[3];
+
+    g_array_append_val(to->columns, made);
+    if (made.dataset < 0)
+        return damaged(self, to->name, name, "is missing", error);
+
+    g_autofree char *reference = h5_get_text(made.dataset, "reference_into"), *range = h5_get_text(made.dataset, "range_into");
+    int rank = h5_shape(made.dataset, shape);
+    vsp_column described = {g_string_chunk_insert(self->names, name), h5_type_of(made.dataset), rank > 1 + !!range ? (uint32_t)shape[1] : 1};
+    if (reference || range) {
+        described.type = range ? VSP_RANGE : VSP_REFERENCE;
+        described.target = g_string_chunk_insert(self->names, range ? range : reference);
+    }
+    if (!described.type || !described.length)
+        return damaged(self, to->name, name, "has a type that no column can have", error);
+    if (h5_column_shape(&described, to->rows, expected) != rank || memcmp(shape, expected, (size_t)rank * sizeof *shape) != 0)
+        return damaged(self, to->name, name, "doesn't have the rows that the offsets say", error);
+    COLUMN_AT(to, to->columns->len - 1)->width = vsp_type_size(described.type) * described.length;
+    to->row_bytes += vsp_type_size(described.type) * described.length;
+    g_array_append_val(to->schema, described);
+    return true;
+}
+
+/* The sink's order of columns, and then any that were added since. */
+static GPtrArray *column_names(hid_t group)
+{
+    GPtrArray *names = h5_members(group, H5I_DATASET);
+    g_autofree char *text = h5_get_text(group, "columns");
+    g_auto(GStrv) order = g_strsplit(text ? text : "", "\n", -1);
+    guint index, placed = 0;
+
+    for (char **name = order; *name; name++) {
+        if (g_ptr_array_find_with_equal_func(names, *name, g_str_equal, &index) && index >= placed)
+            g_ptr_array_insert(names, (int)placed++, g_ptr_array_steal_index(names, index));
+    }
+    if (g_ptr_array_find_with_equal_func(names, "offsets", g_str_equal, &index))
+        g_ptr_array_remove_index(names, index);
+    return names;
+}
+
+static bool add_table(state *self, vsp_source *source, const char *name, vsp_error **error)
+{
+    g_auto(h5_id) group = h5_open(self->file, name, H5I_GROUP);
+    g_autoptr(GPtrArray) names = column_names(group);
+    table *made = g_new0(table, 1);
+
+    made->name = g_string_chunk_insert(self->names, name);
+    made->offsets_id = h5_open(group, "offsets", H5I_DATASET);
+    made->columns = g_array_new(false, false, sizeof(column));
+    made->schema = g_array_new(false, false, sizeof(vsp_column));
+    g_ptr_array_add(self->tables, made);
+    if (!has_length(made->offsets_id, self->count + 1) || !h5_read(made->offsets_id, VSP_UINT64, self->count, 1, &made->rows, NULL))
+        return damaged(self, name, "offsets", "must have one more value than there are events", error);
+    for (guint i = 0; i < names->len; i++) {
+        if (!add_column(self, made, group, names->pdata[i], error))
+            return false;
+    }
+    made->index = vsp_source_declare(source, &(vsp_schema){name, (vsp_column *)made->schema->data, made->schema->len}, error);
+    return made->index >= 0;
+}
+
+/* Where the job wants a table that the file lacks, all are declared, so that the message can list them. */
+static bool add_tables(state *self, vsp_source *source, vsp_error **error)
+{
+    g_autoptr(GPtrArray) present = h5_members(self->file, H5I_GROUP), chosen = g_ptr_array_new();
+    const vsp_schema *wanted;
+    size_t count;
+    const vsp_text *listed = vsp_param_list(vsp_source_params(source), "tables", &count);
+    bool whole, all = false;
+
+    for (size_t i = 0; i < count; i++)
+        g_ptr_array_add(chosen, (char *)listed[i].chars);
+    for (size_t i = 0; (wanted = vsp_source_wanted(source, i, &whole)); i++)
+        g_ptr_array_add(chosen, (char *)wanted->name);
+    for (guint i = 0; i < chosen->len; i++) {
+        const char *name = chosen->pdata[i];
+        bool missing = !g_ptr_array_find_with_equal_func(present, name, g_str_equal, NULL);
+        if (missing && (i < count || self->is_later))
+            return vsp_error_set(error, VSP_ERROR_DATA, "%s has no table \"%s\".", self->path, name);
+        all |= missing;
+    }
+    for (guint i = 0; i < present->len; i++) {
+        const char *name = present->pdata[i];
+        if (!g_str_equal(name, "events") && !g_str_equal(name, "provenance") &&
+            (all || g_ptr_array_find_with_equal_func(chosen, name, g_str_equal, NULL)) && !add_table(self, source, name, error))
+            return false;
+    }
+    return true;
+}
+
+static herr_t take_property(hid_t group, const char *name, const H5A_info_t *facts G_GNUC_UNUSED, void *source)
+{
+    double value;
+
+    if (!g_str_equal(name, "columns") && h5_get_number(group, name, &value))
+        vsp_source_set_property(source, name, value);
+    return 0;
+}
+
+static bool open_events(state *self, vsp_source *source, vsp_error **error)
+{
+    g_auto(h5_id) group = h5_open(self->file, "events", H5I_GROUP);
+    hsize_t shape[H5S_MAX_RANK] = {0};
+    double format = FILE_FORMAT;
+
+    if (h5_get_number(self->file, "vesper_format", &format) && format > FILE_FORMAT)
+        return vsp_error_set(error, VSP_ERROR_DATA, "%s has format %g, which is newer than this Vesper's %d. Upgrade Vesper.", self->path, format, FILE_FORMAT);
+    if (group < 0)
+        return h5_fail(error, VSP_ERROR_DATA, "%s has no group /events, so it isn't laid out as Vesper's output is", self->path);
+    for (uint32_t i = 0; i < G_N_ELEMENTS(self->events); i++) {
+        const char *name = VSP_SCHEMA(vsp_event)->columns[i].name;
+        self->events[i] = h5_open(group, name, H5I_DATASET);
+        if (!i && self->events[i] >= 0)
+            h5_shape(self->events[i], shape);
+        if (!has_length(self->events[i], shape[0]))
+            return damaged(self, "events", name, "must have one value for each event", error);
+    }
+    self->count = shape[0];
+    H5Aiterate2(group, H5_INDEX_NAME, H5_ITER_INC, NULL, take_property, source);
+    return true;
+}
+
+static void *open_h5(vsp_source *source, vsp_stream *stream, vsp_error **error)
+{
+    g_autoptr(GMutexLocker) held = h5_enter();
+    state *self = g_new0(state, 1);
+
+    self->path = vsp_stream_path(stream);
+    self->is_later = vsp_source_file(source) > 0;
+    self->tables = g_ptr_array_new_with_free_func(table_free);
+    self->names = g_string_chunk_new(1 << 10);
+    for (size_t i = 0; i < G_N_ELEMENTS(self->events); i++)
+        self->events[i] = H5I_INVALID_HID;
+    self->file = g_file_test(self->path, G_FILE_TEST_IS_REGULAR) ? H5Fopen(self->path, H5F_ACC_RDONLY, H5P_DEFAULT) : H5I_INVALID_HID;
+    if (self->file < 0)
+        h5_fail(error, VSP_ERROR_DATA, "%s can't be opened as an HDF5 file", self->path);
+    else if (open_events(self, source, error) && add_tables(self, source, error))
+        return self;
+    state_free(self);
+    return NULL;
+}
+
+/* Returns how many events fit one read, of which there is at least one; or 0. */
+static uint32_t read_offsets(state *self, vsp_error **error)
+{
+    uint32_t count = (uint32_t)MIN(self->count - self->done, EVENTS_AT_ONCE);
+
+    for (guint i = 0; i < self->tables->len; i++) {
+        table *one = self->tables->pdata[i];
+        if (!h5_read(one->offsets_id, VSP_UINT64, self->done, count + 1, one->offsets, NULL))
+            return damaged(self, one->name, "offsets", "can't be read", error);
+        for (uint32_t e = 0; e < count; e++) {
+            if (one->offsets[e] > one->offsets[e + 1] || one->offsets[e + 1] > one->rows)
+                return damaged(self, one->name, "offsets", "doesn't ascend", error);
+            if (e && one->offsets[e + 1] - one->offsets[0] > BYTES_AT_ONCE / MAX(one->row_bytes, 1))
+                count = e;
+        }
+    }
+    return count;
+}
+
+static bool stage(state *self, uint32_t count, vsp_error **error)
+{
+    void *const identifiers[] = {self->runs, self->blocks, self->numbers, self->times};
+    g_autoptr(GMutexLocker) held = h5_enter();
+
+    for (uint32_t i = 0; i < G_N_ELEMENTS(identifiers); i++) {
+        const vsp_column *described = &VSP_SCHEMA(vsp_event)->columns[i];
+        if (!h5_read(self->events[i], described->type, self->done, count, identifiers[i], NULL))
+            return damaged(self, "events", described->name, "can't be read", error);
+    }
+    for (guint i = 0; count > 1 && i < self->tables->len; i++) {
+        table *one = self->tables->pdata[i];
+        uint64_t rows = one->offsets[count] - one->offsets[0];
+        for (guint k = 0; k < one->columns->len; k++) {
+            column *to = COLUMN_AT(one, k);
+            to->staged = g_realloc_n(to->staged, rows + 1, to->width);
+            if (SCHEMA_AT(one, k)->type != VSP_TEXT && !h5_read(to->dataset, SCHEMA_AT(one, k)->type, one->offsets[0], rows, to->staged, NULL))
+                return damaged(self, one->name, SCHEMA_AT(one, k)->name, "can't be read", error);
+        }
+    }
+    return true;
+}
+
+/* Text, and an event that is alone in its read, go straight into the table. */
+static bool give_rows(const state *self, const table *from, uint32_t event, bool staged, vsp_table *to, vsp_error **error)
+{
+    uint64_t rows = from->offsets[event + 1] - from->offsets[event];
+    void **columns = g_newa(void *, from->columns->len + 1);
+
+    if (!vsp_table_append(to, rows, columns, error))
+        return false;
+    for (guint i = 0; rows && i < from->columns->len; i++) {
+        const column *one = COLUMN_AT(from, i);
+        if (staged && SCHEMA_AT(from, i)->type != VSP_TEXT) {
+            memcpy(columns[i], one->staged + (from->offsets[event] - from->offsets[0]) * one->width, rows * one->width);
+            continue;
+        }
+        g_autoptr(GMutexLocker) held = h5_enter();
+        if (!h5_read(one->dataset, SCHEMA_AT(from, i)->type, from->offsets[event], rows, columns[i], to))
+            return damaged(self, from->name, SCHEMA_AT(from, i)->name, "can't be read", error);
+    }
+    return true;
+}
+
+static vsp_read_result read_h5(vsp_source *source, void *data, vsp_error **error)
+{
+    state *self = data;
+    uint32_t run, count;
+    bool run_given = vsp_source_run(source, &run);
+
+    if (self->done == self->count)
+        return VSP_READ_END;
+    {
+        g_autoptr(GMutexLocker) held = h5_enter();
+        count = read_offsets(self, error);
+    }
+    if (!count || !stage(self, count, error))
+        return VSP_READ_FAILED;
+    for (uint32_t e = 0; e < count; e++) {
+        if (!vsp_source_begin_event(source, (vsp_event_id){run_given ? run : self->runs[e], self->blocks[e], self->numbers[e], self->times[e]}))
+            return VSP_READ_END;
+        for (guint i = 0; i < self->tables->len; i++) {
+            const table *one = self->tables->pdata[i];
+            if (!give_rows(self, one, e, count > 1, vsp_source_table(source, one->index), error))
+                return VSP_READ_FAILED;
+        }
+    }
+    self->done += count;
+    return VSP_READ_MORE;
+}
+
+static void close_h5(void *data)
+{
+    g_autoptr(GMutexLocker) held = h5_enter();
+
+    state_free(data);
+}
+
+static const vsp_source_type hdf5_source = {sizeof hdf5_source, "hdf5", items, ".h5;.hdf5", false, open_h5, read_h5, close_h5};
+VSP_REGISTER(VSP_KIND_SOURCE, hdf5_source);
