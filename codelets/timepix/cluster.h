@@ -1,0 +1,102 @@
+/* What the portable and the CPU's clustering share. A hit's label is its cluster's first hit, or one on the way there. */
+#ifndef TIMEPIX_CLUSTER_H
+#define TIMEPIX_CLUSTER_H
+
+#include "timepix.h"
+
+#define CLUSTER_ITEMS                                                                                                  \
+    IN(tpx_ordered, ordered), IN(tpx_time, times), OPTIONAL_IN(tpx_energy, deposits),                                  \
+        PARAM(double, window_ns, 200, "a cluster takes hits for this long after its first")
+
+/* A cluster, as far as its hits have been added. */
+typedef struct {
+    double time_ns, energy_kev;
+    uint64_t x, y;
+    uint32_t tot, size, pixels;
+    uint16_t x0, x1, y0, y1;
+    uint8_t flags;
+} sums;
+
+/* What linking finds out about a hit, besides TPX_MERGED. */
+enum { SAME_PIXEL = 128 };
+
+VSP_FUNCTION int64_t window_ticks(double window_ns)
+{
+    return (int64_t)(window_ns / TPX_TICK_NS);
+}
+
+VSP_FUNCTION uint32_t first_hit(VSP_GLOBAL const uint32_t *labels, uint32_t hit)
+{
+    while (labels[hit] != hit)
+        hit = labels[hit];
+    return hit;
+}
+
+/* Joins a neighbour's cluster, if it is still open, to the one that the hit has so far. Returns what that tells. */
+VSP_FUNCTION uint8_t join(VSP_IN(tpx_ordered) ordered, VSP_GLOBAL uint32_t *labels, uint32_t hit, uint32_t neighbour, int64_t window)
+{
+    uint32_t other = first_hit(labels, neighbour), own = labels[hit];
+
+    if (ordered.ticks[hit] - ordered.ticks[other] > window)
+        return 0;
+    labels[vsp_max(own, other)] = labels[hit] = vsp_min(own, other);
+    return (own != hit && own != other ? TPX_MERGED : 0) |
+           (ordered.x[hit] == ordered.x[neighbour] && ordered.y[hit] == ordered.y[neighbour] ? SAME_PIXEL : 0);
+}
+
+VSP_FUNCTION sums no_sums(void)
+{
+    sums empty = {INFINITY, 0, 0, 0, 0, 0, 0, UINT16_MAX, 0, UINT16_MAX, 0, 0};
+    return empty;
+}
+
+VSP_FUNCTION void add_hit(sums *to, VSP_IN(tpx_ordered) ordered, uint32_t hit, double time_ns, uint8_t notes)
+{
+    uint16_t x = ordered.x[hit], y = ordered.y[hit];
+
+    to->time_ns = vsp_min(to->time_ns, time_ns);
+    to->x += x;
+    to->y += y;
+    to->tot += ordered.tot[hit];
+    to->size++;
+    to->pixels += !(notes & SAME_PIXEL);
+    to->x0 = vsp_min(to->x0, x);
+    to->x1 = vsp_max(to->x1, x);
+    to->y0 = vsp_min(to->y0, y);
+    to->y1 = vsp_max(to->y1, y);
+    to->flags |= (notes & TPX_MERGED) | (ordered.tot[hit] == TPX_FULL_TOT ? TPX_SATURATED : 0);
+}
+
+VSP_FUNCTION void add_energy(sums *to, double energy_kev)
+{
+    to->energy_kev += vsp_max(energy_kev, 0.0);
+    to->flags |= energy_kev < 0 ? TPX_NO_ENERGY : 0;
+}
+
+VSP_FUNCTION void write_candidate(VSP_OUT(tpx_candidate) candidates, uint32_t row, const sums *from)
+{
+    candidates.x[row] = (double)(int64_t)from->x / from->size;
+    candidates.y[row] = (double)(int64_t)from->y / from->size;
+    candidates.time_ns[row] = from->time_ns;
+    candidates.tot[row] = from->tot;
+    candidates.size[row] = from->size;
+    candidates.pixels[row] = from->pixels;
+    candidates.width[row] = (uint16_t)(from->x1 - from->x0 + 1);
+    candidates.height[row] = (uint16_t)(from->y1 - from->y0 + 1);
+    candidates.flags[row] = from->flags;
+}
+
+/* Labels a hit by looking at each earlier one in its window, back to `first`. A hit without ToT has no cluster. */
+VSP_FUNCTION uint8_t link_hit(VSP_IN(tpx_ordered) ordered, VSP_GLOBAL uint32_t *labels, uint32_t first, uint32_t hit, int64_t window)
+{
+    uint8_t notes = 0;
+
+    labels[hit] = ordered.tot[hit] ? hit : VSP_NONE;
+    for (uint32_t other = hit; ordered.tot[hit] && other-- > first && ordered.ticks[hit] - ordered.ticks[other] <= window;) {
+        if ((uint32_t)(ordered.x[hit] - ordered.x[other] + 1) <= 2 && (uint32_t)(ordered.y[hit] - ordered.y[other] + 1) <= 2 && ordered.tot[other])
+            notes |= join(ordered, labels, hit, other, window);
+    }
+    return notes;
+}
+
+#endif

@@ -1,0 +1,40 @@
+/* From the words of a .tpx3 file to events. It reads nothing of a hit but its time. Times are in ticks of 1.5625 ns. */
+#ifndef TIMEPIX_FRAMER_H
+#define TIMEPIX_FRAMER_H
+
+#include "backlog.h"
+
+typedef struct {
+    int64_t ticks, ns;
+} moment;
+
+typedef struct {
+    vsp_source *source;
+    const char *path;
+    int64_t slice, gap, late;
+    bool uses_triggers;
+
+    int64_t now;    /* the latest time that any word has shown */
+    int known_bits; /* of that time: those of the widest clock so far */
+    int64_t trigger_shift;
+    int64_t beat_low[256]; /* a heartbeat's first word, by chip, or -1 */
+    int64_t seen;          /* hits before this, less `late`, have all come */
+
+    backlog hits;
+    GArray *triggers; /* moments, ascending, of which `used_triggers` have begun an event */
+    guint used_triggers;
+    bool started, must_give; /* the open event, even if it has no hits */
+    moment start;
+    int64_t floor; /* earlier hits belong to events that are gone */
+    int64_t reach; /* how far past a cut its gap is looked for */
+    vsp_event_id id;
+} framer;
+
+bool framer_init(framer *self, vsp_source *source, const char *path, vsp_error **error);
+void framer_clear(framer *self);
+/* Takes the payload of a chunk, which starts at that byte of the file. */
+bool framer_add(framer *self, const uint64_t *words, size_t count, uint8_t chip, uint64_t offset, vsp_error **error);
+/* Gives the source the events that are complete, or all at the end of the file. */
+vsp_read_result framer_give(framer *self, bool at_end, vsp_error **error);
+
+#endif

@@ -1,0 +1,211 @@
+/* vesper-timepix-simulate: writes a .tpx3 file of particles and noise, and the truth about the particles. */
+#include <errno.h>
+#include <glib.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "timepix.h"
+
+enum { CHUNK_WORDS = 400, MOST_CHIPS = 4, CELLS = TPX_SIDE / 8 };
+
+/* As examples/timepix/timewalk.csv has them. */
+static const double walk_a_ns = 750, walk_b = 4, walk_anchor = 80;
+static const double frame_ns = 1e7, latest_ns = 4e5, quiet_ns = 1000;
+
+/* A cluster of n hits has the first n of these, so that it passes the example's cuts. */
+static const int spots[][2] = {{0, 0}, {1, 0}, {0, 1}, {1, 1}, {-1, 0}, {-1, 1}, {0, -1}, {1, -1}, {-1, -1}};
+
+static int seed = 1, chips = 1;
+static double seconds = 2.5, rate = 20000, trigger_hz = 20, start_seconds;
+static gboolean no_heartbeats;
+static char *truth_path;
+
+static const GOptionEntry options[] = {
+    {"seed", 0, 0, G_OPTION_ARG_INT, &seed, "The same seed gives the same file (1)", "N"},
+    {"seconds", 0, 0, G_OPTION_ARG_DOUBLE, &seconds, "The run's length (2.5)", "S"},
+    {"rate", 0, 0, G_OPTION_ARG_DOUBLE, &rate, "Particles a second (20000)", "N"},
+    {"trigger-hz", 0, 0, G_OPTION_ARG_DOUBLE, &trigger_hz, "Triggers a second, or 0 (20)", "N"},
+    {"chips", 0, 0, G_OPTION_ARG_INT, &chips, "1, or 4 laid out as in examples/timepix/quad.csv (1)", "N"},
+    {"start", 0, 0, G_OPTION_ARG_DOUBLE, &start_seconds, "What the clocks show at the start (0)", "S"},
+    {"no-heartbeats", 0, 0, G_OPTION_ARG_NONE, &no_heartbeats, "Leave out the heartbeat of each second", NULL},
+    {"truth", 0, 0, G_OPTION_ARG_FILENAME, &truth_path, "Write x,y,time_ns,tot,size of each particle", "FILE"},
+    {NULL},
+};
+
+typedef struct {
+    double arrival_ns;
+    uint64_t word;
+    int chip;
+} record;
+
+typedef struct {
+    GRand *random;
+    GArray *records;
+    FILE *out, *truth;
+    double busy_until[MOST_CHIPS][CELLS + 1][CELLS + 1];
+} simulation;
+
+static void add(simulation *self, double arrival_ns, int chip, uint64_t word)
+{
+    g_array_append_vals(self->records, &(record){arrival_ns, word, chip}, 1);
+}
+
+static void add_hit(simulation *self, int chip, int x, int y, int tot, double ns)
+{
+    double late_ns = walk_a_ns * (1 / (tot + walk_b) - 1 / (walk_anchor + walk_b));
+    uint64_t ticks = (uint64_t)llround((ns + late_ns) / TPX_TICK_NS), coarse = (ticks + 15) / 16;
+
+    add(self, ns + latest_ns * pow(g_rand_double(self->random), 4), chip,
+        0xbULL << 60 | (uint64_t)tpx_address_of((uint32_t)x, (uint32_t)y) << 44 | (coarse & 0x3fff) << 30 | (uint64_t)tot << 20 |
+            (coarse * 16 - ticks) << 16 | (coarse >> 14 & 0xffff));
+}
+
+/* Particles keep clear of each other, so that the truth is what the chain must find. */
+static bool claim(simulation *self, int chip, int x, int y, double ns)
+{
+    for (int pass = 0; pass < 2; pass++) {
+        for (int corner = 0; corner < 4; corner++) {
+            double *busy = &self->busy_until[chip][(y + (corner / 2 ? 2 : -1)) / 8][(x + (corner % 2 ? 2 : -1)) / 8];
+            if (!pass && *busy > ns)
+                return false;
+            *busy = pass ? ns + quiet_ns : *busy;
+        }
+    }
+    return true;
+}
+
+static void add_particle(simulation *self, double ns)
+{
+    static const int origins[MOST_CHIPS][3] = {{260, 0, 1}, {515, 515, -1}, {255, 515, -1}, {0, 0, 1}};
+    int chip = g_rand_int_range(self->random, 0, chips), size = g_rand_int_range(self->random, 1, G_N_ELEMENTS(spots) + 1);
+    int x = g_rand_int_range(self->random, 1, TPX_SIDE - 1), y = g_rand_int_range(self->random, 1, TPX_SIDE - 1);
+    const int *origin = origins[chips == 1 ? MOST_CHIPS - 1 : chip];
+    int sum_x = 0, sum_y = 0, sum_tot = 0;
+
+    if (!claim(self, chip, x, y, ns))
+        return;
+    for (int i = 0; i < size; i++) {
+        int tot = g_rand_int_range(self->random, 2, 100 / (i + 1));
+        add_hit(self, chip, x + spots[i][0], y + spots[i][1], tot, ns);
+        sum_x += origin[0] + origin[2] * (x + spots[i][0]);
+        sum_y += origin[1] + origin[2] * (y + spots[i][1]);
+        sum_tot += tot;
+    }
+    /* A single hit is noise. */
+    if (self->truth && size > 1)
+        fprintf(self->truth, "%.17g,%.17g,%.3f,%d,%d\n", (double)sum_x / size, (double)sum_y / size, ns, sum_tot, size);
+}
+
+static void add_trigger(simulation *self, double ns, uint64_t kind)
+{
+    uint64_t twelfths = (uint64_t)(ns / 3.125 * 12);
+
+    for (int chip = 0; chip < chips; chip++)
+        add(self, ns, chip, kind << 56 | (twelfths / 12 & 0x7ffffffff) << 9 | (twelfths % 12 + 1) << 5);
+}
+
+static void add_heartbeat(simulation *self, double ns)
+{
+    uint64_t count = (uint64_t)(ns / 25);
+
+    for (int chip = 0; chip < chips; chip++) {
+        add(self, ns, chip, 0x44ULL << 56 | (count & 0xffffffff) << 16);
+        add(self, ns, chip, 0x45ULL << 56 | (count >> 32 & 0xffff) << 16);
+    }
+}
+
+static int by_arrival(const void *a, const void *b)
+{
+    double x = ((const record *)a)->arrival_ns, y = ((const record *)b)->arrival_ns;
+
+    return (x > y) - (x < y);
+}
+
+/* A stretch of records leaves as one chunk for each chip. */
+static void write_until(simulation *self, double ns)
+{
+    const record *records = (const record *)self->records->data;
+    guint count = 0;
+
+    g_array_sort(self->records, by_arrival);
+    while (count < self->records->len && records[count].arrival_ns < ns)
+        count++;
+    for (guint first = 0; first < count; first += CHUNK_WORDS) {
+        for (int chip = 0; chip < chips; chip++) {
+            uint64_t chunk[1 + CHUNK_WORDS], words = 0;
+            for (guint i = first; i < MIN(first + CHUNK_WORDS, count); i++) {
+                if (records[i].chip == chip)
+                    chunk[++words] = records[i].word;
+            }
+            chunk[0] = 0x33585054 | (uint64_t)chip << 32 | words * sizeof *chunk << 48;
+            fwrite(chunk, sizeof *chunk, words ? 1 + words : 0, self->out);
+        }
+    }
+    g_array_remove_range(self->records, 0, count);
+}
+
+static double wait_ns(simulation *self)
+{
+    return rate > 0 ? -1e9 / rate * log(1 - g_rand_double(self->random)) : INFINITY;
+}
+
+static void simulate(simulation *self)
+{
+    double start = start_seconds * 1e9, end = start + seconds * 1e9, particle = start + quiet_ns + wait_ns(self);
+    double period = trigger_hz > 0 ? 1e9 / trigger_hz : INFINITY;
+    int64_t triggers = 0, beats = 0;
+
+    for (int64_t frame = 1; !ferror(self->out); frame++) {
+        double until = MIN(start + (double)frame * frame_ns, end);
+        for (; !no_heartbeats && start + (double)beats * 1e9 < until; beats++)
+            add_heartbeat(self, start + (double)beats * 1e9);
+        for (; start + ((double)triggers + 0.5) * period < until; triggers++) {
+            add_trigger(self, start + ((double)triggers + 0.5) * period, 0x6f);
+            add_trigger(self, start + ((double)triggers + 0.6) * period, 0x6a);
+        }
+        while (particle < until) {
+            add_particle(self, particle);
+            particle += wait_ns(self);
+        }
+        write_until(self, until < end ? until : INFINITY);
+        if (until >= end)
+            break;
+    }
+}
+
+static int complain(const char *path)
+{
+    fprintf(stderr, "vesper-timepix-simulate: can't write %s: %s.\n", path, g_strerror(errno));
+    return 1;
+}
+
+int main(int count, char **arguments)
+{
+    g_autoptr(GOptionContext) context = g_option_context_new("OUT.tpx3");
+    g_autoptr(GError) problem = NULL;
+    static simulation self;
+
+    g_option_context_set_summary(context, "Simulates a Timepix3 camera. OUT may be - for standard output.");
+    g_option_context_add_main_entries(context, options, NULL);
+    if (!g_option_context_parse(context, &count, &arguments, &problem) || count != 2 || (chips != 1 && chips != MOST_CHIPS) ||
+        !(seconds > 0 && seconds <= 1e6 && rate >= 0 && rate <= 1e8 && trigger_hz >= 0 && trigger_hz <= 1e6 && start_seconds >= 0 && start_seconds <= 1e6)) {
+        fprintf(stderr, "vesper-timepix-simulate: %s. --help shows the usage.\n",
+                problem ? problem->message : count != 2 ? "name one file to write" : "a number is out of range");
+        return 2;
+    }
+    self.out = g_str_equal(arguments[1], "-") ? stdout : fopen(arguments[1], "wb");
+    if (!self.out)
+        return complain(arguments[1]);
+    if (truth_path) {
+        self.truth = fopen(truth_path, "w");
+        if (!self.truth)
+            return complain(truth_path);
+        fputs("x,y,time_ns,tot,size\n", self.truth);
+    }
+    self.random = g_rand_new_with_seed((guint32)seed);
+    self.records = g_array_new(false, false, sizeof(record));
+    simulate(&self);
+    if (ferror(self.out) | fclose(self.out))
+        return complain(arguments[1]);
+    return self.truth && (ferror(self.truth) | fclose(self.truth)) ? complain(truth_path) : 0;
+}

@@ -1,0 +1,66 @@
+/* The tables of the Timepix3 chain, and the fields of a hit's word. docs/timepix.md describes both. */
+#ifndef TIMEPIX_H
+#define TIMEPIX_H
+
+#include <vesper.h>
+
+#define TPX_TICK_NS 1.5625
+
+enum { TPX_SIDE = 256, TPX_HIT_CLOCK_BITS = 34, TPX_FULL_TOT = 1023 };
+enum { TPX_SATURATED = 1, TPX_MERGED = 2, TPX_NO_ENERGY = 4 };
+
+VSP_TABLE(tpx_word, (uint64_t, word), (uint8_t, chip));
+VSP_TABLE(tpx_hit, (uint16_t, x), (uint16_t, y), (uint16_t, tot), (int64_t, ticks));
+VSP_TABLE(tpx_ordered, (uint16_t, x), (uint16_t, y), (uint16_t, tot), (int64_t, ticks), (REF(hits), hit));
+VSP_TABLE(tpx_time, (double, time_ns));
+/* A hit's is negative where its pixel's calibration gives none. */
+VSP_TABLE(tpx_energy, (double, energy_kev));
+VSP_TABLE(tpx_candidate, (double, x), (double, y), (double, time_ns), (uint32_t, tot), (uint32_t, size), (uint32_t, pixels),
+          (uint16_t, width), (uint16_t, height), (uint8_t, flags));
+
+/* The pixel map has a row for each address of each chip, so a hit costs one read of each table. */
+VSP_TABLE(tpx_chip, (uint32_t, first));     /* by a chip's number: its first row, or VSP_NONE */
+VSP_TABLE(tpx_pixel, (uint32_t, position)); /* x and y on the sensor, 16 bits each, or VSP_NONE if it is masked */
+VSP_TABLE(tpx_response, (float, abct, 4));
+
+VSP_FUNCTION uint32_t tpx_address(uint64_t word)
+{
+    return (uint32_t)(word >> 44) & 0xffff;
+}
+
+VSP_FUNCTION uint32_t tpx_column(uint32_t address)
+{
+    return (address >> 9) * 2 + (address >> 2 & 1);
+}
+
+VSP_FUNCTION uint32_t tpx_row(uint32_t address)
+{
+    return (address >> 3 & 63) * 4 + (address & 3);
+}
+
+VSP_FUNCTION uint32_t tpx_address_of(uint32_t column, uint32_t row)
+{
+    return column / 2 << 9 | row / 4 << 3 | column % 2 << 2 | row % 4;
+}
+
+VSP_FUNCTION uint16_t tpx_tot(uint64_t word)
+{
+    return (uint16_t)(word >> 20 & TPX_FULL_TOT);
+}
+
+/* The time nearest to `near` at which a clock of that many bits shows `shown`. */
+VSP_FUNCTION int64_t tpx_unwrap(int64_t shown, int64_t near, int bits)
+{
+    int64_t half = (int64_t)1 << (bits - 1);
+
+    return near + ((shown - near + half) & (2 * half - 1)) - half;
+}
+
+VSP_FUNCTION int64_t tpx_hit_ticks(uint64_t word, int64_t near)
+{
+    int64_t coarse = (int64_t)((word & 0xffff) << 18 | (word >> 30 & 0x3fff) << 4);
+
+    return tpx_unwrap(coarse - (int64_t)(word >> 16 & 15), near, TPX_HIT_CLOCK_BITS);
+}
+
+#endif
