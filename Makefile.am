@@ -54,7 +54,8 @@ endif
 DEVICE_TEXTS = \
     src/device/kernels/dialect.h src/device/kernels/language.h src/device/kernels/library.h \
     src/device/kernels/numbers.h src/device/kernels/status.h
-src/device/libvesper_la-generate.lo: $(DEVICE_TEXTS) include/vesper/each.h include/vesper/items.h include/vesper/portable.h
+generate_object = src/device/libvesper_la-generate.lo
+$(generate_object): $(DEVICE_TEXTS) include/vesper/each.h include/vesper/items.h include/vesper/portable.h
 
 bin_PROGRAMS = vesper vesper-timepix-simulate
 vesper_SOURCES = \
