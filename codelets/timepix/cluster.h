@@ -12,9 +12,8 @@
 typedef struct {
     double time_ns, energy_kev;
     uint64_t x, y;
-    uint32_t tot, size, pixels;
-    uint16_t x0, x1, y0, y1;
-    uint8_t flags;
+    uint32_t tot, size, repeats, flags;
+    int32_t box[4]; /* the greatest x, y, -x and -y */
 } sums;
 
 /* What linking finds out about a hit, besides TPX_MERGED. */
@@ -46,25 +45,26 @@ VSP_FUNCTION uint8_t join(VSP_IN(tpx_ordered) ordered, VSP_GLOBAL uint32_t *labe
 
 VSP_FUNCTION sums no_sums(void)
 {
-    sums empty = {INFINITY, 0, 0, 0, 0, 0, 0, UINT16_MAX, 0, UINT16_MAX, 0, 0};
+    sums empty = {INFINITY, 0, 0, 0, 0, 0, 0, 0, {0, 0, -UINT16_MAX, -UINT16_MAX}};
     return empty;
 }
 
 VSP_FUNCTION void add_hit(sums *to, VSP_IN(tpx_ordered) ordered, uint32_t hit, double time_ns, uint8_t notes)
 {
-    uint16_t x = ordered.x[hit], y = ordered.y[hit];
+    int32_t x = ordered.x[hit], y = ordered.y[hit], corners[4] = {x, y, -x, -y};
+    uint32_t tot = ordered.tot[hit];
 
     to->time_ns = vsp_min(to->time_ns, time_ns);
-    to->x += x;
-    to->y += y;
-    to->tot += ordered.tot[hit];
+    to->x += (uint32_t)x;
+    to->y += (uint32_t)y;
+    to->tot += tot;
     to->size++;
-    to->pixels += !(notes & SAME_PIXEL);
-    to->x0 = vsp_min(to->x0, x);
-    to->x1 = vsp_max(to->x1, x);
-    to->y0 = vsp_min(to->y0, y);
-    to->y1 = vsp_max(to->y1, y);
-    to->flags |= (notes & TPX_MERGED) | (ordered.tot[hit] == TPX_FULL_TOT ? TPX_SATURATED : 0);
+    for (int i = 0; i < 4; i++)
+        to->box[i] = vsp_max(to->box[i], corners[i]);
+    if (notes || tot == TPX_FULL_TOT) {
+        to->repeats += (notes & SAME_PIXEL) != 0;
+        to->flags |= (notes & TPX_MERGED) | (tot == TPX_FULL_TOT ? TPX_SATURATED : 0);
+    }
 }
 
 VSP_FUNCTION void add_energy(sums *to, double energy_kev)
@@ -80,10 +80,10 @@ VSP_FUNCTION void write_candidate(VSP_OUT(tpx_candidate) candidates, uint32_t ro
     candidates.time_ns[row] = from->time_ns;
     candidates.tot[row] = from->tot;
     candidates.size[row] = from->size;
-    candidates.pixels[row] = from->pixels;
-    candidates.width[row] = (uint16_t)(from->x1 - from->x0 + 1);
-    candidates.height[row] = (uint16_t)(from->y1 - from->y0 + 1);
-    candidates.flags[row] = from->flags;
+    candidates.pixels[row] = from->size - from->repeats;
+    candidates.width[row] = (uint16_t)(from->box[0] + from->box[2] + 1);
+    candidates.height[row] = (uint16_t)(from->box[1] + from->box[3] + 1);
+    candidates.flags[row] = (uint8_t)from->flags;
 }
 
 /* Labels a hit by looking at each earlier one in its window, back to `first`. A hit without ToT has no cluster. */

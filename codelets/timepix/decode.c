@@ -62,38 +62,88 @@ VSP_STEP(decode, DECODE_ITEMS, EMIT(tpx_hit, hits, words), EMIT(tpx_energy, depo
     }
 }
 
-/* Writes every word as a hit and keeps it by counting it, so that the loop has no branch to mispredict. */
+#ifndef VSP_DEVICE
+/* Returns whether no hit is masked. */
+VSP_FUNCTION bool place_all(const uint64_t *words, const uint32_t *positions, size_t count, uint16_t *restrict x, uint16_t *restrict y)
+{
+    uint32_t masked = 0;
+
+    for (size_t i = 0; i < count; i++) {
+        uint32_t position = positions[tpx_address(words[i])];
+        x[i] = (uint16_t)position;
+        y[i] = (uint16_t)(position >> 16);
+        masked |= position == VSP_NONE;
+    }
+    return !masked;
+}
+
+VSP_FUNCTION void time_all(const uint64_t *words, size_t count, int64_t near, uint16_t *restrict tot, int64_t *restrict ticks)
+{
+    for (size_t i = 0; i < count; i++) {
+        tot[i] = tpx_tot(words[i]);
+        ticks[i] = tpx_hit_ticks(words[i], near);
+    }
+}
+
+/* Hits come in chunks from one chip. */
+VSP_FUNCTION uint32_t end_of_chip(const uint8_t *chips, uint32_t first, uint32_t end)
+{
+    uint64_t eight = 0x0101010101010101U * chips[first];
+    uint32_t i = first;
+
+    while (i + sizeof eight <= end && !__builtin_memcmp(chips + i, &eight, sizeof eight))
+        i += sizeof eight;
+    while (i < end && chips[i] == chips[first])
+        i++;
+    return i;
+}
+
+/* Closes the gaps that unwanted hits leave, and returns how many are left. */
+VSP_FUNCTION uint32_t sift(VSP_OUT(tpx_hit) hits, vsp_range rows, double *energies, VSP_IN(tpx_region) regions, uint32_t event)
+{
+    uint32_t kept = rows.first;
+
+    VSP_FOR_RANGE(i, rows) {
+        hits.x[kept] = hits.x[i];
+        hits.y[kept] = hits.y[i];
+        hits.tot[kept] = hits.tot[i];
+        hits.ticks[kept] = hits.ticks[i];
+        if (energies)
+            energies[kept] = energies[i];
+        kept += is_wanted(regions, event, (uint32_t)hits.y[i] << 16 | hits.x[i]);
+    }
+    return kept - rows.first;
+}
+
+/* Decodes every word, and only then drops any. */
 VSP_CPU_STEP(decode_on_cpu, DECODE_ITEMS, EMIT(tpx_hit, hits), EMIT(tpx_energy, deposits))
 {
     VSP_FOR_EVENTS(event) {
-        int64_t near = event_ticks(events.time[event]);
-        uint32_t count = 0;
-        VSP_RESERVE(hit, hits, vsp_count(words, event));
-        VSP_RESERVE(deposit, deposits, vsp_present(responses) ? vsp_count(words, event) : 0);
+        uint32_t start = vsp_first(words, event), count = vsp_count(words, event);
+        bool whole = !vsp_present(regions);
+        VSP_RESERVE(hit, hits, count);
+        VSP_RESERVE(deposit, deposits, vsp_present(responses) ? count : 0);
         if (hit == VSP_NONE || deposit == VSP_NONE)
             return;
-        VSP_FOR_RANGE(i, vsp_rows_of(words, event)) {
-            uint64_t word = words.word[i];
-            uint32_t first = chips.first[words.chip[i]];
+        for (uint32_t i = start, end; i < start + count; i = end) {
+            uint32_t first = chips.first[words.chip[i]], row = hit + i - start;
             if (first == VSP_NONE) {
                 vsp_fail(event, UNKNOWN_CHIP);
                 return;
             }
-            uint32_t position = pixels.position[first + tpx_address(word)];
-            hits.x[hit + count] = (uint16_t)position;
-            hits.y[hit + count] = (uint16_t)(position >> 16);
-            hits.tot[hit + count] = tpx_tot(word);
-            hits.ticks[hit + count] = tpx_hit_ticks(word, near);
-            if (vsp_present(responses))
-                deposits.energy_kev[deposit + count] = energy_of(responses, first + tpx_address(word), tpx_tot(word));
-            count += vsp_present(regions) ? is_wanted(regions, event, position) : position != VSP_NONE;
+            end = end_of_chip(words.chip, i, start + count);
+            whole &= place_all(words.word + i, pixels.position + first, end - i, hits.x + row, hits.y + row);
+            for (uint32_t k = i; vsp_present(responses) && k < end; k++)
+                deposits.energy_kev[row + k - i] = energy_of(responses, first + tpx_address(words.word[k]), tpx_tot(words.word[k]));
         }
+        time_all(words.word + start, count, event_ticks(events.time[event]), hits.tot + hit, hits.ticks + hit);
+        if (!whole)
+            count = sift(hits, (vsp_range){hit, count}, vsp_present(responses) ? deposits.energy_kev : NULL, regions, event);
         vsp_commit(hits, count);
         vsp_commit(deposits, vsp_present(responses) ? count : 0);
     }
 }
 
-#ifndef VSP_DEVICE
 static bool set_up(vsp_setup *setup, __attribute__((unused)) vsp_error **error)
 {
     return vsp_setup_has(setup, "responses") || vsp_setup_omit(setup, "deposits");

@@ -20,8 +20,8 @@ VSP_KERNEL(timepix_select, HELP("keeps the candidates that pass the cuts"), SETU
 {
     VSP_FOR_ROWS(i, candidates) {
         uint32_t size = candidates.size[i], tot = candidates.tot[i], width = candidates.width[i], height = candidates.height[i];
-        if (size < min_size || size > max_size || tot < min_tot || tot > max_tot ||
-            vsp_max(width, height) > max_aspect * vsp_min(width, height) || candidates.pixels[i] < min_fill * (width * height))
+        bool fits = (size >= min_size) & (size <= max_size) & (tot >= min_tot) & (tot <= max_tot);
+        if (!(fits & (vsp_max(width, height) <= max_aspect * vsp_min(width, height)) & (candidates.pixels[i] >= min_fill * (width * height))))
             continue;
         VSP_EMIT(row, clusters);
         clusters.x[row] = candidates.x[i];

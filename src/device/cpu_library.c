@@ -106,17 +106,27 @@ static uint64_t *sort_words(uint64_t *words, uint64_t *spare, uint32_t count, ui
 
     uint32_t widest = count < 1024 ? 32 / MOST_DIGITS : DIGIT_BITS;
     uint32_t digits = (bits + widest - 1) / widest, width = (bits + digits - 1) / digits, mask = (1U << width) - 1;
-    uint32_t starts[1 << DIGIT_BITS];
-    for (uint32_t shift = 32; shift < 32 + bits; shift += width) {
-        memset(starts, 0, (mask + 1) * sizeof *starts);
-        for (uint32_t i = 0; i < count; i++)
-            starts[words[i] >> shift & mask]++;
+    uint32_t starts[MOST_DIGITS][1 << DIGIT_BITS];
+
+    /* Nearly sorted keys count on one digit again and again, so all digits are counted at once to overlap those waits. */
+    for (uint32_t place = 0; place < digits; place++)
+        memset(starts[place], 0, (mask + 1) * sizeof **starts);
+    for (uint32_t i = 0; i < count; i++) {
+        uint64_t key = words[i] >> 32;
+#pragma GCC unroll 4
+        for (uint32_t place = 0; place < MOST_DIGITS; place++, key >>= width) {
+            if (place < digits)
+                starts[place][key & mask]++;
+        }
+    }
+    for (uint32_t place = 0; place < digits; place++) {
+        uint32_t *next = starts[place], shift = 32 + place * width;
         for (uint32_t digit = 0, total = 0; digit <= mask; digit++) {
-            total += starts[digit];
-            starts[digit] = total - starts[digit];
+            total += next[digit];
+            next[digit] = total - next[digit];
         }
         for (uint32_t i = 0; i < count; i++)
-            spare[starts[words[i] >> shift & mask]++] = words[i];
+            spare[next[words[i] >> shift & mask]++] = words[i];
         uint64_t *sorted = spare;
         spare = words;
         words = sorted;

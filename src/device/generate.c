@@ -64,11 +64,23 @@ static void add_maths(GString *to, bool has_double)
                         "#define lround(a) ((int64_t)round(a))\n#define lroundf(a) ((int64_t)roundf(a))\n");
 }
 
+/* Built into OpenCL C or CUDA, but free in C for an author's own functions. */
+static void free_names(GString *to)
+{
+    g_auto(GStrv) names = g_strsplit("all any clamp cross degrees distance dot fract length mad max min mix norm normalize "
+                                     "popcount radians rotate rsqrt select shuffle sign smoothstep step", " ", -1);
+
+    for (char **name = names; *name; name++)
+        g_string_append_printf(to, "#undef %s\n#define %s vsp_i_own_%s\n", *name, *name, *name);
+}
+
 static GString *prelude(bool has_double)
 {
-    const char *const parts[] = {dialect_text, status_text, each_text, items_text, portable_text, language_text};
-    GString *text = g_string_new(has_double ? "" : "#define VSP_I_NO_DOUBLE\n");
+    const char *const parts[] = {status_text, each_text, items_text, portable_text, language_text};
+    GString *text = g_string_append(g_string_new(has_double ? "" : "#define VSP_I_NO_DOUBLE\n"), dialect_text);
 
+    add_maths(text, has_double);
+    free_names(text);
     for (size_t i = 0; i < G_N_ELEMENTS(parts); i++)
         g_string_append(text, parts[i]);
     g_string_replace(text, "#include <vesper/each.h>", "", 0);
@@ -183,7 +195,6 @@ char *generate_factory(const recipe *steps, bool has_double)
 {
     GString *text = prelude(has_double);
 
-    add_maths(text, has_double);
     flatten_factory(steps->type, text);
     g_string_append(text, "#line 1 \"vesper's entry points\"\n");
     for (guint i = 0, repeat_end = 0; i < steps->operations->len; i++) {
