@@ -96,3 +96,5 @@ uninstall-hook:
 
 EXTRA_DIST = $(DEVICE_TEXTS) .ci .clang-format .clang-tidy README.md autogen.sh bench docs examples pyproject.toml quickstart \
     scripts tests
+
+include tests/local.am

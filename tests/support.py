@@ -1,0 +1,122 @@
+"""Running the vesper command, and reading and writing its files."""
+
+import functools
+import json
+import os
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+
+import h5py
+import numpy as np
+import pytest
+
+ROOT = Path(__file__).resolve().parent.parent
+DATA = Path(os.environ.get("VESPER_DATA", ROOT.parent / "shared" / "data"))
+TIMEPIX_JOB = ROOT / "examples" / "timepix" / "job.ini"
+# PoCL then offers two devices of 2 GiB.
+ENVIRONMENT = {"POCL_DEVICES": "pthread pthread", "POCL_MEMORY_LIMIT": "2"}
+
+CPU = ("--workers", "cpu=2")
+OPENCL = ("--workers", "cpu=1,opencl=1", "--on", "opencl")
+MIXED = ("--workers", "cpu=1,opencl=2")
+CUDA = ("--workers", "cpu=1,cuda=1", "--on", "cuda")
+CUDA_MIXED = ("--workers", "cpu=2,cuda=1")
+
+
+def needs(*things):
+    return pytest.mark.needs(*things)
+
+
+DEVICES = [pytest.param(OPENCL, id="opencl", marks=needs("opencl")), pytest.param(CUDA, id="cuda", marks=needs("cuda"))]
+BACK_ENDS = [pytest.param(CPU, id="cpu"), *DEVICES]
+MIXES = [
+    pytest.param(MIXED, id="mixed", marks=needs("two opencl")),
+    pytest.param(CUDA_MIXED, id="cuda-mixed", marks=needs("cuda")),
+]
+
+
+def environment(extra=None):
+    return {**os.environ, **ENVIRONMENT, **(extra or {})}
+
+
+def vesper(*arguments, status=0, env=None, under=(), **options):
+    command = [*under, "vesper", *map(str, arguments)]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=400, env=environment(env), check=False, **options)
+    assert status is None or done.returncode == status, f"{command} ended with {done.returncode}:\n{done.stderr}"
+    return done
+
+
+def settings(**keys):
+    """source__files="a" is -P source.files=a."""
+    return [part for key, value in keys.items() for part in ("-P", f"{key.replace('__', '.')}={value}")]
+
+
+def run(job, *arguments, status=0, env=None, under=(), **keys):
+    """Runs a job file, or its text, and returns the summary, with what was printed."""
+    if isinstance(job, str):
+        Path("job.ini").write_text(job)
+        job = "job.ini"
+    with tempfile.NamedTemporaryFile() as file:
+        done = vesper("run", job, "--summary", file.name, *arguments, *settings(**keys), status=status, env=env, under=under)
+        return {**json.load(file), "stdout": done.stdout, "stderr": done.stderr}
+
+
+def peak_mib(job, *arguments, **keys):
+    """Returns the process's peak memory and its summary. A child of Python would count Python's own."""
+    summary = run(job, *arguments, under=("/usr/bin/time", "-f", "%M", "-o", "peak"), **keys)
+    return int(Path("peak").read_text()) / 1024, summary
+
+
+@functools.cache
+def missing(thing):
+    """Why tests that need it are skipped, or None."""
+    if thing == "data":
+        return None if (DATA / "timepix").is_dir() else "the real data aren't there: set VESPER_DATA"
+    workers = {"opencl": "opencl=1", "two opencl": "opencl=2", "cuda": "cuda=1"}.get(thing)
+    if workers:
+        done = vesper("devices", "--workers", workers, status=None)
+    elif thing == "nvrtc":
+        done = vesper("check", TIMEPIX_JOB, *CPU, "-P", "output.file=-", "-P", "output.tables=words", "--cuda-arch", "sm_90", status=None)
+    else:
+        return None if shutil.which(thing) else f"{thing} isn't installed"
+    if done.returncode == 0:
+        return None
+    assert any(words in done.stderr for words in ("built without", "more workers than", "can't load NVRTC")), done.stderr
+    return done.stderr.strip()
+
+
+def read_h5(path, table):
+    with h5py.File(path) as file:
+        return {name: (data.asstr() if data.dtype.kind == "O" else data)[()] for name, data in file[table].items()}
+
+
+def read_csv(path):
+    rows = np.atleast_1d(np.genfromtxt(path, delimiter=",", names=True))
+    return {name: rows[name] for name in rows.dtype.names}
+
+
+def write_h5(path, tables, run=0, block=0, time=0):
+    """Each table is its rows in each event and its columns."""
+    count = len(next(iter(tables.values()))[0])
+    with h5py.File(path, "w") as file:
+        for name, values, kind in [("run", run, "u4"), ("block", block, "u4"), ("event", np.arange(count), "u8"), ("time", time, "i8")]:
+            file[f"events/{name}"] = np.broadcast_to(values, count).astype(kind)
+        for name, (counts, columns) in tables.items():
+            file[f"{name}/offsets"] = offsets_of(counts).astype("u8")
+            for column, values in columns.items():
+                file[f"{name}/{column}"] = values
+
+
+def offsets_of(counts):
+    return np.concatenate([[0], np.cumsum(counts)]).astype(np.int64)
+
+
+def event_of_rows(table):
+    counts = np.diff(table["offsets"].astype(np.int64))
+    return np.repeat(np.arange(len(counts)), counts)
+
+
+def devices_used(summary):
+    return {device for factory in summary["factories"].values() for device in factory["tasks"]}
