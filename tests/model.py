@@ -112,6 +112,10 @@ def teamed(r):
     return {"offsets": some["offsets"] + np.arange(r.events + 1), "n": np.insert(some["n"], some["offsets"][1:], r.counts)}
 
 
+def tree_sums(r):
+    return r.per_event(n=np.where(r.counts < 2, -1, r.total(r.key)))
+
+
 def tallies(r):
     return r.per_event(
         sum=r.total(r.small),
@@ -212,10 +216,10 @@ def group_sums(r):
 
 
 TABLES = [
-    *(scaled, rescaled, typed, followed, key_sums, doubled, copies, negatives, odd, teamed, tallies, rounds, listed, waves),
+    *(scaled, rescaled, typed, followed, key_sums, doubled, copies, negatives, odd, teamed, tree_sums, tallies, rounds, listed, waves),
     *(running, hosted, scanned, totals, compacted, by_key, by_wide, by_real, by_value, arrays, binned, bins, groups, group_sums),
 ]
-FACTORIES = "scale types follow each_event sized emit_rows emit_events teams atomics repeat functions scan sum compact sort bin groups"
+FACTORIES = "scale types follow each_event sized emit_rows emit_events teams tree atomics repeat functions scan sum compact sort bin groups"
 
 JOB = f"""
 [job]

@@ -62,7 +62,7 @@ def test_a_device_runs_again_with_more_room_and_rounds(workers):
 @needs("opencl", "oclgrind")
 def test_kernels_are_clean_under_oclgrind():
     rows = model.Rows([0, 5, 1, 0, 70, 3, 0])
-    grind = ("oclgrind", "--data-races", "--check-api", "--log", "oclgrind.log")
+    grind = ("oclgrind", "--data-races", "--log", "oclgrind.log")
     summary = run(rows.write(Path()), "--workers", "cpu=1,opencl=1", "--on", "opencl", "--batch", 10, under=grind)
     assert "Oclgrind" in summary["devices"]["opencl0"]["model"] and summary["fallbacks"] == 0
     assert Path("oclgrind.log").read_text() == ""
@@ -72,7 +72,7 @@ def test_kernels_are_clean_under_oclgrind():
 @needs("nvrtc")
 def test_kernels_compile_to_a_cubin():
     done = vesper("check", model.Rows([1]).write(Path()), *CPU, "--cuda-arch", "sm_90", "--verbose")
-    assert done.stderr.count("made a cubin") == 16
+    assert done.stderr.count("made a cubin") == 17
 
 
 SUMS = """

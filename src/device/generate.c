@@ -57,7 +57,7 @@ static void add_maths(GString *to, bool has_double)
             }
         }
     }
-    g_string_append(to, "VSP_I_INLINE int64_t vsp_i_llabs(int64_t a) { return a < 0 ? -a : a; }\n"
+    g_string_append(to, "VSP_I_INLINE int64_t vsp_i_llabs(int64_t a) { return abs(a); }\n"
                         "#undef abs\n#define abs(a) ((int)vsp_i_llabs((int)(a)))\n"
                         "#define labs(a) vsp_i_llabs(a)\n#define llabs(a) vsp_i_llabs(a)\n"
                         "#define lrint(a) ((int64_t)rint(a))\n#define lrintf(a) ((int64_t)rintf(a))\n"

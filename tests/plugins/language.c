@@ -112,6 +112,28 @@ VSP_KERNEL(teams, IN(row, rows), EMIT(number, teamed), LOCAL(uint32_t, counts, 4
     }
 }
 
+/* A tree of sums, with barriers inside a loop and inside a branch that the whole team takes. */
+VSP_KERNEL(tree, IN(row, rows), OUT_EVENT(number, tree_sums), LOCAL(int64_t, partial, 8), TEAM(6))
+{
+    VSP_FOR_EVENTS(event) {
+        VSP_TEAM_ONCE
+            tree_sums.n[event] = -1;
+        if (vsp_count(rows, event) < 2)
+            continue;
+        VSP_TEAM_FOR(k, vsp_between(0, 8)) {
+            partial[k] = 0;
+            for (uint32_t i = vsp_first(rows, event) + k; i < vsp_end(rows, event); i += 8)
+                partial[k] += rows.key[i];
+        }
+        for (uint32_t half = 4; half; half /= 2) {
+            VSP_TEAM_FOR(k, vsp_between(0, half))
+                partial[k] += partial[k + half];
+        }
+        VSP_TEAM_ONCE
+            tree_sums.n[event] += 1 + partial[0];
+    }
+}
+
 VSP_STEP(start_tallies, OUT_EVENT(tally, tallies))
 {
     VSP_FOR_EVENTS(event) {

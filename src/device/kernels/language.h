@@ -93,11 +93,20 @@ VSP_I_INLINE void vsp_i_leave(vsp_i_kernel *k, vsp_i_span *span)
     }
 }
 
+VSP_I_INLINE bool vsp_i_take_turn(vsp_i_kernel *k, const vsp_i_span *span, uint32_t done, uint32_t *i)
+{
+    done += k->together ? VSP_I_MEMBER_ID : 0;
+    k->position = k->passed + done;
+    *i = span->first + done;
+    return done < span->count;
+}
+
+/* Every member goes round as often as the others. PoCL 3 miscompiles a loop between barriers that only some enter. */
 #define VSP_TEAM_FOR(i, range)                                                                                         \
     for (vsp_i_span vsp_i_s = vsp_i_enter(&vsp_i_k, range); vsp_i_s.open; vsp_i_leave(&vsp_i_k, &vsp_i_s))             \
-        for (uint32_t i = vsp_i_s.first + (vsp_i_k.together ? VSP_I_MEMBER_ID : 0);                                    \
-             vsp_i_k.position = vsp_i_k.passed + i - vsp_i_s.first, i - vsp_i_s.first < vsp_i_s.count;                 \
-             i += vsp_i_k.together ? VSP_I_MEMBERS : 1)
+        for (uint32_t vsp_i_n = 0, i; vsp_i_n < vsp_i_s.count; vsp_i_n += vsp_i_k.together ? VSP_I_MEMBERS : 1)        \
+            if (!vsp_i_take_turn(&vsp_i_k, &vsp_i_s, vsp_i_n, &i)) {                                                   \
+            } else
 
 VSP_I_INLINE void vsp_i_again(const vsp_i_kernel *k, uint32_t event)
 {
