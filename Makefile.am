@@ -98,3 +98,4 @@ EXTRA_DIST = $(DEVICE_TEXTS) .ci .clang-format .clang-tidy README.md autogen.sh 
     scripts tests
 
 include tests/local.am
+include bench/local.am

@@ -65,7 +65,7 @@ def run(job, *arguments, status=0, env=None, under=(), **keys):
 
 def peak_mib(job, *arguments, **keys):
     """Returns the process's peak memory and its summary. A child of Python would count Python's own."""
-    summary = run(job, *arguments, under=("/usr/bin/time", "-f", "%M", "-o", "peak"), **keys)
+    summary = run(job, *arguments, under=("time", "-f", "%M", "-o", "peak"), **keys)
     return int(Path("peak").read_text()) / 1024, summary
 
 

@@ -62,7 +62,8 @@ def test_tables_between_factories_stay_on_the_device(workers):
     offsets = 4 * (summary["events"]["read"] + summary["batches"])
     assert summary["devices"][device]["bytes_out"] == 33 * tables["clusters"]["rows"] + offsets
     assert tables["words"]["bytes_to_devices"] == 9 * tables["words"]["rows"] + offsets
-    assert all(c["copies"] == {device: 1} for c in summary["conditions"].values())
+    copies = {name: condition["copies"] for name, condition in summary["conditions"].items()}
+    assert copies == {"layout": {device: 1}, "mask": {device: 1}, "timewalk": {device: 1}, "pixel_map": {}}
 
 
 @pytest.mark.parametrize(
@@ -216,7 +217,6 @@ def check_energies(found, expected, values):
     columns = tpx3.measure(expected)
     tpx3.assert_same(found, {**columns, "flags": columns["flags"] + 4 * flagged})
     np.testing.assert_allclose(found["energy_kev"], kev, rtol=1e-9)
-    assert 0 < flagged.sum() < len(flagged)
 
 
 def of_run(table, position):
@@ -245,6 +245,7 @@ def test_the_pixel_map_is_built_once_for_each_intersection(workers):
         energy__intervals="energies.csv",
     )
     assert summary["conditions"]["pixel_map"]["loads"] == sum(summary["factories"]["pixel_map"]["tasks"].values()) == 4
+    assert 0 < np.mean(clusters()["flags"] & 4 > 0) < 1
     for position, number in enumerate(runs):
         placed = [(255 - x if number >= 2 else x, y, tot, ticks) for x, y, tot, ticks in hits]
         kept = [h for h in placed if number < 3 or h[:2] not in masked]

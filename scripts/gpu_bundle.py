@@ -1,0 +1,94 @@
+"""Makes one folder that runs Vesper's tests and benchmarks on a machine with only the CUDA toolkit and driver.
+
+`make gpu-bundle` calls it. The folder carries this Python too, packed, with the packages that the tests import.
+"""
+
+import importlib
+import os
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+import sysconfig
+import tarfile
+import tempfile
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+LIMIT_MIB = 50
+# The driver needs the machine's own C library, and must itself be the machine's own.
+THEIRS = re.compile(r"(ld-linux.*|lib(c|m|dl|rt|pthread|resolv|util|gcc_s|stdc\+\+|cuda|nvidia-.*))\.so")
+UNWANTED = shutil.ignore_patterns("__pycache__", "tests", "test", "*.a", "*.pyi", "config-*", "idlelib", "tkinter", "ensurepip", "lib2to3", "pydoc_data", "site-packages", "sitecustomize.py", "*_mpi")
+
+
+def binaries(folder: Path) -> list[Path]:
+    def is_elf(path: Path) -> bool:
+        with path.open("rb") as file:
+            return file.read(4) == b"\x7fELF"
+
+    return [path for path in sorted(folder.rglob("*")) if path.is_file() and not path.is_symlink() and is_elf(path)]
+
+
+def add_libraries(folder: Path, present: Path) -> None:
+    """Copies what the folder's programs load into its lib/, unless `present` has it."""
+    listing = subprocess.run(["ldd", *binaries(folder)], capture_output=True, text=True, check=False).stdout
+    for name, path in set(re.findall(r"^\t(\S+) => (/\S+)", listing, re.M)):
+        if not THEIRS.match(name) and not (present / name).exists():
+            shutil.copy(path, folder / "lib" / name)
+
+
+def pack_python(bundle: Path) -> None:
+    for name in ("pytest", "numpy", "h5py"):
+        importlib.import_module(name)
+    standard = Path(sysconfig.get_path("stdlib"))
+    files = [Path(file) for name, module in sys.modules.items() if "." not in name and name != "__main__" and (file := getattr(module, "__file__", None))]
+    packages = {file.parent if file.stem == "__init__" else file for file in files if any(part.endswith("-packages") for part in file.parts)}
+    with tempfile.TemporaryDirectory() as name:
+        home = Path(name)
+        (home / "bin").mkdir()
+        shutil.copy(sys.executable, home / "bin" / "python3")
+        shutil.copytree(standard, home / "lib" / standard.name, ignore=UNWANTED)
+        for package in packages:
+            if package.is_dir():
+                shutil.copytree(package, home / "lib" / standard.name / package.name, ignore=UNWANTED, ignore_dangling_symlinks=True)
+            else:
+                shutil.copy(package, home / "lib" / standard.name)
+        add_libraries(home, bundle / "lib")
+        with tarfile.open(bundle / "python.tar.gz", "w:gz", compresslevel=6) as archive:
+            archive.add(home, "python")
+
+
+def main(bindir: Path, libdir: Path, includedir: Path, helpers: Path, bundle: Path) -> None:
+    shutil.rmtree(bundle, ignore_errors=True)
+    shutil.copytree(bindir, bundle / "bin")
+    shutil.copytree(libdir / "vesper", bundle / "lib" / "vesper")
+    shutil.copy(libdir / "libvesper.so.0", bundle / "lib")
+    shutil.copytree(includedir, bundle / "include")
+    shutil.copytree(helpers, bundle / "helpers")
+    shutil.copy(shutil.which("time") or sys.exit("gpu-bundle: install GNU time."), bundle / "helpers")
+    # The other machine's processor may lack this one's instructions.
+    compiler = shlex.split(os.environ.get("CC", "cc"))
+    subprocess.run([*compiler, "-O3", ROOT / "bench" / "plain_timepix.c", "-o", bundle / "helpers" / "plain-timepix"], check=True)
+    for name in ("tests", "bench", "examples"):
+        shutil.copytree(ROOT / name, bundle / name, ignore=shutil.ignore_patterns("__pycache__", "*.h5"))
+    for name in ("pyproject.toml", "COPYING"):
+        shutil.copy(ROOT / name, bundle)
+    shutil.copy(ROOT / "scripts" / "run-on-gpu", bundle / "run")
+    data = Path(os.environ.get("VESPER_DATA", ROOT.parent / "shared" / "data")) / "timepix"
+    if data.is_dir():
+        shutil.copytree(data, bundle / "data" / "timepix", copy_function=shutil.copyfile)
+        for folder in (bundle / "data").rglob(""):
+            folder.chmod(0o755)
+    add_libraries(bundle, bundle / "lib")
+    subprocess.run(["strip", "--strip-debug", *binaries(bundle)], check=True)
+    pack_python(bundle)
+
+    size = sum(path.stat().st_size for path in bundle.rglob("*") if path.is_file()) / 2**20
+    print(f"{bundle.resolve()} has {size:.0f} MiB. Copy it to a machine with a GPU and call its ./run.")
+    if size > LIMIT_MIB:
+        sys.exit(f"gpu-bundle: that is over the limit of {LIMIT_MIB} MiB.")
+
+
+if __name__ == "__main__":
+    main(*map(Path, sys.argv[1:]))
