@@ -26,15 +26,29 @@ def changing(folder: Path, rounds: int) -> Row:
     fill(folder / "constant.db", ["0,,0.h5"])
 
     trial = 500_000
-    output_of([*JOB, "-P", f"gains.store={folder / 'constant.db'}", "--events", trial, "--summary", folder / "trial.json"])
-    length = round(trial * WORK_SECONDS / json.loads((folder / "trial.json").read_text())["factories"]["apply_gains"]["seconds"])
-    commands = [[*JOB, "-P", f"gains.store={folder / name}", "-P", f"source.run_length={length}", "--events", PAYLOADS * length] for name in ("constant.db", "changing.db")]
+    output_of(
+        [*JOB, "-P", f"gains.store={folder / 'constant.db'}", "--events", trial, "--summary", folder / "trial.json"]
+    )
+    length = round(
+        trial * WORK_SECONDS / json.loads((folder / "trial.json").read_text())["factories"]["apply_gains"]["seconds"]
+    )
+    commands = [
+        [*JOB, "-P", f"gains.store={folder / name}", "-P", f"source.run_length={length}", "--events", PAYLOADS * length]
+        for name in ("constant.db", "changing.db")
+    ]
     sums = [READS * length * PAYLOADS, READS * length * PAYLOADS * (PAYLOADS + 1) // 2]
     require([int(output_of(command)) for command in commands] == sums, "a wrong payload was used")
 
     constant, changed = alternate(2 * rounds + 1, lambda: seconds_of(commands[0]), lambda: seconds_of(commands[1]))
-    note = f"{statistics.median(changed):.2f} s against {statistics.median(constant):.2f} s; {PAYLOADS} payloads from a store"
-    return Row("A new 1 MiB payload every 50 ms of work, against a constant one", [100 * (b / a - 1) for a, b in zip(constant, changed)], "%", 5, True, note)
+    note = f"{statistics.median(changed):.2f} s against {statistics.median(constant):.2f} s; {PAYLOADS} stored payloads"
+    return Row(
+        "A new 1 MiB payload every 50 ms of work, against a constant one",
+        [100 * (b / a - 1) for a, b in zip(constant, changed)],
+        "%",
+        5,
+        True,
+        note,
+    )
 
 
 def large_store(folder: Path, rounds: int) -> Row:
@@ -44,7 +58,13 @@ def large_store(folder: Path, rounds: int) -> Row:
     run = 654_321
     command = [*JOB, "-P", f"gains.store={folder / 'large.db'}", "-P", f"source.first_run={run}", "--events", 1]
     require(int(output_of(command)) == READS * (run % 7), "a wrong payload was used")
-    return Row("A whole job of one event, on a store of a million intervals", [seconds_of(command) for _ in range(rounds)], "s", 1, True)
+    return Row(
+        "A whole job of one event, on a store of a million intervals",
+        [seconds_of(command) for _ in range(rounds)],
+        "s",
+        1,
+        True,
+    )
 
 
 def measure(folder: Path, rounds: int, _has_gpu: bool) -> list[Row]:

@@ -32,7 +32,9 @@ class Row:
 
 
 def output_of(command: Command) -> str:
-    return subprocess.run([str(part) for part in command], stdout=subprocess.PIPE, text=True, check=True, timeout=900).stdout
+    return subprocess.run(
+        [str(part) for part in command], stdout=subprocess.PIPE, text=True, check=True, timeout=900
+    ).stdout
 
 
 def seconds_of(command: Command) -> float:

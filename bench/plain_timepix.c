@@ -14,7 +14,14 @@
 #define MAX(a, b) ((a) > (b) ? (a) : (b))
 
 /* Times are in ticks of 1.5625 ns. */
-enum { WINDOW = 128, LATEST = 640000, HITS_PER_SORT = 16384, MOST_HELD = 1 << 20, RING = 1 << 16, PITCH = 258 };
+enum {
+    WINDOW = 128,
+    LATEST = 640000,
+    HITS_PER_SORT = 16384,
+    MOST_HELD = 1 << 20,
+    RING = 1 << 16,
+    PITCH = 258
+};
 
 typedef struct {
     int64_t ticks;
@@ -47,11 +54,13 @@ static void close_oldest(void)
     if (c->merged_into != oldest++)
         return;
     unsigned width = c->x1 - c->x0 + 1, height = c->y1 - c->y0 + 1;
-    if (c->size < 2 || c->size > 64 || c->tot < 2 || c->tot > 500 || MAX(width, height) > 3 * MIN(width, height) || 2 * c->pixels < width * height)
+    if (c->size < 2 || c->size > 64 || c->tot < 2 || c->tot > 500 || MAX(width, height) > 3 * MIN(width, height) ||
+        2 * c->pixels < width * height)
         return;
     kept++;
     if (out)
-        fprintf(out, "%.17g,%.17g,%.4f,%u,%u\n", (double)c->sum_x / c->size, (double)c->sum_y / c->size, c->time_ns, c->tot, c->flags);
+        fprintf(out, "%.17g,%.17g,%.4f,%u,%u\n", (double)c->sum_x / c->size, (double)c->sum_y / c->size, c->time_ns,
+                c->tot, c->flags);
 }
 
 /* The open cluster that this one has become, or 0. */
@@ -151,10 +160,12 @@ static void process(const uint64_t *word, const uint64_t *end)
             unsigned address = *word >> 44 & 0xffff, tot = *word >> 20 & 1023;
             if (*word >> 60 != 0xb || !tot)
                 continue;
-            int64_t shown = (int64_t)((*word & 0xffff) << 18 | (*word >> 30 & 0x3fff) << 4) - (int64_t)(*word >> 16 & 15);
+            int64_t shown =
+                (int64_t)((*word & 0xffff) << 18 | (*word >> 30 & 0x3fff) << 4) - (int64_t)(*word >> 16 & 15);
             /* Nearest to the hit before, on a clock of 34 bits. */
             last += (int64_t)((uint64_t)(shown - last) << 30) >> 30;
-            held[count++] = (hit){last, (address >> 9) * 2 + (address >> 2 & 1), (address >> 3 & 63) * 4 + (address & 3), tot};
+            held[count++] =
+                (hit){last, (address >> 9) * 2 + (address >> 2 & 1), (address >> 3 & 63) * 4 + (address & 3), tot};
         }
         if (count < sort_at && word < end)
             continue;
@@ -175,7 +186,9 @@ int main(int count, char **arguments)
 {
     int file = count >= 5 ? open(arguments[1], O_RDONLY) : -1;
     struct stat status;
-    const uint64_t *words = file >= 0 && fstat(file, &status) == 0 ? mmap(NULL, (size_t)status.st_size, PROT_READ, MAP_PRIVATE, file, 0) : MAP_FAILED;
+    const uint64_t *words = file >= 0 && fstat(file, &status) == 0
+                                ? mmap(NULL, (size_t)status.st_size, PROT_READ, MAP_PRIVATE, file, 0)
+                                : MAP_FAILED;
 
     out = count > 5 ? fopen(arguments[5], "w") : NULL;
     if (words == MAP_FAILED || (count > 5 && !out)) {

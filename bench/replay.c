@@ -7,7 +7,10 @@
 #include <stdlib.h>
 
 /* A step of the board's clock is 409.6 us. */
-enum { MOST_WORDS = 1 << 20, STEPS_PER_COPY = 6104 };
+enum {
+    MOST_WORDS = 1 << 20,
+    STEPS_PER_COPY = 6104
+};
 
 static uint64_t advance(uint64_t word, int shift, int bits, uint64_t by)
 {

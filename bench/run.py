@@ -6,17 +6,25 @@ import json
 import tempfile
 from pathlib import Path
 
-import conditions
 import timepix
 from measure import Row, output_of
+
+import conditions
 
 SUITES = {"timepix": timepix.measure, "conditions": conditions.measure}
 
 
 def show(row: Row) -> None:
     spread = f" ({min(row.values):.2f} to {max(row.values):.2f})" if len(row.values) > 1 else ""
-    target = "" if row.target is None else f"; target {'at most' if row.at_most else 'at least'} {row.target:g}: {'met' if row.met else 'MISSED'}"
-    print(f"{row.name}\n    {row.median:.2f} {row.unit}{spread}{target}" + (f"\n    {row.note}" if row.note else ""), flush=True)
+    target = (
+        ""
+        if row.target is None
+        else f"; target {'at most' if row.at_most else 'at least'} {row.target:g}: {'met' if row.met else 'MISSED'}"
+    )
+    print(
+        f"{row.name}\n    {row.median:.2f} {row.unit}{spread}{target}" + (f"\n    {row.note}" if row.note else ""),
+        flush=True,
+    )
 
 
 def main() -> None:

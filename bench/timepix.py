@@ -25,13 +25,32 @@ def check_equal(ours: Path, theirs: Path) -> None:
     expected = np.genfromtxt(theirs, delimiter=",", names=True)
     with h5py.File(ours) as file:
         for name in ("x", "y", "time_ns", "tot", "flags"):
-            require(np.allclose(file["clusters"][name][()], expected[name], rtol=0, atol=1e-3), f"the clusters' {name} differ")
+            require(
+                np.allclose(file["clusters"][name][()], expected[name], rtol=0, atol=1e-3),
+                f"the clusters' {name} differ",
+            )
 
 
 def peak_mib(command: Command, piece: Path, copies: int, folder: Path) -> float:
     """Through a pipe and into nothing, so that a long replay needs no disk."""
-    with piece.open("rb") as source, subprocess.Popen(["replay-tpx3", str(copies)], stdin=source, stdout=subprocess.PIPE) as replay:
-        timed = ["time", "-f", "%M", "-o", folder / "peak", *command, "-P", "source.files=-", "-P", "output.file=/dev/null", "-P", "output.type=hdf5"]
+    with (
+        piece.open("rb") as source,
+        subprocess.Popen(["replay-tpx3", str(copies)], stdin=source, stdout=subprocess.PIPE) as replay,
+    ):
+        timed = [
+            "time",
+            "-f",
+            "%M",
+            "-o",
+            folder / "peak",
+            *command,
+            "-P",
+            "source.files=-",
+            "-P",
+            "output.file=/dev/null",
+            "-P",
+            "output.type=hdf5",
+        ]
         subprocess.run([str(part) for part in timed], stdin=replay.stdout, check=True, timeout=900)
     return int((folder / "peak").read_text()) / 1024
 
@@ -57,12 +76,23 @@ def measure(folder: Path, rounds: int, has_gpu: bool) -> list[Row]:
         with h5py.File(out) as file:
             require(len(file["clusters/x"]) == count, "the numbers of clusters differ")
         plain, vesper = alternate(rounds, lambda: seconds_of(["plain-timepix", replayed, *walk]), ours)
-        note = f"{statistics.median(vesper):.2f} s against {statistics.median(plain):.2f} s; {COPIES} x {origin}, {count:,} clusters"
-        return Row(f"Timepix to HDF5, {name}, against the plain loop", [p / v for p, v in zip(plain, vesper)], "x", target, note=note)
+        note = f"{statistics.median(vesper):.2f} s against {statistics.median(plain):.2f} s"
+        note += f"; {COPIES} x {origin}, {count:,} clusters"
+        return Row(
+            f"Timepix to HDF5, {name}, against the plain loop",
+            [p / v for p, v in zip(plain, vesper)],
+            "x",
+            target,
+            note=note,
+        )
 
     two_cores: Command = ["--workers", "cpu=2"]
     rows = [compare("two CPU workers", two_cores, 1.5)]
     if has_gpu:
         rows += [compare("one GPU", ["--workers", "cuda=1"], None), compare("all workers", [], None)]
     short, long = (peak_mib([*job, *two_cores], piece, copies, folder) for copies in (COPIES, 10 * COPIES))
-    return [*rows, Row("Timepix peak memory, two CPU workers", [short], "MiB", 256, True), Row("The same for ten times the input", [long], "MiB", 256, True)]
+    return [
+        *rows,
+        Row("Timepix peak memory, two CPU workers", [short], "MiB", 256, True),
+        Row("The same for ten times the input", [long], "MiB", 256, True),
+    ]

@@ -4,7 +4,8 @@
 VSP_TABLE(number, (uint64_t, n));
 VSP_TABLE(gain, (uint32_t, gain));
 
-VSP_KERNEL(apply_gains, IN(number, numbers), CONDITION(gain, gains), OUT_LIKE(number, results, numbers), PARAM(uint32_t, reads, 1000))
+VSP_KERNEL(apply_gains, IN(number, numbers), CONDITION(gain, gains), OUT_LIKE(number, results, numbers),
+           PARAM(uint32_t, reads, 1000))
 {
     VSP_FOR_ROWS(i, numbers) {
         uint64_t state = numbers.n[i], sum = 0;
@@ -23,7 +24,8 @@ VSP_KERNEL(apply_gains, IN(number, numbers), CONDITION(gain, gains), OUT_LIKE(nu
 
 #define UNUSED __attribute__((unused))
 
-static const vsp_item items[] = VSP_ITEMS(EMIT(number, numbers), PARAM(uint32_t, first_run, 0), PARAM(uint64_t, run_length, 1000));
+static const vsp_item items[] =
+    VSP_ITEMS(EMIT(number, numbers), PARAM(uint32_t, first_run, 0), PARAM(uint64_t, run_length, 1000));
 
 static void *open_counter(UNUSED vsp_source *source, UNUSED vsp_stream *stream, UNUSED vsp_error **error)
 {
@@ -37,7 +39,8 @@ static vsp_read_result read_counter(vsp_source *source, UNUSED void *state, vsp_
     uint64_t length = (uint64_t)vsp_param_integer(vsp_source_params(source), "run_length");
     void *column;
 
-    for (uint64_t i = 0; vsp_source_begin_event(source, (vsp_event_id){(uint32_t)(first + i / length), 0, i, VSP_NO_TIME}); i++) {
+    for (uint64_t i = 0;
+         vsp_source_begin_event(source, (vsp_event_id){(uint32_t)(first + i / length), 0, i, VSP_NO_TIME}); i++) {
         if (!vsp_table_append(vsp_source_table(source, 0), 1, &column, error))
             return VSP_READ_FAILED;
         *(uint64_t *)column = i;
@@ -53,7 +56,8 @@ static void *open_sum(UNUSED vsp_sink *sink, UNUSED const char *path, UNUSED vsp
     return calloc(1, sizeof(uint64_t));
 }
 
-static bool write_sum(void *sum, UNUSED const vsp_table *events, const vsp_table *const *tables, UNUSED vsp_error **error)
+static bool write_sum(void *sum, UNUSED const vsp_table *events, const vsp_table *const *tables,
+                      UNUSED vsp_error **error)
 {
     const uint64_t *values = vsp_table_column(*tables, 0);
 

@@ -19,7 +19,22 @@ ROOT = Path(__file__).resolve().parent.parent
 LIMIT_MIB = 50
 # The driver needs the machine's own C library, and must itself be the machine's own.
 THEIRS = re.compile(r"(ld-linux.*|lib(c|m|dl|rt|pthread|resolv|util|gcc_s|stdc\+\+|cuda|nvidia-.*))\.so")
-UNWANTED = shutil.ignore_patterns("__pycache__", "tests", "test", "*.a", "*.pyi", "config-*", "idlelib", "tkinter", "ensurepip", "lib2to3", "pydoc_data", "site-packages", "sitecustomize.py", "*_mpi")
+UNWANTED = shutil.ignore_patterns(
+    "__pycache__",
+    "tests",
+    "test",
+    "*.a",
+    "*.pyi",
+    "config-*",
+    "idlelib",
+    "tkinter",
+    "ensurepip",
+    "lib2to3",
+    "pydoc_data",
+    "site-packages",
+    "sitecustomize.py",
+    "*_mpi",
+)
 
 
 def binaries(folder: Path) -> list[Path]:
@@ -42,8 +57,16 @@ def pack_python(bundle: Path) -> None:
     for name in ("pytest", "numpy", "h5py"):
         importlib.import_module(name)
     standard = Path(sysconfig.get_path("stdlib"))
-    files = [Path(file) for name, module in sys.modules.items() if "." not in name and name != "__main__" and (file := getattr(module, "__file__", None))]
-    packages = {file.parent if file.stem == "__init__" else file for file in files if any(part.endswith("-packages") for part in file.parts)}
+    files = [
+        Path(file)
+        for name, module in sys.modules.items()
+        if "." not in name and name != "__main__" and (file := getattr(module, "__file__", None))
+    ]
+    packages = {
+        file.parent if file.stem == "__init__" else file
+        for file in files
+        if any(part.endswith("-packages") for part in file.parts)
+    }
     with tempfile.TemporaryDirectory() as name:
         home = Path(name)
         (home / "bin").mkdir()
@@ -51,7 +74,9 @@ def pack_python(bundle: Path) -> None:
         shutil.copytree(standard, home / "lib" / standard.name, ignore=UNWANTED)
         for package in packages:
             if package.is_dir():
-                shutil.copytree(package, home / "lib" / standard.name / package.name, ignore=UNWANTED, ignore_dangling_symlinks=True)
+                shutil.copytree(
+                    package, home / "lib" / standard.name / package.name, ignore=UNWANTED, ignore_dangling_symlinks=True
+                )
             else:
                 shutil.copy(package, home / "lib" / standard.name)
         add_libraries(home, bundle / "lib")
@@ -69,7 +94,9 @@ def main(bindir: Path, libdir: Path, includedir: Path, helpers: Path, bundle: Pa
     shutil.copy(shutil.which("time") or sys.exit("gpu-bundle: install GNU time."), bundle / "helpers")
     # The other machine's processor may lack this one's instructions.
     compiler = shlex.split(os.environ.get("CC", "cc"))
-    subprocess.run([*compiler, "-O3", ROOT / "bench" / "plain_timepix.c", "-o", bundle / "helpers" / "plain-timepix"], check=True)
+    subprocess.run(
+        [*compiler, "-O3", ROOT / "bench" / "plain_timepix.c", "-o", bundle / "helpers" / "plain-timepix"], check=True
+    )
     for name in ("tests", "bench", "examples"):
         shutil.copytree(ROOT / name, bundle / name, ignore=shutil.ignore_patterns("__pycache__", "*.h5"))
     for name in ("pyproject.toml", "COPYING"):

@@ -15,7 +15,7 @@ VSP_HOST_FACTORY(square, IN(number, numbers), OUT_LIKE(number, squares, numbers)
 
 static vsp_job *squaring_job(const char *count)
 {
-    const char *const settings[][2] = {{"job.plugins", "host"}, {"job.workers", "cpu=2"}, {"source.type", "counter"},
+    const char *const settings[][2] = {{"job.plugins", "host"}, {"job.workers", "cpu=2"},  {"source.type", "counter"},
                                        {"source.count", count}, {"out.tables", "squares"}, {"out.file", "out.csv"}};
     vsp_job *job = vsp_job_new();
 
@@ -120,7 +120,8 @@ static void an_open_store_stays_as_it_was(void)
     g_assert_true(g_file_set_contents(path, "value\n1\n", -1, NULL) && vsp_interval_parse("1", "9", &interval, NULL));
     g_assert_true(vsp_store_add(writer, "gain", NULL, interval, &path, 1, NULL));
     vsp_store *reader = vsp_store_open("c.db", false, NULL);
-    g_assert_true(vsp_interval_parse("4", "5", &interval, NULL) && vsp_store_add(writer, "gain", NULL, interval, &path, 1, NULL));
+    g_assert_true(vsp_interval_parse("4", "5", &interval, NULL) &&
+                  vsp_store_add(writer, "gain", NULL, interval, &path, 1, NULL));
     g_assert_true(vsp_store_intervals(reader, "gain", NULL, count_entry, &count, NULL));
     g_assert_cmpint(count, ==, 1);
     g_assert_true(vsp_store_intervals(writer, "gain", NULL, count_entry, &count, NULL));

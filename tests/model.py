@@ -19,7 +19,9 @@ class Rows:
         self.event = np.repeat(np.arange(self.events), self.counts)
         self.local = np.arange(self.size) - self.offsets[self.event]
         # In runs, so that there are groups.
-        self.key = np.repeat(random.integers(-3, 13, self.size), random.integers(1, 4, self.size))[: self.size].astype("i4")
+        self.key = np.repeat(random.integers(-3, 13, self.size), random.integers(1, 4, self.size))[: self.size].astype(
+            "i4"
+        )
         self.small = random.integers(0, 256, self.size).astype("u1")
         self.wide = random.integers(-(2**63), 2**63, self.size) >> random.integers(0, 64, self.size)
         self.real = random.normal(0, 10, self.size).round(1).astype("f4")
@@ -49,7 +51,10 @@ class Rows:
     def picked(self, times, **columns):
         """Each row that many times."""
         times = times.astype(np.int64)
-        return {"offsets": offsets_of(self.total(times)), **{name: np.repeat(v, times, axis=0) for name, v in columns.items()}}
+        return {
+            "offsets": offsets_of(self.total(times)),
+            **{name: np.repeat(v, times, axis=0) for name, v in columns.items()},
+        }
 
     def ordered(self, key):
         order = np.lexsort((key, self.event))
@@ -109,7 +114,10 @@ def odd(r):
 def teamed(r):
     cell = 4 * r.event + r.small % 4
     some = r.picked(np.bincount(cell, minlength=1)[cell] % 2, n=r.wide)
-    return {"offsets": some["offsets"] + np.arange(r.events + 1), "n": np.insert(some["n"], some["offsets"][1:], r.counts)}
+    return {
+        "offsets": some["offsets"] + np.arange(r.events + 1),
+        "n": np.insert(some["n"], some["offsets"][1:], r.counts),
+    }
 
 
 def tree_sums(r):
@@ -162,7 +170,12 @@ def exact_sums(r, values):
 
 def totals(r):
     # These floats' sums are exact as doubles, so they are rounded once.
-    return r.per_event(keys=r.total(r.key), wrapped=r.total(r.small) % 65536, reals=exact_sums(r, r.real).astype("f4"), values=exact_sums(r, r.value))
+    return r.per_event(
+        keys=r.total(r.key),
+        wrapped=r.total(r.small) % 65536,
+        reals=exact_sums(r, r.real).astype("f4"),
+        values=exact_sums(r, r.value),
+    )
 
 
 def compacted(r):
@@ -197,7 +210,10 @@ def binned(r):
 
 def bins(r):
     counts = np.stack([r.total(r.key == key) for key in range(3)], axis=1)
-    return {"offsets": 3 * np.arange(r.events + 1), "members": np.stack([counts.cumsum(axis=1) - counts, counts], axis=2).reshape(-1, 2)}
+    return {
+        "offsets": 3 * np.arange(r.events + 1),
+        "members": np.stack([counts.cumsum(axis=1) - counts, counts], axis=2).reshape(-1, 2),
+    }
 
 
 def group_starts(r):
@@ -216,12 +232,42 @@ def group_sums(r):
 
 
 TABLES = [
-    *(scaled, rescaled, typed, followed, key_sums, doubled, copies, negatives, odd, teamed, tree_sums, tallies, rounds, listed, waves),
-    *(running, hosted, scanned, totals, compacted, by_key, by_wide, by_real, by_value, arrays, binned, bins, groups, group_sums),
+    *(
+        scaled,
+        rescaled,
+        typed,
+        followed,
+        key_sums,
+        doubled,
+        copies,
+        negatives,
+        odd,
+        teamed,
+        tree_sums,
+        tallies,
+        rounds,
+        listed,
+        waves,
+    ),
+    *(
+        running,
+        hosted,
+        scanned,
+        totals,
+        compacted,
+        by_key,
+        by_wide,
+        by_real,
+        by_value,
+        arrays,
+        binned,
+        bins,
+        groups,
+        group_sums,
+    ),
 ]
-FACTORIES = "scale types follow each_event sized emit_rows emit_events teams tree atomics repeat functions scan sum compact sort bin groups"
-
-JOB = f"""
+FACTORIES = "scale types follow each_event sized emit_rows emit_events teams tree atomics repeat"
+FACTORIES += " functions scan sum compact sort bin groups"JOB = f"""
 [job]
 plugins = language; library
 [source]
@@ -250,7 +296,9 @@ def check(table, rows, found):
     assert found.keys() == expected.keys()
     for name, values in expected.items():
         if table is waves:
-            np.testing.assert_allclose(found[name], values, rtol=0, atol=1e-6 if name == "angle" else 1e-13, err_msg=name)
+            np.testing.assert_allclose(
+                found[name], values, rtol=0, atol=1e-6 if name == "angle" else 1e-13, err_msg=name
+            )
         else:
             assert found[name].shape == values.shape, name
             same = found[name] == (values if values.dtype.kind == "f" else values.astype(found[name].dtype))

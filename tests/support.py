@@ -43,7 +43,9 @@ def environment(extra=None):
 
 def vesper(*arguments, status=0, env=None, under=(), **options):
     command = [*under, "vesper", *map(str, arguments)]
-    done = subprocess.run(command, capture_output=True, text=True, timeout=400, env=environment(env), check=False, **options)
+    done = subprocess.run(
+        command, capture_output=True, text=True, timeout=400, env=environment(env), check=False, **options
+    )
     assert status is None or done.returncode == status, f"{command} ended with {done.returncode}:\n{done.stderr}"
     return done
 
@@ -59,7 +61,9 @@ def run(job, *arguments, status=0, env=None, under=(), **keys):
         Path("job.ini").write_text(job)
         job = "job.ini"
     with tempfile.NamedTemporaryFile() as file:
-        done = vesper("run", job, "--summary", file.name, *arguments, *settings(**keys), status=status, env=env, under=under)
+        done = vesper(
+            "run", job, "--summary", file.name, *arguments, *settings(**keys), status=status, env=env, under=under
+        )
         return {**json.load(file), "stdout": done.stdout, "stderr": done.stderr}
 
 
@@ -78,12 +82,25 @@ def missing(thing):
     if workers:
         done = vesper("devices", "--workers", workers, status=None)
     elif thing == "nvrtc":
-        done = vesper("check", TIMEPIX_JOB, *CPU, "-P", "output.file=-", "-P", "output.tables=words", "--cuda-arch", "sm_90", status=None)
+        done = vesper(
+            "check",
+            TIMEPIX_JOB,
+            *CPU,
+            "-P",
+            "output.file=-",
+            "-P",
+            "output.tables=words",
+            "--cuda-arch",
+            "sm_90",
+            status=None,
+        )
     else:
         return None if shutil.which(thing) else f"{thing} isn't installed"
     if done.returncode == 0:
         return None
-    assert any(words in done.stderr for words in ("built without", "more workers than", "can't load NVRTC")), done.stderr
+    assert any(
+        words in done.stderr for words in ("built without", "more workers than", "can't load NVRTC")
+    ), done.stderr
     return done.stderr.strip()
 
 
@@ -101,7 +118,12 @@ def write_h5(path, tables, run=0, block=0, time=0):
     """Each table is its rows in each event and its columns."""
     count = len(next(iter(tables.values()))[0])
     with h5py.File(path, "w") as file:
-        for name, values, kind in [("run", run, "u4"), ("block", block, "u4"), ("event", np.arange(count), "u8"), ("time", time, "i8")]:
+        for name, values, kind in [
+            ("run", run, "u4"),
+            ("block", block, "u4"),
+            ("event", np.arange(count), "u8"),
+            ("time", time, "i8"),
+        ]:
             file[f"events/{name}"] = np.broadcast_to(values, count).astype(kind)
         for name, (counts, columns) in tables.items():
             file[f"{name}/offsets"] = offsets_of(counts).astype("u8")

@@ -15,9 +15,21 @@ from test_engine import JOB, alone
 @pytest.mark.parametrize(
     "old, new, message",
     [
-        ("in.in = middle", "in.in = midle", 'job.ini:12: factory "second" reads "midle", which nothing produces. Did you mean "middle"?'),
-        ("in.in = numbers", "in.in = out", "job.ini:10: there is a cycle of factories: second needs first, which needs second."),
-        ("in.in = numbers", "in.in = events", 'job.ini:8: factory "first" can\'t read "events": "events" has no column "n"'),
+        (
+            "in.in = middle",
+            "in.in = midle",
+            'job.ini:12: factory "second" reads "midle", which nothing produces. Did you mean "middle"?',
+        ),
+        (
+            "in.in = numbers",
+            "in.in = out",
+            "job.ini:10: there is a cycle of factories: second needs first, which needs second.",
+        ),
+        (
+            "in.in = numbers",
+            "in.in = events",
+            'job.ini:8: factory "first" can\'t read "events": "events" has no column "n"',
+        ),
         ("out.out = middle", "out.otu = middle", 'job.ini:9: "first" has no key "out.otu". Did you mean "out.out"?'),
         ("out.out = middle", "", 'makes "out", as first does'),
         ("type = counter", "type = counter\ncount = many", 'job.ini:6: source.count: "many" is not a number'),
@@ -25,7 +37,11 @@ from test_engine import JOB, alone
         ("type = counter", "files = absent.csv", "job.ini:5: can't read absent.csv: No such file"),
         ("type = add_one\nin.in = middle", "type = add_on", 'Did you mean "add_one"?'),
         ("faulty", "falty", "job.ini:3: there is no plugin falty.so"),
-        ("tables = out", "tables = ot", 'job.ini:14: sink "output" writes "ot", which nothing produces. Did you mean "out"?'),
+        (
+            "tables = out",
+            "tables = ot",
+            'job.ini:14: sink "output" writes "ot", which nothing produces. Did you mean "out"?',
+        ),
         ("tables = out", "tabels = out", 'Did you mean "tables"?'),
         ("file = out.h5", "file = absent/out.h5", "job.ini:15: can't write absent/out.h5: No such file"),
         ("file = out.h5", "file = out.root", "job.ini:15: the name of out.root doesn't tell its format"),
@@ -68,7 +84,9 @@ def test_wrong_options_are_refused(arguments, message):
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "latin-1"])
 def test_a_job_file_reads_as_people_save_it(encoding):
-    text = "; Größe\n" + JOB.replace("[factory", "  [ Factory").replace("type = counter", 'Type="counter"  # of events').replace("out.h5", "größe.csv")
+    text = "; Größe\n" + JOB.replace("[factory", "  [ Factory").replace(
+        "type = counter", 'Type="counter"  # of events'
+    ).replace("out.h5", "größe.csv")
     Path("sub").mkdir()
     Path("sub/job.ini").write_bytes(text.replace("\n", "\r\n").encode(encoding))
     run(Path("sub/job.ini"), *CPU, "--events", 1)
@@ -78,13 +96,19 @@ def test_a_job_file_reads_as_people_save_it(encoding):
 def test_check_prints_the_plan_and_writes_nothing():
     Path("job.ini").write_text(JOB + "[factory spare]\ntype = dawdle\n")
     plan = vesper("check", "job.ini", *CPU).stdout
-    assert re.search(r"1\. factory first.*runs on +cpu.*2\. factory second.*reads +middle, from first.*spare doesn't run", plan, re.S)
+    assert re.search(
+        r"1\. factory first.*runs on +cpu.*2\. factory second.*reads +middle, from first.*spare doesn't run", plan, re.S
+    )
     assert os.listdir() == ["job.ini"]
 
 
 def test_list_shows_inputs_outputs_and_parameters():
     text = vesper("list", "timepix_cluster").stdout
-    assert "input     ordered (x: uint16" in text and "output    candidates" in text and "window_ns: double = 200  # a cluster" in text
+    assert (
+        "input     ordered (x: uint16" in text
+        and "output    candidates" in text
+        and "window_ns: double = 200  # a cluster" in text
+    )
     assert "links" not in text and "source tpx3" in vesper("list").stdout
     assert 'Did you mean "timepix_order"?' in vesper("list", "timepix_ordr", status=2).stderr
 
@@ -100,7 +124,14 @@ def test_version_and_unknown_commands():
 
 
 def test_dump_ends_quietly_when_its_reader_has_enough():
-    done = subprocess.run(f"vesper dump '{TIMEPIX_JOB.with_name('simulated.tpx3')}' | head -n 1", shell=True, capture_output=True, text=True, timeout=60, check=True)
+    done = subprocess.run(
+        f"vesper dump '{TIMEPIX_JOB.with_name('simulated.tpx3')}' | head -n 1",
+        shell=True,
+        capture_output=True,
+        text=True,
+        timeout=60,
+        check=True,
+    )
     assert (done.stdout, done.stderr) == ("run,event,word,chip\n", "")
 
 
@@ -108,7 +139,13 @@ def test_progress_shows_only_on_a_terminal():
     summary = run(alone("dawdle", "calls"), *CPU, f__microseconds=30000)
     assert "a second" not in summary["stderr"] and "100 events in" in summary["stderr"] and summary["stdout"] == ""
     reading, terminal = pty.openpty()
-    subprocess.run(["vesper", "run", "job.ini", *CPU, "-P", "f.microseconds=30000"], stderr=terminal, env=environment({"TERM": "xterm"}), timeout=60, check=True)
+    subprocess.run(
+        ["vesper", "run", "job.ini", *CPU, "-P", "f.microseconds=30000"],
+        stderr=terminal,
+        env=environment({"TERM": "xterm"}),
+        timeout=60,
+        check=True,
+    )
     assert b"a second" in os.read(reading, 4096)
 
 
@@ -123,4 +160,6 @@ def test_the_library_exports_only_what_its_headers_declare():
     prefix = Path(shutil.which("vesper")).parent.parent
     symbols = subprocess.check_output(["nm", "-D", "--defined-only", next(prefix.rglob("libvesper.so.0"))], text=True)
     headers = "".join(path.read_text() for path in (prefix / "include" / "vesper").glob("*.h"))
-    assert {line.split()[-1] for line in symbols.splitlines()} == set(re.findall(r"^VSP_API [^(]*\b(vsp_\w+)\(", headers, re.M))
+    assert {line.split()[-1] for line in symbols.splitlines()} == set(
+        re.findall(r"^VSP_API [^(]*\b(vsp_\w+)\(", headers, re.M)
+    )

@@ -30,7 +30,9 @@ def payload(value):
 
 
 def intervals(*rows, path="intervals.csv"):
-    Path(path).write_text("since,until,file\n" + "".join(f"{since},{until},{payload(value)}\n" for since, until, value in rows))
+    Path(path).write_text(
+        "since,until,file\n" + "".join(f"{since},{until},{payload(value)}\n" for since, until, value in rows)
+    )
 
 
 def events(**identifiers):
@@ -68,7 +70,11 @@ def test_a_condition_that_nothing_reads_closes_no_batch():
 @pytest.mark.parametrize(
     "identifiers, rows, message",
     [
-        ({"run": [2040, 2041]}, [(1, 2040, 1), (2050, "", 2)], 'run 2041, event 1: no "wanted" condition is valid here. The nearest interval is runs 1-2040 (intervals.csv)'),
+        (
+            {"run": [2040, 2041]},
+            [(1, 2040, 1), (2050, "", 2)],
+            'run 2041, event 1: no "wanted" condition is valid here. The nearest interval is runs 1-2040',
+        ),
         ({"run": [2049]}, [(1, 2040, 1), (2050, "", 2)], "nearest interval is run 2050 onwards"),
         ({"time": [5, 11]}, [("@0", "@10", 1)], "at time @11. The nearest interval is times @0-@10"),
         ({"time": [-(2**63)]}, [("@0", "", 1)], "the event has no time"),
@@ -113,7 +119,9 @@ def derived(name, left, right, kind="combine"):
 def test_a_cycle_of_derived_conditions_is_refused():
     events(run=[1])
     intervals((1, "", 1))
-    error = run(JOB + derived("a", "wanted", "b") + derived("b", "a", "wanted"), *CPU, look_up__in__wanted="a", status=2)["error"]
+    error = run(
+        JOB + derived("a", "wanted", "b") + derived("b", "a", "wanted"), *CPU, look_up__in__wanted="a", status=2
+    )["error"]
     assert "a cycle of derived conditions: a needs b, which needs a." in error
 
 
@@ -121,8 +129,13 @@ def test_a_cycle_of_derived_conditions_is_refused():
 def test_a_derived_condition_that_fails_fails_the_job(workers):
     events(run=[1, 1, 2, 2, 1])
     intervals((1, 1, 1), (2, 2, -1))
-    summary = run(JOB + derived("a", "wanted", "wanted") + derived("b", "a", "a"), *workers, look_up__in__wanted="b", status=1)
-    assert 'run 2, event 2: condition "a": it can\'t be negative.' in summary["error"] and summary["events"]["written"] == 2
+    summary = run(
+        JOB + derived("a", "wanted", "wanted") + derived("b", "a", "a"), *workers, look_up__in__wanted="b", status=1
+    )
+    assert (
+        'run 2, event 2: condition "a": it can\'t be negative.' in summary["error"]
+        and summary["events"]["written"] == 2
+    )
 
 
 def random_history(rng, by_time, overlapping):
@@ -153,7 +166,9 @@ def test_random_jobs_match_a_plain_lookup(workers, seed):
             vesper("conditions", "add", "c.db", name, payload(value), "--since", since, "--until", until)
         intervals(*spelt, path=f"{name}.intervals")
         job += f"[condition {name}]\n" + ("store = c.db\n" if stored else f"intervals = {name}.intervals\n")
-        expected[name] = np.array([[v for first, last, v in rows if first <= p <= last][-1] for p in (times if by_time else places)])
+        expected[name] = np.array(
+            [[v for first, last, v in rows if first <= p <= last][-1] for p in (times if by_time else places)]
+        )
         contents[name] = expected[name].tolist()
     for name in "efgh":
         left, right = rng.choices(list(expected), k=2)
@@ -180,15 +195,29 @@ def test_one_copy_on_each_device_that_reads_it(in_flight, on):
     job = JOB + "[factory again]\ntype = look_up\nout.seen = again\non = opencl0\n" * (on == "opencl")
     keys = {"output__tables": "seen;again"} if on == "opencl" else {}
     summary = run(job, *MIXED, "--batch", 1, job__in_flight=in_flight, look_up__on="opencl1", **keys)
-    assert summary["conditions"]["wanted"]["copies"] == ({"opencl1": 3} if on == "opencl1" else {"opencl0": 3, "opencl1": 3})
+    assert summary["conditions"]["wanted"]["copies"] == (
+        {"opencl1": 3} if on == "opencl1" else {"opencl0": 3, "opencl1": 3}
+    )
     assert summary["conditions"]["wanted"]["loads"] == 3 and seen() == np.repeat([1, 2, 1, 3, 2, 1], 20).tolist()
 
 
 @pytest.mark.parametrize("scheduler", ["lws", "eager", "dmdas"])
 @pytest.mark.parametrize("workers", MIXES)
 def test_a_device_without_a_task_gets_no_copy(workers, scheduler):
-    summary = run(COUNTING, *workers, "--batch", 1, "--scheduler", scheduler, wanted__period=10**9, source__count=300, job__in_flight=16)
-    assert summary["conditions"]["wanted"]["copies"] == {d: 1 for d in summary["factories"]["look_up"]["tasks"] if d != "cpu"}
+    summary = run(
+        COUNTING,
+        *workers,
+        "--batch",
+        1,
+        "--scheduler",
+        scheduler,
+        wanted__period=10**9,
+        source__count=300,
+        job__in_flight=16,
+    )
+    assert summary["conditions"]["wanted"]["copies"] == {
+        d: 1 for d in summary["factories"]["look_up"]["tasks"] if d != "cpu"
+    }
 
 
 def test_batches_of_two_intervals_run_at_once():
@@ -235,7 +264,15 @@ def test_a_large_grid_goes_through_the_store(workers):
 @pytest.mark.parametrize("origin, sign", [("wanted", 1), ("made", -1)])
 def test_host_objects_are_destroyed_once(origin, sign):
     job = COUNTING + "[condition made]\ntype = make_thing\n"
-    summary = run(job, *CPU, look_up__type="look_up_thing", look_up__in__wanted=origin, source__count=6, wanted__period=20, job__conditions_cache=0)
+    summary = run(
+        job,
+        *CPU,
+        look_up__type="look_up_thing",
+        look_up__in__wanted=origin,
+        source__count=6,
+        wanted__period=20,
+        job__conditions_cache=0,
+    )
     assert seen() == [sign * (n // 2) for n in range(6)]
     assert sorted(summary["stdout"].splitlines()) == sorted(f"destroyed {sign * n}" for n in range(3))
 
@@ -247,7 +284,12 @@ def test_a_payload_can_have_several_tables(form):
     Path("y.csv").write_text("value\n5\n")
     with h5py.File("both.h5", "w") as file:
         file["x/value"], file["y/value"] = [4], [5.0]
-    run(JOB + derived("sum", "wanted.x", "wanted.y"), *CPU, look_up__in__wanted="sum", wanted__file="y.csv;x.csv" if form == "csv" else "both.h5")
+    run(
+        JOB + derived("sum", "wanted.x", "wanted.y"),
+        *CPU,
+        look_up__in__wanted="sum",
+        wanted__file="y.csv;x.csv" if form == "csv" else "both.h5",
+    )
     assert seen() == [31 * 4 + 5]
 
 
@@ -264,7 +306,13 @@ def test_provenance_says_which_payload_served_which_events():
     vesper("conditions", "add", "c.db", "wanted", payload(2), "--since", 3, "--until", 3, "--tag", "prompt")
     summary = run(JOB, *CPU, "--verbose", wanted__store="c.db", wanted__tag="prompt")
     one, two = (hashlib.sha256(Path(f"{n}.csv").read_bytes()).hexdigest() for n in (1, 2))
-    expected = {"hash": [one, two, one], "since": ["1", "3", "1"], "until": ["2", "3", "2"], "first_event": [0, 2, 3], "tag": ["prompt"] * 3}
+    expected = {
+        "hash": [one, two, one],
+        "since": ["1", "3", "1"],
+        "until": ["2", "3", "2"],
+        "first_event": [0, 2, 3],
+        "tag": ["prompt"] * 3,
+    }
     records, stored = summary["conditions"]["wanted"]["payloads"], read_h5("out.h5", "provenance")
     for key, values in expected.items():
         assert [record[key] for record in records] == stored[key].tolist() == values

@@ -8,7 +8,20 @@ import time
 from pathlib import Path
 
 import pytest
-from support import BACK_ENDS, CPU, DEVICES, MIXED, MIXES, OPENCL, devices_used, environment, needs, read_h5, run, vesper
+from support import (
+    BACK_ENDS,
+    CPU,
+    DEVICES,
+    MIXED,
+    MIXES,
+    OPENCL,
+    devices_used,
+    environment,
+    needs,
+    read_h5,
+    run,
+    vesper,
+)
 
 JOB = """
 [job]
@@ -29,7 +42,8 @@ file = out.h5
 
 
 def alone(kind, table="out", plugins="host; faulty"):
-    return f"[job]\nplugins = {plugins}\n[source]\ntype = counter\n[factory f]\ntype = {kind}\n[sink output]\ntables = {table}\nfile = out.h5\n"
+    start = f"[job]\nplugins = {plugins}\n[source]\ntype = counter\n"
+    return start + f"[factory f]\ntype = {kind}\n[sink output]\ntables = {table}\nfile = out.h5\n"
 
 
 def numbers(table="out"):
@@ -48,11 +62,23 @@ def test_batches_grow_for_cheap_events_and_stay_small_for_costly_ones():
 
 
 def test_growing_an_output_never_calls_a_host_factory_twice():
-    run(alone("count_calls", "calls"), "--workers", "cpu=1", "--batch", 5, job__in_flight=1, source__count=10, f__rows=3000)
+    run(
+        alone("count_calls", "calls"),
+        "--workers",
+        "cpu=1",
+        "--batch",
+        5,
+        job__in_flight=1,
+        source__count=10,
+        f__rows=3000,
+    )
     assert numbers("calls") == [n for n in range(10) for _ in range(3000)]
 
 
-@pytest.mark.parametrize("skip, events, expected", [(0, 0, []), (3, 4, [3, 4, 5, 6]), (97, 9, [97, 98, 99]), (100, 5, []), (7, 7, list(range(7, 14)))])
+@pytest.mark.parametrize(
+    "skip, events, expected",
+    [(0, 0, []), (3, 4, [3, 4, 5, 6]), (97, 9, [97, 98, 99]), (100, 5, []), (7, 7, list(range(7, 14)))],
+)
 def test_skip_and_events(skip, events, expected):
     summary = run(JOB, *CPU, "--skip", skip, "--events", events, "--batch", 7)
     assert [n - 2 for n in numbers()] == expected and summary["events"]["read"] == len(expected)
@@ -65,7 +91,9 @@ def test_only_what_a_sink_needs_runs():
 @pytest.mark.parametrize("scheduler", ["lws", "eager", "dmdas"])
 @needs("two opencl")
 def test_a_pinned_factory_runs_nowhere_else(scheduler):
-    summary = run(JOB, *MIXED, "--on", "cpu", "--batch", 1, "--scheduler", scheduler, first__on="opencl1", second__on="opencl0")
+    summary = run(
+        JOB, *MIXED, "--on", "cpu", "--batch", 1, "--scheduler", scheduler, first__on="opencl1", second__on="opencl0"
+    )
     assert [f["tasks"] for f in summary["factories"].values()] == [{"opencl1": 100}, {"opencl0": 100}]
     assert numbers() == list(range(2, 102)) and summary["fallbacks"] == 0
 
@@ -73,17 +101,25 @@ def test_a_pinned_factory_runs_nowhere_else(scheduler):
 def test_a_preference_that_cannot_be_met_is_counted_and_a_pin_is_refused():
     summary = run(JOB, *CPU, "--on", "cuda", "--batch", 10)
     assert summary["fallbacks"] == 20 and "there is no cuda worker" in summary["stderr"]
-    assert 'factory "first" must run on cuda, but the workers are: cpu' in run(JOB, *CPU, first__on="cuda", status=2)["error"]
+    assert (
+        'factory "first" must run on cuda, but the workers are: cpu'
+        in run(JOB, *CPU, first__on="cuda", status=2)["error"]
+    )
 
 
 @needs("opencl")
 def test_host_code_is_refused_without_a_cpu_worker():
-    assert "can't run on opencl0: it is host code" in run(alone("dawdle", "calls"), "--workers", "opencl=1", status=2)["error"]
+    assert (
+        "can't run on opencl0: it is host code"
+        in run(alone("dawdle", "calls"), "--workers", "opencl=1", status=2)["error"]
+    )
 
 
 @needs("opencl")
 def test_kernels_can_compile_while_the_job_runs():
-    run(JOB, *MIXED, job__wait_for_kernels="no", source__count=10**5, env={"VESPER_CACHE": str(Path("cache").resolve())})
+    run(
+        JOB, *MIXED, job__wait_for_kernels="no", source__count=10**5, env={"VESPER_CACHE": str(Path("cache").resolve())}
+    )
     assert numbers() == list(range(2, 10**5 + 2))
 
 
@@ -92,7 +128,9 @@ def test_a_kernel_that_a_device_cannot_compile_runs_elsewhere(workers):
     job = alone("calls_libc", plugins="host; host_only")
     summary = run(job, *workers)
     assert numbers() == [42] * 100 and devices_used(summary) == {"cpu"} and summary["fallbacks"] == summary["batches"]
-    assert summary["stderr"].count("doesn't compile") == 1 and ("host_only.c:11" in summary["stderr"] or "host_only.c(11)" in summary["stderr"])
+    assert summary["stderr"].count("doesn't compile") == 1 and (
+        "host_only.c:11" in summary["stderr"] or "host_only.c(11)" in summary["stderr"]
+    )
     assert "doesn't compile" in run(job, *workers, f__on=workers[-1], status=1)["error"]
     assert "doesn't compile" in vesper("check", "job.ini", *workers, status=1).stderr
 
@@ -109,7 +147,11 @@ def test_a_damaged_kernel_cache_is_compiled_again():
 
 @pytest.mark.parametrize("workers", DEVICES)
 def test_what_a_device_cannot_hold_falls_back_or_fails(workers):
-    small = {"env": {"STARPU_LIMIT_OPENCL_MEM": "64", "STARPU_LIMIT_CUDA_MEM": "64"}, "f__rows": 10**7, "source__count": 3}
+    small = {
+        "env": {"STARPU_LIMIT_OPENCL_MEM": "64", "STARPU_LIMIT_CUDA_MEM": "64"},
+        "f__rows": 10**7,
+        "source__count": 3,
+    }
     summary = run(alone("hungry"), *workers, "--batch", 1, **small)
     assert numbers() == [0, 1, 2] and summary["fallbacks"] == 3
     assert "can have 32.0 MiB" in run(alone("hungry"), *workers, f__on=workers[-1], status=1, **small)["error"]
@@ -129,7 +171,12 @@ def test_the_first_failure_is_the_one_reported(workers, kind, message, batch):
 
 @pytest.mark.parametrize(
     "kind, status, message",
-    [("emits_outside", 1, "within one loop over events"), ("bad_size", 2, 'the size of "out"'), ("bad_scan", 2, 'must be like "events"'), ("never_filled", 2, 'nothing makes "out"')],
+    [
+        ("emits_outside", 1, "within one loop over events"),
+        ("bad_size", 2, 'the size of "out"'),
+        ("bad_scan", 2, 'must be like "events"'),
+        ("never_filled", 2, 'nothing makes "out"'),
+    ],
 )
 def test_an_authors_mistake_is_named(kind, status, message):
     assert message in run(alone(kind), *CPU, "--batch", 9, status=status)["error"]
@@ -157,7 +204,10 @@ def test_a_signal_stops_the_job_and_leaves_no_file(number):
         wait_for(lambda: list(Path().glob("out.h5.*")))
         job.send_signal(number)
         assert job.wait(60) == 128 + number
-    assert sorted(os.listdir()) == ["job.ini", "summary.json"] and json.loads(Path("summary.json").read_text())["status"] == "stopped"
+    assert (
+        sorted(os.listdir()) == ["job.ini", "summary.json"]
+        and json.loads(Path("summary.json").read_text())["status"] == "stopped"
+    )
 
 
 @pytest.mark.parametrize("workers", BACK_ENDS)
@@ -168,7 +218,10 @@ def test_a_slow_pipe_holds_no_event_back_and_workers_sleep(workers):
         assert [job.stdout.readline(), job.stdout.readline()] == ["run,event,n\n", "0,1,12\n"]
 
         def all_asleep():
-            return all(stat.read_text().rsplit(")", 1)[1].split()[0] == "S" for stat in Path(f"/proc/{job.pid}/task").glob("*/stat"))
+            return all(
+                stat.read_text().rsplit(")", 1)[1].split()[0] == "S"
+                for stat in Path(f"/proc/{job.pid}/task").glob("*/stat")
+            )
 
         # A worker that spins is never seen asleep.
         wait_for(all_asleep)

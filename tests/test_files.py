@@ -26,7 +26,18 @@ def test_consecutive_rows_are_an_event_whatever_the_order():
 
 def test_skipping_goes_across_files_and_each_has_its_run():
     Path("in.csv").write_text("n\n1\n2\n3\n")
-    run(ADD, *CPU, "--skip", 2, "--events", 5, source__files="in.csv; in.csv; in.csv", source__runs="7;8;9", source__event_column="", output__file="out.csv")
+    run(
+        ADD,
+        *CPU,
+        "--skip",
+        2,
+        "--events",
+        5,
+        source__files="in.csv; in.csv; in.csv",
+        source__runs="7;8;9",
+        source__event_column="",
+        output__file="out.csv",
+    )
     assert Path("out.csv").read_text() == "run,event,n\n7,2,5\n8,0,3\n8,1,4\n8,2,5\n9,0,3\n"
 
 
@@ -66,15 +77,28 @@ def test_bad_csv_names_the_place(content, message):
 def test_numbers_read_back_exactly():
     random = np.random.default_rng(0)
     bits = random.integers(0, 2**64, 20000, np.uint64)
-    doubles = np.concatenate([bits.view("f8"), random.normal(size=20000) * 10.0 ** random.integers(-6, 17, 20000), [0.1, -0.0, np.inf, 5e-324]])
+    doubles = np.concatenate(
+        [
+            bits.view("f8"),
+            random.normal(size=20000) * 10.0 ** random.integers(-6, 17, 20000),
+            [0.1, -0.0, np.inf, 5e-324],
+        ]
+    )
     with np.errstate(all="ignore"):
-        columns = {"d": doubles, "f": doubles.astype("f4"), "i": np.resize(bits, len(doubles)).view("i8"), "u": np.resize(bits, len(doubles))}
+        columns = {
+            "d": doubles,
+            "f": doubles.astype("f4"),
+            "i": np.resize(bits, len(doubles)).view("i8"),
+            "u": np.resize(bits, len(doubles)),
+        }
     write_h5("in.h5", {"t": ([len(doubles)], columns)})
     Path("in.csv").write_text(vesper("dump", "in.h5").stdout)
     run(COPY, *CPU, source__columns="f: float; d: double")
     rows = list(csv.DictReader(Path("in.csv").read_text().splitlines()))
     for name, values in columns.items():
-        np.testing.assert_array_equal(np.array([(float if name in "df" else int)(row[name]) for row in rows], values.dtype), values)
+        np.testing.assert_array_equal(
+            np.array([(float if name in "df" else int)(row[name]) for row in rows], values.dtype), values
+        )
         np.testing.assert_array_equal(read_h5("out.h5", "rows")[name], values)
 
 
@@ -86,14 +110,21 @@ def test_text_stays_text():
     run(job, *CPU)
     table = read_h5("out.h5", "annotated")
     assert table["same"].tolist() == notes and table["longer"].tolist() == [note + "?" for note in notes]
-    dumped = [row["same"] for row in csv.DictReader(vesper("dump", "out.h5", encoding="utf-8").stdout.splitlines(keepends=True))]
+    dumped = [
+        row["same"]
+        for row in csv.DictReader(vesper("dump", "out.h5", encoding="utf-8").stdout.splitlines(keepends=True))
+    ]
     assert dumped == ["'" + note if note[0] in "=@" else note for note in notes]
 
 
 def contents(path):
     found = {}
     with h5py.File(path) as file:
-        file.visititems(lambda name, item: found.update({name: (item.dtype, item[()].tobytes(), dict(item.attrs))}) if isinstance(item, h5py.Dataset) and "provenance" not in name else None)
+        file.visititems(
+            lambda name, item: found.update({name: (item.dtype, item[()].tobytes(), dict(item.attrs))})
+            if isinstance(item, h5py.Dataset) and "provenance" not in name
+            else None
+        )
     return found
 
 

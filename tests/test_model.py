@@ -104,13 +104,20 @@ def test_sums_round_once_and_keep_special_values(workers):
         ([0.1, -0.1], 0),
     ]
     values = np.concatenate([terms for terms, _ in cases])
-    zeros = {name: np.zeros(len(values), kind) for name, kind in [("key", "i4"), ("small", "u1"), ("wide", "i8"), ("real", "f4")]}
+    zeros = {
+        name: np.zeros(len(values), kind)
+        for name, kind in [("key", "i4"), ("small", "u1"), ("wide", "i8"), ("real", "f4")]
+    }
     write_h5("in.h5", {"rows": ([len(terms) for terms, _ in cases], {"value": values, **zeros})})
     run(SUMS, *workers)
     np.testing.assert_array_equal(read_h5("out.h5", "totals")["values"], [total for _, total in cases])
 
 
-NATIVE = SUMS.replace("library", "native").replace("[factory sum]", "[factory f]\ntype = native").replace("totals", "same; again")
+NATIVE = (
+    SUMS.replace("library", "native")
+    .replace("[factory sum]", "[factory f]\ntype = native")
+    .replace("totals", "same; again")
+)
 
 
 @pytest.mark.parametrize("workers", BACK_ENDS)

@@ -34,13 +34,26 @@ def test_the_latest_addition_wins_and_history_stays():
     add(2, 4, "--until", 6)
     add(3, 9, "--tag", "other")
     history = lines("list", "c.db")
-    assert [row[:5] for row in history] == [["#1", "wanted", "default", "1", "open"], ["#2", "wanted", "default", "4", "6"], ["#3", "wanted", "other", "9", "open"]]
-    assert [(row[0], row[3], row[4]) for row in lines("show", "c.db", "wanted")] == [("#1", "1", "3"), ("#2", "4", "6"), ("#1", "7", "open")]
+    assert [row[:5] for row in history] == [
+        ["#1", "wanted", "default", "1", "open"],
+        ["#2", "wanted", "default", "4", "6"],
+        ["#3", "wanted", "other", "9", "open"],
+    ]
+    assert [(row[0], row[3], row[4]) for row in lines("show", "c.db", "wanted")] == [
+        ("#1", "1", "3"),
+        ("#2", "4", "6"),
+        ("#1", "7", "open"),
+    ]
     assert vesper("conditions", "show", "c.db", "wanted", "--at", 5).stdout.endswith("value\n2\n")
     assert served() == [1, 2, 1]
     assert served(wanted__as_of="#1") == served(wanted__as_of=history[0][-1]) == [1, 1, 1]
     assert [row[:2] for row in lines("diff", "c.db", "wanted", "--as-of", "#1")] == [["4", "6"]]
-    assert [row[:2] for row in lines("diff", "c.db", "wanted", "--with-tag", "other")] == [["1", "3"], ["4", "6"], ["7", "8"], ["9", "open"]]
+    assert [row[:2] for row in lines("diff", "c.db", "wanted", "--with-tag", "other")] == [
+        ["1", "3"],
+        ["4", "6"],
+        ["7", "8"],
+        ["9", "open"],
+    ]
     with pytest.raises(sqlite3.IntegrityError):
         sql("DELETE FROM additions")
 
@@ -92,7 +105,9 @@ def test_a_failed_first_addition_makes_no_file():
 def test_a_full_disk_leaves_the_store_as_it_was():
     add(1, 1)
     Path("large.csv").write_text("value\n" + "123456789\n" * 400000)
-    done = vesper("conditions", "add", "c.db", "wanted", "large.csv", "--since", 1, under=("prlimit", "--fsize=1000000"), status=1)
+    done = vesper(
+        "conditions", "add", "c.db", "wanted", "large.csv", "--since", 1, under=("prlimit", "--fsize=1000000"), status=1
+    )
     assert "c.db" in done.stderr and served() == [1, 1, 1] and len(lines("list", "c.db")) == 1
 
 

@@ -6,7 +6,22 @@ from pathlib import Path
 import numpy as np
 import pytest
 import tpx3
-from support import BACK_ENDS, CPU, DATA, DEVICES, MIXES, TIMEPIX_JOB, devices_used, event_of_rows, needs, peak_mib, read_csv, read_h5, run, vesper
+from support import (
+    BACK_ENDS,
+    CPU,
+    DATA,
+    DEVICES,
+    MIXES,
+    TIMEPIX_JOB,
+    devices_used,
+    event_of_rows,
+    needs,
+    peak_mib,
+    read_csv,
+    read_h5,
+    run,
+    vesper,
+)
 
 REAL = DATA / "timepix"
 BEAM = {"source__files": REAL / "neutron-beam.tpx3", "timewalk__file": REAL / "timewalk.csv"}
@@ -35,7 +50,9 @@ def test_gives_the_reference(workers, batch, scheduler):
     summary = timepix(*workers, "--batch", batch, "--scheduler", scheduler, **BEAM)
     tpx3.assert_same(clusters(), reference())
     assert summary["events"] == {"read": 51, "written": 51, "filtered": 0, "failed": 0}
-    assert summary["tables"]["hits"]["rows"] == 253289 and summary["scheduler"] == scheduler and summary["fallbacks"] == 0
+    assert (
+        summary["tables"]["hits"]["rows"] == 253289 and summary["scheduler"] == scheduler and summary["fallbacks"] == 0
+    )
 
 
 @needs("data")
@@ -68,7 +85,14 @@ def test_tables_between_factories_stay_on_the_device(workers):
 
 @pytest.mark.parametrize(
     "options",
-    [(), ("--chips", 4), ("--start", 26), ("--start", 107), ("--start", 5000.5, "--trigger-hz", 0), ("--no-heartbeats", "--start", 26)],
+    [
+        (),
+        ("--chips", 4),
+        ("--start", 26),
+        ("--start", 107),
+        ("--start", 5000.5, "--trigger-hz", 0),
+        ("--no-heartbeats", "--start", 26),
+    ],
     ids=["plain", "four-chips", "hit-clock-wraps", "trigger-clock-wraps", "no-triggers", "no-heartbeats"],
 )
 @pytest.mark.parametrize("workers", BACK_ENDS)
@@ -83,7 +107,10 @@ def test_finds_the_simulated_truth(workers, options):
 
 
 def test_the_simulator_is_seeded():
-    files = [Path(tpx3.simulate(f"{n}.tpx3", "--seconds", 0.1, "--seed", seed)).read_bytes() for n, seed in enumerate([3, 3, 4])]
+    files = [
+        Path(tpx3.simulate(f"{n}.tpx3", "--seconds", 0.1, "--seed", seed)).read_bytes()
+        for n, seed in enumerate([3, 3, 4])
+    ]
     assert files[0] == files[1] != files[2]
 
 
@@ -92,17 +119,33 @@ def crowd(seed, count, side, spacing):
     random = np.random.default_rng(seed)
     ticks = 1000 + np.cumsum(random.geometric(1 / (spacing + 1), count) - 1) + random.integers(0, 40, count)
     tot = random.choice([0, 1023, *range(1, 40)], count)
-    return list(zip(*(a.tolist() for a in (random.integers(0, side, count), random.integers(256 - side, 256, count), tot, ticks))))
+    return list(
+        zip(
+            *(
+                a.tolist()
+                for a in (random.integers(0, side, count), random.integers(256 - side, 256, count), tot, ticks)
+            )
+        )
+    )
 
 
-@pytest.mark.parametrize("side, spacing, window", [(4, 60, 200), (8, 12, 200), (14, 4, 200), (30, 2, 150), (90, 0.1, 200), (20, 600, 9000), (3, 1, 0)])
+@pytest.mark.parametrize(
+    "side, spacing, window",
+    [(4, 60, 200), (8, 12, 200), (14, 4, 200), (30, 2, 150), (90, 0.1, 200), (20, 600, 9000), (3, 1, 0)],
+)
 @pytest.mark.parametrize("workers", BACK_ENDS)
 def test_crowded_hits_cluster_as_in_a_plain_loop(workers, side, spacing, window):
     hits = crowd(side, 6000, side, spacing)
     words = [tpx3.hit(*h) for h in hits]
     for place in range(5500, 0, -500):
         words.insert(place, tpx3.trigger(hits[place][3]))
-    timepix(*workers, source__files=tpx3.write(words), source__gap_ns=window, clusters__window_ns=window, output__tables="candidates;clusters")
+    timepix(
+        *workers,
+        source__files=tpx3.write(words),
+        source__gap_ns=window,
+        clusters__window_ns=window,
+        output__tables="candidates;clusters",
+    )
     expected = tpx3.cluster(hits, window)
     tpx3.assert_same(read_h5("out.h5", "candidates"), tpx3.measure(expected))
     tpx3.assert_same(clusters(), tpx3.measure(filter(tpx3.passes, expected)))
@@ -126,7 +169,15 @@ def at(*times):
 
 
 def test_a_cut_moves_to_the_next_gap():
-    words = [*at(900), tpx3.trigger(1000), *at(1028, 1156, 1285), tpx3.trigger(2000), tpx3.trigger(2500, 0x6A), tpx3.trigger(3000), *at(3000)]
+    words = [
+        *at(900),
+        tpx3.trigger(1000),
+        *at(1028, 1156, 1285),
+        tpx3.trigger(2000),
+        tpx3.trigger(2500, 0x6A),
+        tpx3.trigger(3000),
+        *at(3000),
+    ]
     assert hits_by_event(words) == [[900, 1028, 1156], [1285], [], [3000]]
     assert read_h5("out.h5", "events")["time"].tolist()[1:] == [1563, 3125, 4688]
 
@@ -165,7 +216,12 @@ def test_a_file_that_is_cut_short_is_read_to_its_last_word():
 
 @pytest.mark.parametrize(
     "content, message",
-    [(b"", "is empty"), (b"x,y\n1,2\n3,4\n", "no .tpx3 file"), (tpx3.chunks(at(1)) + bytes(16), "byte 16: the file is damaged"), (tpx3.chunks(at(1), chip=2), "chip that the layout")],
+    [
+        (b"", "is empty"),
+        (b"x,y\n1,2\n3,4\n", "no .tpx3 file"),
+        (tpx3.chunks(at(1)) + bytes(16), "byte 16: the file is damaged"),
+        (tpx3.chunks(at(1), chip=2), "chip that the layout"),
+    ],
 )
 def test_bad_files_are_named(content, message):
     Path("in.tpx3").write_bytes(content)
@@ -192,7 +248,10 @@ def test_memory_does_not_grow_with_the_file():
 
 def calibration(folder, seed):
     random = np.random.default_rng(seed)
-    values = {name: random.uniform(low, high, (256, 256)).round(3) for name, low, high in [("a", 1, 3), ("b", 5, 30), ("c", 20, 200), ("t", 1, 3)]}
+    values = {
+        name: random.uniform(low, high, (256, 256)).round(3)
+        for name, low, high in [("a", 1, 3), ("b", 5, 30), ("c", 20, 200), ("t", 1, 3)]
+    }
     values["a"][::9, ::7] = 0
     values["c"][::11, ::5] = -1e5
     Path(folder).mkdir()
@@ -249,7 +308,9 @@ def test_the_pixel_map_is_built_once_for_each_intersection(workers):
     for position, number in enumerate(runs):
         placed = [(255 - x if number >= 2 else x, y, tot, ticks) for x, y, tot, ticks in hits]
         kept = [h for h in placed if number < 3 or h[:2] not in masked]
-        check_energies(of_run(clusters(), position), list(filter(tpx3.passes, tpx3.cluster(kept))), first if number < 4 else second)
+        check_energies(
+            of_run(clusters(), position), list(filter(tpx3.passes, tpx3.cluster(kept))), first if number < 4 else second
+        )
 
 
 @needs("data")
@@ -257,7 +318,11 @@ def test_the_pixel_map_is_built_once_for_each_intersection(workers):
 def test_a_real_calibration_gives_energies(workers):
     files = {name: REAL / "energy" / f"{name}.txt" for name in "abct"}
     timepix(*workers, energy__file=";".join(map(str, files.values())))
-    check_energies(clusters(), list(filter(tpx3.passes, tpx3.cluster(tpx3.decode(SIMULATED)))), {n: np.loadtxt(f) for n, f in files.items()})
+    check_energies(
+        clusters(),
+        list(filter(tpx3.passes, tpx3.cluster(tpx3.decode(SIMULATED)))),
+        {n: np.loadtxt(f) for n, f in files.items()},
+    )
 
 
 def test_a_calibration_of_the_wrong_shape_is_refused():
@@ -279,7 +344,9 @@ def test_regions_select_hits_without_another_map(workers):
     found = read_h5("out.h5", "hits")
     assert inside.sum() > 1000 and np.array_equal(event_of_rows(found), event[inside])
     assert all(np.array_equal(found[name], every[name][inside]) for name in ("x", "y", "tot", "ticks"))
-    assert summary["conditions"]["pixel_map"]["loads"] == 1 and set(summary["conditions"]["pixel_map"]["copies"].values()) <= {1}
+    assert summary["conditions"]["pixel_map"]["loads"] == 1 and set(
+        summary["conditions"]["pixel_map"]["copies"].values()
+    ) <= {1}
 
 
 @needs("data")
@@ -288,8 +355,12 @@ def test_a_run_that_recurs_gets_its_own_time_walk_again(workers):
     Path("other.csv").write_text("a_ns,b,anchor\n500,2.5,60\n")
     vesper("conditions", "add", "c.db", "timewalk", REAL / "timewalk.csv", "--since", 1)
     vesper("conditions", "add", "c.db", "timewalk", "other.csv", "--since", 8, "--until", 8)
-    summary = timepix(*workers, source__files=";".join([str(BEAM["source__files"])] * 3), source__runs="7;8;7", timewalk__store="c.db")
-    for position, expected in enumerate([reference(), tpx3.chain(tpx3.decode(BEAM["source__files"]), (500, 2.5, 60)), reference()]):
+    summary = timepix(
+        *workers, source__files=";".join([str(BEAM["source__files"])] * 3), source__runs="7;8;7", timewalk__store="c.db"
+    )
+    for position, expected in enumerate(
+        [reference(), tpx3.chain(tpx3.decode(BEAM["source__files"]), (500, 2.5, 60)), reference()]
+    ):
         tpx3.assert_same(of_run(clusters(), position), expected)
     assert summary["conditions"]["timewalk"]["loads"] == 2
 
@@ -301,7 +372,9 @@ def test_kernels_are_clean_under_oclgrind():
     Path("mask.csv").write_text("x,y\n100,100\n100,100\n")
     grind = ("oclgrind", "--data-races", "--log", "oclgrind.log")
     words = [tpx3.trigger(5000), *(tpx3.hit(*h) for h in hits)]
-    summary = timepix("--workers", "opencl=1", under=grind, source__files=tpx3.write(words), energy__file=files, mask__file="mask.csv")
+    summary = timepix(
+        "--workers", "opencl=1", under=grind, source__files=tpx3.write(words), energy__file=files, mask__file="mask.csv"
+    )
     assert "Oclgrind" in summary["devices"]["opencl0"]["model"] and Path("oclgrind.log").read_text() == ""
     check_energies(clusters(), list(filter(tpx3.passes, tpx3.cluster(hits))), values)
 

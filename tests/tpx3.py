@@ -13,7 +13,14 @@ SECOND = 640_000_000
 def hit(x, y, tot, ticks):
     address = x // 2 << 9 | y // 4 << 3 | x % 2 << 2 | y % 4
     coarse = -(-ticks // 16)
-    return 0xB << 60 | address << 44 | (coarse & 0x3FFF) << 30 | tot << 20 | (coarse * 16 - ticks) << 16 | coarse >> 14 & 0xFFFF
+    return (
+        0xB << 60
+        | address << 44
+        | (coarse & 0x3FFF) << 30
+        | tot << 20
+        | (coarse * 16 - ticks) << 16
+        | coarse >> 14 & 0xFFFF
+    )
 
 
 def trigger(ticks, kind=0x6F):
@@ -76,7 +83,12 @@ def cluster(hits, window_ns=200):
 def passes(c):
     xs, ys, tots, _ = zip(*c["hits"])
     width, height = max(xs) - min(xs) + 1, max(ys) - min(ys) + 1
-    return 2 <= len(xs) <= 64 and 2 <= sum(tots) <= 500 and max(width, height) <= 3 * min(width, height) and 2 * len(c["pixels"]) >= width * height
+    return (
+        2 <= len(xs) <= 64
+        and 2 <= sum(tots) <= 500
+        and max(width, height) <= 3 * min(width, height)
+        and 2 * len(c["pixels"]) >= width * height
+    )
 
 
 def measure(clusters, walk=(750, 4, 80)):

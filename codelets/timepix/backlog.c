@@ -2,7 +2,9 @@
 
 #include <string.h>
 
-enum { BLOCK_HITS = 512 };
+enum {
+    BLOCK_HITS = 512
+};
 
 typedef struct {
     period times;
@@ -37,7 +39,8 @@ static period cover(period a, period b)
 #if defined __x86_64__ && defined __GLIBC__ && !defined __clang__
 __attribute__((target_clones("default", "avx2", "avx512f")))
 #endif
-static period read_times(const uint64_t *restrict words, size_t count, int64_t near, int64_t *restrict ticks)
+static period
+read_times(const uint64_t *restrict words, size_t count, int64_t near, int64_t *restrict ticks)
 {
     int64_t first = INT64_MAX, last = INT64_MIN;
 
@@ -140,7 +143,8 @@ static size_t split(block *one, int64_t cut, uint64_t *words, uint8_t *chips)
     return taken;
 }
 
-static bool give(backlog *self, const uint64_t *words, const uint8_t *chips, size_t count, vsp_table *table, vsp_error **error)
+static bool give(backlog *self, const uint64_t *words, const uint8_t *chips, size_t count, vsp_table *table,
+                 vsp_error **error)
 {
     void *columns[2];
 

@@ -19,7 +19,8 @@ VSP_STEP(link, CLUSTER_ITEMS, SCRATCH(tpx_link, links, ordered))
 }
 
 /* A cluster's first hit gathers the rest, which all lie in its window. */
-VSP_STEP(gather, CLUSTER_ITEMS, IN(tpx_link, links), EMIT(tpx_candidate, candidates, ordered), EMIT(tpx_energy, energies, ordered))
+VSP_STEP(gather, CLUSTER_ITEMS, IN(tpx_link, links), EMIT(tpx_candidate, candidates, ordered),
+         EMIT(tpx_energy, energies, ordered))
 {
     int64_t window = window_ticks(window_ns);
 
@@ -55,12 +56,14 @@ static bool set_up(vsp_setup *setup, vsp_error **error)
     if (!(window >= 0 && window <= 1e9))
         return vsp_param_refuse(params, "window_ns", error, "it must be from 0 to 1e9.");
     if (vsp_setup_property(setup, "gap_ns", &gap) && window > gap) {
-        return vsp_param_refuse(params, "window_ns", error,
-                                "%g is more than source.gap_ns, %g, so a cluster could be cut between events. Raise source.gap_ns.", window, gap);
+        return vsp_param_refuse(
+            params, "window_ns", error,
+            "%g is more than source.gap_ns, %g, so a cluster could be cut between events. Raise source.gap_ns.", window,
+            gap);
     }
     return vsp_setup_has(setup, "deposits") || vsp_setup_omit(setup, "energies");
 }
 #endif
 
-VSP_FACTORY(timepix_cluster, HELP("joins each hit to every open cluster that has a pixel next to it"), SETUP(set_up), STEP(link),
-            STEP(gather), NATIVE_CPU(cluster_on_cpu));
+VSP_FACTORY(timepix_cluster, HELP("joins each hit to every open cluster that has a pixel next to it"), SETUP(set_up),
+            STEP(link), STEP(gather), NATIVE_CPU(cluster_on_cpu));

@@ -1,4 +1,5 @@
-/* What the portable and the CPU's clustering share. A hit's label is its cluster's first hit, or one on the way there. */
+/* What the portable and the CPU's clustering share. A hit's label is its cluster's first hit, or one on the way there.
+ */
 #ifndef TIMEPIX_CLUSTER_H
 #define TIMEPIX_CLUSTER_H
 
@@ -17,7 +18,9 @@ typedef struct {
 } sums;
 
 /* What linking finds out about a hit, besides TPX_MERGED. */
-enum { SAME_PIXEL = 128 };
+enum {
+    SAME_PIXEL = 128
+};
 
 VSP_FUNCTION int64_t window_ticks(double window_ns)
 {
@@ -32,7 +35,8 @@ VSP_FUNCTION uint32_t first_hit(VSP_GLOBAL const uint32_t *labels, uint32_t hit)
 }
 
 /* Joins a neighbour's cluster, if it is still open, to the one that the hit has so far. Returns what that tells. */
-VSP_FUNCTION uint8_t join(VSP_IN(tpx_ordered) ordered, VSP_GLOBAL uint32_t *labels, uint32_t hit, uint32_t neighbour, int64_t window)
+VSP_FUNCTION uint8_t join(VSP_IN(tpx_ordered) ordered, VSP_GLOBAL uint32_t *labels, uint32_t hit, uint32_t neighbour,
+                          int64_t window)
 {
     uint32_t other = first_hit(labels, neighbour), own = labels[hit];
 
@@ -87,13 +91,16 @@ VSP_FUNCTION void write_candidate(VSP_OUT(tpx_candidate) candidates, uint32_t ro
 }
 
 /* Labels a hit by looking at each earlier one in its window, back to `first`. A hit without ToT has no cluster. */
-VSP_FUNCTION uint8_t link_hit(VSP_IN(tpx_ordered) ordered, VSP_GLOBAL uint32_t *labels, uint32_t first, uint32_t hit, int64_t window)
+VSP_FUNCTION uint8_t link_hit(VSP_IN(tpx_ordered) ordered, VSP_GLOBAL uint32_t *labels, uint32_t first, uint32_t hit,
+                              int64_t window)
 {
     uint8_t notes = 0;
 
     labels[hit] = ordered.tot[hit] ? hit : VSP_NONE;
-    for (uint32_t other = hit; ordered.tot[hit] && other-- > first && ordered.ticks[hit] - ordered.ticks[other] <= window;) {
-        if ((uint32_t)(ordered.x[hit] - ordered.x[other] + 1) <= 2 && (uint32_t)(ordered.y[hit] - ordered.y[other] + 1) <= 2 && ordered.tot[other])
+    for (uint32_t other = hit;
+         ordered.tot[hit] && other-- > first && ordered.ticks[hit] - ordered.ticks[other] <= window;) {
+        if ((uint32_t)(ordered.x[hit] - ordered.x[other] + 1) <= 2 &&
+            (uint32_t)(ordered.y[hit] - ordered.y[other] + 1) <= 2 && ordered.tot[other])
             notes |= join(ordered, labels, hit, other, window);
     }
     return notes;

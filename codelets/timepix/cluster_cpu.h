@@ -1,6 +1,6 @@
-/* Clustering on the CPU. Clusters are small and of any size, so loops over their hits would mispredict all the time. This
- * goes over all hits a few times, hardly branching: vectors find each hit's neighbours among those just before it; the
- * hit takes the first neighbour's label, unless something unusual needs link_hit(); and the hits are added up. */
+/* Clustering on the CPU. Clusters are small and of any size, so loops over their hits would mispredict all the time.
+ * This goes over all hits a few times, hardly branching: vectors find each hit's neighbours among those just before it;
+ * the hit takes the first neighbour's label, unless something unusual needs link_hit(); and the hits are added up. */
 #ifndef TIMEPIX_CLUSTER_CPU_H
 #define TIMEPIX_CLUSTER_CPU_H
 
@@ -9,7 +9,14 @@
 #include "cluster.h"
 
 /* Bit b of a hit's neighbours is the hit REACH - b before it. Bit 0 stands for anything unusual. */
-enum { REACH = 32, HALF_REACH = 16, BLOCK = 256, UNUSUAL = 1, WIDEST_WINDOW = UINT16_MAX / REACH - 1, CROWD = 256 };
+enum {
+    REACH = 32,
+    HALF_REACH = 16,
+    BLOCK = 256,
+    UNUSUAL = 1,
+    WIDEST_WINDOW = UINT16_MAX / REACH - 1,
+    CROWD = 256
+};
 
 typedef struct {
     VSP_IN(tpx_ordered) ordered;
@@ -19,7 +26,8 @@ typedef struct {
     uint32_t *grid, pitch; /* one more than a pixel's latest hit, with a border */
 } clustering;
 
-/* A block of hits after the REACH before it. The clock skips whatever a gap has beyond the window, so it fits 16 bits. */
+/* A block of hits after the REACH before it. The clock skips whatever a gap has beyond the window, so it fits 16 bits.
+ */
 typedef struct {
     uint16_t x[REACH + BLOCK], y[REACH + BLOCK], clock[REACH + BLOCK];
     uint16_t near[BLOCK], far[BLOCK];
@@ -47,7 +55,8 @@ VSP_FUNCTION void load_block(const clustering *self, lookback *to, uint32_t firs
         clock[i] = now += clock[i];
 }
 
-VSP_FUNCTION uint16_t neighbour_bits(const lookback *block, size_t i, size_t nearest, uint16_t window, uint16_t *unusual)
+VSP_FUNCTION uint16_t neighbour_bits(const lookback *block, size_t i, size_t nearest, uint16_t window,
+                                     uint16_t *unusual)
 {
     uint16_t bits = 0;
 
@@ -111,10 +120,14 @@ VSP_FUNCTION void link_by_lookback(const clustering *self, uint32_t first, uint3
             labels[hit] = hit;
             block.members[hit % (2 * REACH)] = 0;
 
-            uint32_t label = labels[hit - REACH + (uint32_t)__builtin_ctzll((neighbours & ~(uint64_t)UNUSUAL) | (uint64_t)1 << REACH)];
+            uint32_t label =
+                labels[hit - REACH +
+                       (uint32_t)__builtin_ctzll((neighbours & ~(uint64_t)UNUSUAL) | (uint64_t)1 << REACH)];
             label = vsp_min(label, hit);
-            uint64_t *members = &block.members[label % (2 * REACH)], strangers = neighbours & ~(*members << (REACH - (hit - label)) % 64);
-            if (__builtin_expect((strangers != 0) | (ticks[hit] - ticks[label] > self->window) | (hit - label >= REACH), 0)) {
+            uint64_t *members = &block.members[label % (2 * REACH)],
+                     strangers = neighbours & ~(*members << (REACH - (hit - label)) % 64);
+            if (__builtin_expect((strangers != 0) | (ticks[hit] - ticks[label] > self->window) | (hit - label >= REACH),
+                                 0)) {
                 link_unusual(self, &block, first, hit);
             } else {
                 labels[hit] = label;
@@ -163,7 +176,8 @@ VSP_FUNCTION void link_by_grid(const clustering *self, uint32_t first, uint32_t 
 }
 
 /* Returns the number of clusters. A label is an earlier hit, which by then has its cluster's number in its place. */
-VSP_FUNCTION uint32_t add_up(const clustering *self, vsp_range hits, const double *times, const double *deposits, sums *restrict totals)
+VSP_FUNCTION uint32_t add_up(const clustering *self, vsp_range hits, const double *times, const double *deposits,
+                             sums *restrict totals)
 {
     uint32_t *restrict labels = self->labels, count = 0;
 
@@ -189,7 +203,12 @@ VSP_FUNCTION uint32_t add_up(const clustering *self, vsp_range hits, const doubl
 
 VSP_CPU_STEP(cluster_on_cpu, CLUSTER_ITEMS, EMIT(tpx_candidate, candidates), EMIT(tpx_energy, energies))
 {
-    clustering self = {ordered, window_ticks(window_ns), vsp_temporary(ordered.rows * sizeof(uint32_t)), vsp_temporary(ordered.rows), NULL, 0};
+    clustering self = {ordered,
+                       window_ticks(window_ns),
+                       vsp_temporary(ordered.rows * sizeof(uint32_t)),
+                       vsp_temporary(ordered.rows),
+                       NULL,
+                       0};
     size_t longest = 0;
 
     VSP_FOR_EVENTS(event)
@@ -211,8 +230,9 @@ VSP_CPU_STEP(cluster_on_cpu, CLUSTER_ITEMS, EMIT(tpx_candidate, candidates), EMI
         else
             link_by_lookback(&self, vsp_first(ordered, event), vsp_end(ordered, event));
 
-        uint32_t count = add_up(&self, vsp_rows_of(ordered, event), times.time_ns,
-                                vsp_present(deposits) ? deposits.energy_kev + vsp_first(deposits, event) : NULL, totals);
+        uint32_t count =
+            add_up(&self, vsp_rows_of(ordered, event), times.time_ns,
+                   vsp_present(deposits) ? deposits.energy_kev + vsp_first(deposits, event) : NULL, totals);
         VSP_RESERVE(row, candidates, count);
         VSP_RESERVE(energy, energies, vsp_present(deposits) ? count : 0);
         if (row == VSP_NONE || energy == VSP_NONE)

@@ -4,7 +4,9 @@
 /* Both ends are included. */
 VSP_TABLE(tpx_region, (uint16_t, x0), (uint16_t, y0), (uint16_t, x1), (uint16_t, y1));
 
-#define UNKNOWN_CHIP "a hit comes from a chip that the layout doesn't list. For four chips, set layout.file to a layout such as examples/timepix/quad.csv."
+#define UNKNOWN_CHIP                                                                                                   \
+    "a hit comes from a chip that the layout doesn't list. For four chips, set layout.file to a layout such as "       \
+    "examples/timepix/quad.csv."
 
 /* The source's event times lie within seconds of the event's hits, whose clock wraps every 27. */
 VSP_FUNCTION int64_t event_ticks(int64_t time_ns)
@@ -25,7 +27,8 @@ VSP_FUNCTION bool is_wanted(VSP_IN(tpx_region) regions, uint32_t event, uint32_t
 /* The larger root of ToT = a E + b - c / (E - t), or -1. */
 VSP_FUNCTION double energy_of(VSP_IN(tpx_response) responses, uint32_t pixel, double tot)
 {
-    double a = responses.abct[pixel][0], b = responses.abct[pixel][1], c = responses.abct[pixel][2], t = responses.abct[pixel][3];
+    double a = responses.abct[pixel][0], b = responses.abct[pixel][1], c = responses.abct[pixel][2],
+           t = responses.abct[pixel][3];
     double square = (b + a * t - tot) * (b + a * t - tot) + 4 * a * c;
 
     if (a == 0 || !(square >= 0))
@@ -64,7 +67,8 @@ VSP_STEP(decode, DECODE_ITEMS, EMIT(tpx_hit, hits, words), EMIT(tpx_energy, depo
 
 #ifndef VSP_DEVICE
 /* Returns whether no hit is masked. */
-VSP_FUNCTION bool place_all(const uint64_t *words, const uint32_t *positions, size_t count, uint16_t *restrict x, uint16_t *restrict y)
+VSP_FUNCTION bool place_all(const uint64_t *words, const uint32_t *positions, size_t count, uint16_t *restrict x,
+                            uint16_t *restrict y)
 {
     uint32_t masked = 0;
 
@@ -77,7 +81,8 @@ VSP_FUNCTION bool place_all(const uint64_t *words, const uint32_t *positions, si
     return !masked;
 }
 
-VSP_FUNCTION void time_all(const uint64_t *words, size_t count, int64_t near, uint16_t *restrict tot, int64_t *restrict ticks)
+VSP_FUNCTION void time_all(const uint64_t *words, size_t count, int64_t near, uint16_t *restrict tot,
+                           int64_t *restrict ticks)
 {
     for (size_t i = 0; i < count; i++) {
         tot[i] = tpx_tot(words[i]);
@@ -99,7 +104,8 @@ VSP_FUNCTION uint32_t end_of_chip(const uint8_t *chips, uint32_t first, uint32_t
 }
 
 /* Closes the gaps that unwanted hits leave, and returns how many are left. */
-VSP_FUNCTION uint32_t sift(VSP_OUT(tpx_hit) hits, vsp_range rows, double *energies, VSP_IN(tpx_region) regions, uint32_t event)
+VSP_FUNCTION uint32_t sift(VSP_OUT(tpx_hit) hits, vsp_range rows, double *energies, VSP_IN(tpx_region) regions,
+                           uint32_t event)
 {
     uint32_t kept = rows.first;
 
@@ -134,11 +140,13 @@ VSP_CPU_STEP(decode_on_cpu, DECODE_ITEMS, EMIT(tpx_hit, hits), EMIT(tpx_energy, 
             end = end_of_chip(words.chip, i, start + count);
             whole &= place_all(words.word + i, pixels.position + first, end - i, hits.x + row, hits.y + row);
             for (uint32_t k = i; vsp_present(responses) && k < end; k++)
-                deposits.energy_kev[row + k - i] = energy_of(responses, first + tpx_address(words.word[k]), tpx_tot(words.word[k]));
+                deposits.energy_kev[row + k - i] =
+                    energy_of(responses, first + tpx_address(words.word[k]), tpx_tot(words.word[k]));
         }
         time_all(words.word + start, count, event_ticks(events.time[event]), hits.tot + hit, hits.ticks + hit);
         if (!whole)
-            count = sift(hits, (vsp_range){hit, count}, vsp_present(responses) ? deposits.energy_kev : NULL, regions, event);
+            count = sift(hits, (vsp_range){hit, count}, vsp_present(responses) ? deposits.energy_kev : NULL, regions,
+                         event);
         vsp_commit(hits, count);
         vsp_commit(deposits, vsp_present(responses) ? count : 0);
     }
@@ -150,5 +158,6 @@ static bool set_up(vsp_setup *setup, __attribute__((unused)) vsp_error **error)
 }
 #endif
 
-VSP_FACTORY(timepix_decode, HELP("decodes the hits that aren't masked and lie in the event's regions, if it has a table of them"),
+VSP_FACTORY(timepix_decode,
+            HELP("decodes the hits that aren't masked and lie in the event's regions, if it has a table of them"),
             SETUP(set_up), STEP(decode), NATIVE_CPU(decode_on_cpu));

@@ -2,12 +2,25 @@
 
 #include <inttypes.h>
 
-enum { HIT = 0xb, TRIGGER = 0x6, TRIGGER_1_RISING = 0x6f, BEAT_LOW = 0x44, BEAT_HIGH = 0x45 };
-enum { TRIGGER_CLOCK_BITS = 36, BEAT_CLOCK_BITS = 52, SAME_EDGE_TICKS = 2, MOST_HITS = 1 << 26, HITS_TO_SETTLE = 1 << 20 };
+enum {
+    HIT = 0xb,
+    TRIGGER = 0x6,
+    TRIGGER_1_RISING = 0x6f,
+    BEAT_LOW = 0x44,
+    BEAT_HIGH = 0x45
+};
+enum {
+    TRIGGER_CLOCK_BITS = 36,
+    BEAT_CLOCK_BITS = 52,
+    SAME_EDGE_TICKS = 2,
+    MOST_HITS = 1 << 26,
+    HITS_TO_SETTLE = 1 << 20
+};
 
 static const int64_t second = 640000000;
 
-static bool read_length(const vsp_params *params, const char *key, double least, double most, int64_t *ticks, vsp_error **error)
+static bool read_length(const vsp_params *params, const char *key, double least, double most, int64_t *ticks,
+                        vsp_error **error)
 {
     double ns = vsp_param_real(params, key);
 
@@ -21,15 +34,21 @@ bool framer_init(framer *self, vsp_source *source, const char *path, vsp_error *
 {
     const vsp_params *params = vsp_source_params(source);
 
-    *self = (framer){source, path, .uses_triggers = vsp_param_integer(params, "triggers"), .now = (int64_t)1 << (TPX_HIT_CLOCK_BITS - 1),
-                     .seen = INT64_MIN / 2, .triggers = g_array_new(false, false, sizeof(moment)), .floor = INT64_MIN / 2};
+    *self = (framer){source,
+                     path,
+                     .uses_triggers = vsp_param_integer(params, "triggers"),
+                     .now = (int64_t)1 << (TPX_HIT_CLOCK_BITS - 1),
+                     .seen = INT64_MIN / 2,
+                     .triggers = g_array_new(false, false, sizeof(moment)),
+                     .floor = INT64_MIN / 2};
     backlog_init(&self->hits);
     for (size_t i = 0; i < G_N_ELEMENTS(self->beat_low); i++)
         self->beat_low[i] = -1;
     vsp_source_run(source, &self->id.run);
     vsp_source_set_property(source, "gap_ns", vsp_param_real(params, "gap_ns"));
     /* An event's hits must lie within half a turn of their clock from its start. */
-    return read_length(params, "slice_ns", 25, 1e10, &self->slice, error) && read_length(params, "gap_ns", 0, 1e9, &self->gap, error) &&
+    return read_length(params, "slice_ns", 25, 1e10, &self->slice, error) &&
+           read_length(params, "gap_ns", 0, 1e9, &self->gap, error) &&
            read_length(params, "late_ns", 0, 1e10, &self->late, error);
 }
 
@@ -65,12 +84,15 @@ static void learn_epoch(framer *self, int64_t shown, int bits)
 
 static bool too_late(const framer *self, const char *what, int64_t ticks, uint64_t offset, vsp_error **error)
 {
-    return vsp_error_set(error, VSP_ERROR_DATA,
-                         "%s, byte %" PRIu64 ": a %s comes %.3f ms late, after its event was closed. source.late_ns allows %.3f ms: raise it.",
-                         self->path, offset, what, (double)to_ns(self->seen - ticks) / 1e6, (double)to_ns(self->late) / 1e6);
+    return vsp_error_set(
+        error, VSP_ERROR_DATA,
+        "%s, byte %" PRIu64
+        ": a %s comes %.3f ms late, after its event was closed. source.late_ns allows %.3f ms: raise it.",
+        self->path, offset, what, (double)to_ns(self->seen - ticks) / 1e6, (double)to_ns(self->late) / 1e6);
 }
 
-static bool add_hits(framer *self, const uint64_t *words, size_t count, uint8_t chip, uint64_t offset, vsp_error **error)
+static bool add_hits(framer *self, const uint64_t *words, size_t count, uint8_t chip, uint64_t offset,
+                     vsp_error **error)
 {
     if (!self->known_bits)
         learn_epoch(self, tpx_hit_ticks(*words, self->now), TPX_HIT_CLOCK_BITS);
@@ -95,7 +117,8 @@ static bool add_trigger(framer *self, uint64_t word, uint64_t offset, vsp_error 
         learn_epoch(self, shown, TRIGGER_CLOCK_BITS);
 
     int64_t coarse = tpx_unwrap(shown + self->trigger_shift, self->now, TRIGGER_CLOCK_BITS);
-    moment edge = {coarse + (twelfths + 5) / 6, (int64_t)floor(((double)coarse + (double)twelfths / 6) * TPX_TICK_NS + 0.5)};
+    moment edge = {coarse + (twelfths + 5) / 6,
+                   (int64_t)floor(((double)coarse + (double)twelfths / 6) * TPX_TICK_NS + 0.5)};
     guint place = self->triggers->len;
     self->now = MAX(self->now, coarse);
     if (word >> 56 == TRIGGER_1_RISING && self->uses_triggers) {
@@ -166,7 +189,8 @@ static bool start_first_event(framer *self, int64_t complete)
 {
     int64_t first = earliest(self);
 
-    if (first >= complete || (self->known_bits < BEAT_CLOCK_BITS && self->hits.hits < HITS_TO_SETTLE && complete - first < 2 * second))
+    if (first >= complete ||
+        (self->known_bits < BEAT_CLOCK_BITS && self->hits.hits < HITS_TO_SETTLE && complete - first < 2 * second))
         return false;
     if (!self->uses_triggers)
         first -= (first % self->slice + self->slice) % self->slice;
@@ -203,7 +227,8 @@ static bool find_cut(framer *self, int64_t wanted, int64_t complete, int64_t *cu
 static void start_next_event(framer *self, const moment *trigger)
 {
     self->must_give = trigger != NULL;
-    self->start = trigger ? *trigger : (moment){self->start.ticks + self->slice, to_ns(self->start.ticks + self->slice)};
+    self->start =
+        trigger ? *trigger : (moment){self->start.ticks + self->slice, to_ns(self->start.ticks + self->slice)};
     self->used_triggers += self->must_give;
     /* Some are kept, to know a late chip's repeats by. */
     if (self->used_triggers > 8192) {
@@ -216,7 +241,9 @@ static vsp_read_result wait_for_more(const framer *self, bool at_end, vsp_error 
 {
     if (!at_end && self->hits.hits < MOST_HITS)
         return VSP_READ_MORE;
-    vsp_error_set(error, VSP_ERROR_DATA, "%s: event %" PRIu64 " doesn't end within %zu hits. Lower source.slice_ns, source.gap_ns or source.late_ns.",
+    vsp_error_set(error, VSP_ERROR_DATA,
+                  "%s: event %" PRIu64
+                  " doesn't end within %zu hits. Lower source.slice_ns, source.gap_ns or source.late_ns.",
                   self->path, self->id.number, self->hits.hits);
     return VSP_READ_FAILED;
 }

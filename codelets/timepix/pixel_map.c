@@ -2,12 +2,16 @@
 #include "timepix.h"
 
 /* Pixel (x, y) of a chip lies at (x0 + xx x + xy y, y0 + yx x + yy y) on the sensor. */
-VSP_TABLE(tpx_layout, (uint8_t, chip), (uint16_t, x0), (int8_t, xx), (int8_t, xy), (uint16_t, y0), (int8_t, yx), (int8_t, yy));
+VSP_TABLE(tpx_layout, (uint8_t, chip), (uint16_t, x0), (int8_t, xx), (int8_t, xy), (uint16_t, y0), (int8_t, yx),
+          (int8_t, yy));
 VSP_TABLE(tpx_mask, (uint16_t, x), (uint16_t, y));
 VSP_TABLE(tpx_calibration, (float, a), (float, b), (float, c), (float, t));
 
 #define PIXELS 65536
-enum { LAST = TPX_SIDE - 1, WIDEST_SENSOR = 4096 };
+enum {
+    LAST = TPX_SIDE - 1,
+    WIDEST_SENSOR = 4096
+};
 
 /* One past the last x or y that any chip covers. */
 VSP_FUNCTION int extent(VSP_IN(tpx_layout) layout, bool in_y)
@@ -36,20 +40,23 @@ VSP_STEP(check, CONDITION(tpx_layout, layout), OPTIONAL_CONDITION(tpx_calibratio
                 vsp_fail(event, "the layout lists a chip twice.");
             if (!is_turn_or_mirror(layout.xx[i], layout.xy[i], layout.yx[i], layout.yy[i]))
                 vsp_fail(event, "in the layout, xx, xy, yx and yy must turn a chip by right angles or mirror it.");
-            if (layout.x0[i] + (layout.xx[i] + layout.xy[i]) * LAST < 0 || layout.y0[i] + (layout.yx[i] + layout.yy[i]) * LAST < 0)
+            if (layout.x0[i] + (layout.xx[i] + layout.xy[i]) * LAST < 0 ||
+                layout.y0[i] + (layout.yx[i] + layout.yy[i]) * LAST < 0)
                 vsp_fail(event, "the layout puts a chip at a negative x or y.");
             chips.first[layout.chip[i]] = i * PIXELS;
         }
         int width = extent(layout, false), height = extent(layout, true);
         if (!layout.rows || width > WIDEST_SENSOR || height > WIDEST_SENSOR)
             vsp_fail(event, "the layout needs at least one chip, and a sensor of at most 4096 pixels a side.");
-        if (vsp_present(energy) && (vsp_rank(energy) != 2 || (int)vsp_shape(energy, 0) != height || (int)vsp_shape(energy, 1) != width))
-            vsp_fail(event, "the energy calibration has the wrong shape. It needs a line for each y of the sensor, with a number for each x: 256 by 256 for one chip.");
+        if (vsp_present(energy) &&
+            (vsp_rank(energy) != 2 || (int)vsp_shape(energy, 0) != height || (int)vsp_shape(energy, 1) != width))
+            vsp_fail(event, "the energy calibration has the wrong shape. It needs a line for each y of the sensor, "
+                            "with a number for each x: 256 by 256 for one chip.");
     }
 }
 
-VSP_STEP(lay_out, CONDITION(tpx_layout, layout), OPTIONAL_CONDITION(tpx_calibration, energy), OUT(tpx_pixel, pixels, PIXELS * layout),
-         OUT_LIKE(tpx_response, responses, pixels))
+VSP_STEP(lay_out, CONDITION(tpx_layout, layout), OPTIONAL_CONDITION(tpx_calibration, energy),
+         OUT(tpx_pixel, pixels, PIXELS *layout), OUT_LIKE(tpx_response, responses, pixels))
 {
     VSP_FOR_ROWS(i, pixels) {
         uint32_t chip = i / PIXELS;
@@ -89,5 +96,6 @@ static bool set_up(vsp_setup *setup, __attribute__((unused)) vsp_error **error)
 }
 #endif
 
-VSP_FACTORY(timepix_pixel_map, HELP("derives, for each chip's address, its place on the sensor and its energy calibration"), SETUP(set_up),
+VSP_FACTORY(timepix_pixel_map,
+            HELP("derives, for each chip's address, its place on the sensor and its energy calibration"), SETUP(set_up),
             STEP(check), STEP(lay_out), STEP(apply_mask));

@@ -11,17 +11,20 @@ static bool set_up(vsp_setup *setup, __attribute__((unused)) vsp_error **error)
 }
 #endif
 
-VSP_KERNEL(timepix_select, HELP("keeps the candidates that pass the cuts"), SETUP(set_up), IN(tpx_candidate, candidates),
-           OPTIONAL_IN(tpx_energy, energies), EMIT(tpx_cluster, clusters, candidates),
+VSP_KERNEL(timepix_select, HELP("keeps the candidates that pass the cuts"), SETUP(set_up),
+           IN(tpx_candidate, candidates), OPTIONAL_IN(tpx_energy, energies), EMIT(tpx_cluster, clusters, candidates),
            PARAM(uint32_t, min_size, 2, "the fewest hits"), PARAM(uint32_t, max_size, 64, "the most hits"),
-           PARAM(uint32_t, min_tot, 2, "the least sum of ToT"), PARAM(uint32_t, max_tot, 500, "the greatest sum of ToT"),
+           PARAM(uint32_t, min_tot, 2, "the least sum of ToT"),
+           PARAM(uint32_t, max_tot, 500, "the greatest sum of ToT"),
            PARAM(double, max_aspect, 3, "the most that the bounding box's long side may be of its short side"),
            PARAM(double, min_fill, 0.5, "the least share of that box that its pixels fill"))
 {
     VSP_FOR_ROWS(i, candidates) {
-        uint32_t size = candidates.size[i], tot = candidates.tot[i], width = candidates.width[i], height = candidates.height[i];
+        uint32_t size = candidates.size[i], tot = candidates.tot[i], width = candidates.width[i],
+                 height = candidates.height[i];
         bool fits = (size >= min_size) & (size <= max_size) & (tot >= min_tot) & (tot <= max_tot);
-        if (!(fits & (vsp_max(width, height) <= max_aspect * vsp_min(width, height)) & (candidates.pixels[i] >= min_fill * (width * height))))
+        if (!(fits & (vsp_max(width, height) <= max_aspect * vsp_min(width, height)) &
+              (candidates.pixels[i] >= min_fill * (width * height))))
             continue;
         VSP_EMIT(row, clusters);
         clusters.x[row] = candidates.x[i];

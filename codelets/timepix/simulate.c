@@ -6,7 +6,11 @@
 
 #include "timepix.h"
 
-enum { CHUNK_WORDS = 400, MOST_CHIPS = 4, CELLS = TPX_SIDE / 8 };
+enum {
+    CHUNK_WORDS = 400,
+    MOST_CHIPS = 4,
+    CELLS = TPX_SIDE / 8
+};
 
 /* As examples/timepix/timewalk.csv has them. */
 static const double walk_a_ns = 750, walk_b = 4, walk_anchor = 80;
@@ -56,8 +60,8 @@ static void add_hit(simulation *self, int chip, int x, int y, int tot, double ns
     uint64_t ticks = (uint64_t)llround((ns + late_ns) / TPX_TICK_NS), coarse = (ticks + 15) / 16;
 
     add(self, ns + latest_ns * pow(g_rand_double(self->random), 4), chip,
-        0xbULL << 60 | (uint64_t)tpx_address_of((uint32_t)x, (uint32_t)y) << 44 | (coarse & 0x3fff) << 30 | (uint64_t)tot << 20 |
-            (coarse * 16 - ticks) << 16 | (coarse >> 14 & 0xffff));
+        0xbULL << 60 | (uint64_t)tpx_address_of((uint32_t)x, (uint32_t)y) << 44 | (coarse & 0x3fff) << 30 |
+            (uint64_t)tot << 20 | (coarse * 16 - ticks) << 16 | (coarse >> 14 & 0xffff));
 }
 
 /* Particles keep clear of each other, so that the truth is what the chain must find. */
@@ -77,7 +81,8 @@ static bool claim(simulation *self, int chip, int x, int y, double ns)
 static void add_particle(simulation *self, double ns)
 {
     static const int origins[MOST_CHIPS][3] = {{260, 0, 1}, {515, 515, -1}, {255, 515, -1}, {0, 0, 1}};
-    int chip = g_rand_int_range(self->random, 0, chips), size = g_rand_int_range(self->random, 1, G_N_ELEMENTS(spots) + 1);
+    int chip = g_rand_int_range(self->random, 0, chips),
+        size = g_rand_int_range(self->random, 1, G_N_ELEMENTS(spots) + 1);
     int x = g_rand_int_range(self->random, 1, TPX_SIDE - 1), y = g_rand_int_range(self->random, 1, TPX_SIDE - 1);
     const int *origin = origins[chips == 1 ? MOST_CHIPS - 1 : chip];
     int sum_x = 0, sum_y = 0, sum_tot = 0;
@@ -187,10 +192,14 @@ int main(int count, char **arguments)
 
     g_option_context_set_summary(context, "Simulates a Timepix3 camera. OUT may be - for standard output.");
     g_option_context_add_main_entries(context, options, NULL);
-    if (!g_option_context_parse(context, &count, &arguments, &problem) || count != 2 || (chips != 1 && chips != MOST_CHIPS) ||
-        !(seconds > 0 && seconds <= 1e6 && rate >= 0 && rate <= 1e8 && trigger_hz >= 0 && trigger_hz <= 1e6 && start_seconds >= 0 && start_seconds <= 1e6)) {
+    if (!g_option_context_parse(context, &count, &arguments, &problem) || count != 2 ||
+        (chips != 1 && chips != MOST_CHIPS) ||
+        !(seconds > 0 && seconds <= 1e6 && rate >= 0 && rate <= 1e8 && trigger_hz >= 0 && trigger_hz <= 1e6 &&
+          start_seconds >= 0 && start_seconds <= 1e6)) {
         fprintf(stderr, "vesper-timepix-simulate: %s. --help shows the usage.\n",
-                problem ? problem->message : count != 2 ? "name one file to write" : "a number is out of range");
+                problem      ? problem->message
+                : count != 2 ? "name one file to write"
+                             : "a number is out of range");
         return 2;
     }
     self.out = g_str_equal(arguments[1], "-") ? stdout : fopen(arguments[1], "wb");

@@ -6,8 +6,16 @@
 
 #define TPX_TICK_NS 1.5625
 
-enum { TPX_SIDE = 256, TPX_HIT_CLOCK_BITS = 34, TPX_FULL_TOT = 1023 };
-enum { TPX_SATURATED = 1, TPX_MERGED = 2, TPX_NO_ENERGY = 4 };
+enum {
+    TPX_SIDE = 256,
+    TPX_HIT_CLOCK_BITS = 34,
+    TPX_FULL_TOT = 1023
+};
+enum {
+    TPX_SATURATED = 1,
+    TPX_MERGED = 2,
+    TPX_NO_ENERGY = 4
+};
 
 VSP_TABLE(tpx_word, (uint64_t, word), (uint8_t, chip));
 VSP_TABLE(tpx_hit, (uint16_t, x), (uint16_t, y), (uint16_t, tot), (int64_t, ticks));
@@ -15,8 +23,8 @@ VSP_TABLE(tpx_ordered, (uint16_t, x), (uint16_t, y), (uint16_t, tot), (int64_t, 
 VSP_TABLE(tpx_time, (double, time_ns));
 /* A hit's is negative where its pixel's calibration gives none. */
 VSP_TABLE(tpx_energy, (double, energy_kev));
-VSP_TABLE(tpx_candidate, (double, x), (double, y), (double, time_ns), (uint32_t, tot), (uint32_t, size), (uint32_t, pixels),
-          (uint16_t, width), (uint16_t, height), (uint8_t, flags));
+VSP_TABLE(tpx_candidate, (double, x), (double, y), (double, time_ns), (uint32_t, tot), (uint32_t, size),
+          (uint32_t, pixels), (uint16_t, width), (uint16_t, height), (uint8_t, flags));
 
 /* The pixel map has a row for each address of each chip, so a hit costs one read of each table. */
 VSP_TABLE(tpx_chip, (uint32_t, first));     /* by a chip's number: its first row, or VSP_NONE */

@@ -3,8 +3,8 @@
 
 VSP_TABLE(tpx_timewalk, (double, a_ns), (double, b), (double, anchor));
 
-VSP_KERNEL(timepix_timewalk, HELP("gives each hit its time less a_ns (1 / (ToT + b) - 1 / (anchor + b))"), IN(tpx_hit, ordered),
-           CONDITION(tpx_timewalk, timewalk), OUT_LIKE(tpx_time, times, ordered))
+VSP_KERNEL(timepix_timewalk, HELP("gives each hit its time less a_ns (1 / (ToT + b) - 1 / (anchor + b))"),
+           IN(tpx_hit, ordered), CONDITION(tpx_timewalk, timewalk), OUT_LIKE(tpx_time, times, ordered))
 {
     bool has_row = timewalk.rows == 1;
     double a = has_row ? timewalk.a_ns[0] : 0, b = has_row ? timewalk.b[0] : 0;

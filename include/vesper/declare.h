@@ -99,9 +99,7 @@ VSP_I_TABLE(vsp_event, (uint32_t, run), (uint32_t, block), (uint64_t, event), (i
 
 /* The items of a source, a sink or a provider: `static const vsp_item items[] = VSP_ITEMS(PARAM(...), ...);` */
 #define VSP_ITEMS(...)                                                                                                 \
-    {                                                                                                                  \
-        VSP_I_EACH(VSP_I_APPLY, VSP_I_DESCRIBE, __VA_ARGS__) VSP_I_ENTRY(VSP_ITEM_END, NULL, NULL, 0, NULL, NULL)      \
-    }
+    {VSP_I_EACH(VSP_I_APPLY, VSP_I_DESCRIBE, __VA_ARGS__) VSP_I_ENTRY(VSP_ITEM_END, NULL, NULL, 0, NULL, NULL)}
 
 /* A local variable for each argument of a call. */
 #define VSP_I_TAKE(type, name) type name = *(type *)*vsp_i_argument++;
@@ -219,9 +217,9 @@ VSP_I_TABLE(vsp_event, (uint32_t, run), (uint32_t, block), (uint64_t, event), (i
     VSP_HEADER;                                                                                                        \
     VSP_I_EMBED(__BASE_FILE__);                                                                                        \
     static const vsp_item vsp_i_factory_items_##name[] = VSP_ITEMS(__VA_ARGS__);                                       \
-    static const vsp_factory_type vsp_i_factory_##name = {                                                             \
-        sizeof(vsp_factory_type), #name, vsp_i_factory_items_##name, __BASE_FILE__, __start_vsp_sources,               \
-        __stop_vsp_sources};                                                                                           \
+    static const vsp_factory_type vsp_i_factory_##name = {sizeof(vsp_factory_type),   #name,                           \
+                                                          vsp_i_factory_items_##name, __BASE_FILE__,                   \
+                                                          __start_vsp_sources,        __stop_vsp_sources};             \
     VSP_REGISTER(VSP_KIND_FACTORY, vsp_i_factory_##name)
 
 #define VSP_KERNEL(name, ...)                                                                                          \

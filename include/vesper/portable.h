@@ -46,7 +46,7 @@ VSP_I_INLINE uint32_t vsp_i_search(VSP_GLOBAL const uint32_t *offsets, uint32_t 
 #define vsp_end(table, event) ((table).vsp_i.offsets[(event) + 1])
 #define vsp_count(table, event) (vsp_end(table, event) - vsp_first(table, event))
 #define vsp_rows_of(table, event) vsp_between(vsp_first(table, event), vsp_end(table, event))
-#define vsp_reference(table, event, row) ((row)-vsp_first(table, event))
+#define vsp_reference(table, event, row) ((row) - vsp_first(table, event))
 #define vsp_follow(table, event, reference) (vsp_first(table, event) + (reference))
 #define vsp_follow_range(table, event, range)                                                                          \
     vsp_between(vsp_follow(table, event, (range).first), vsp_follow(table, event, (range).first) + (range).count)

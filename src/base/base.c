@@ -3,7 +3,9 @@
 #include <time.h>
 #include <unistd.h>
 
-enum { LONGEST_SUGGESTION = 64 };
+enum {
+    LONGEST_SUGGESTION = 64
+};
 
 const char *vsp_version(void)
 {

@@ -13,7 +13,7 @@
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(vsp_error, vsp_error_free)
 
 #define AT(array, type, index) (&g_array_index(array, type, index))
-#define ROUND_UP(value, step) (((value) + (step)-1) / (step) * (step))
+#define ROUND_UP(value, step) (((value) + (step) - 1) / (step) * (step))
 
 /* Moves `from` into `error`. Returns false. */
 bool error_pass(vsp_error **error, vsp_error *from);

@@ -4,7 +4,11 @@
 
 #include "base/value.h"
 
-enum { HEADER_SEARCH_LINES = 100, GUESS_RECORDS = 10000, MOST_FIELDS = 65536 };
+enum {
+    HEADER_SEARCH_LINES = 100,
+    GUESS_RECORDS = 10000,
+    MOST_FIELDS = 65536
+};
 
 static const char delimiters[] = "\t;,";
 
@@ -284,8 +288,8 @@ int csv_next(csv_reader *self, vsp_error **error)
             continue;
         if (self->fields->len >= self->names->len && filled <= self->names->len)
             return 1;
-        vsp_error_set(error, VSP_ERROR_DATA, "%s:%" PRIu64 ": the row has %u fields, but the header has %u.", self->path,
-                      self->line, self->fields->len, self->names->len);
+        vsp_error_set(error, VSP_ERROR_DATA, "%s:%" PRIu64 ": the row has %u fields, but the header has %u.",
+                      self->path, self->line, self->fields->len, self->names->len);
         return -1;
     }
     return status;
@@ -319,7 +323,7 @@ bool csv_number(csv_reader *self, int field, vsp_type type, void *value, vsp_err
         return true;
 
     g_autofree char *quoted = slice_quote(text);
-    return vsp_error_set(error, VSP_ERROR_DATA, "%s:%" PRIu64 ": column %d (\"%s\", %s): %s %s.", self->path, self->line,
-                         field + 1, (const char *)self->names->pdata[field], vsp_type_name(type),
+    return vsp_error_set(error, VSP_ERROR_DATA, "%s:%" PRIu64 ": column %d (\"%s\", %s): %s %s.", self->path,
+                         self->line, field + 1, (const char *)self->names->pdata[field], vsp_type_name(type),
                          text.length ? quoted : "the field", problem);
 }

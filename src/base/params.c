@@ -95,10 +95,9 @@ static bool parse(vsp_params *self, const vsp_item *item, vsp_error **error)
         else
             problem = value_parse(item->type, one, strlen(one), false, value);
         if (problem) {
-            return vsp_param_refuse(self, item->name, error, "%s\"%s\" %s. It takes %s %s.",
-                                    given ? "" : "its default ", one, problem,
-                                    item->flags & VSP_ITEM_IS_LIST ? "a list, with \";\" between, of" : "one",
-                                    vsp_type_name(item->type));
+            return vsp_param_refuse(
+                self, item->name, error, "%s\"%s\" %s. It takes %s %s.", given ? "" : "its default ", one, problem,
+                item->flags & VSP_ITEM_IS_LIST ? "a list, with \";\" between, of" : "one", vsp_type_name(item->type));
         }
     }
     return true;

@@ -8,7 +8,12 @@
 #define ZLIB_CONST
 #include <zlib.h>
 
-enum { BUFFER_SIZE = 1 << 16, FIRST_WAIT_MS = 2, LONGEST_WAIT_MS = 50, GZIP_WINDOW = 16 + MAX_WBITS };
+enum {
+    BUFFER_SIZE = 1 << 16,
+    FIRST_WAIT_MS = 2,
+    LONGEST_WAIT_MS = 50,
+    GZIP_WINDOW = 16 + MAX_WBITS
+};
 
 struct vsp_stream {
     char *path;

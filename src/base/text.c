@@ -3,7 +3,10 @@
 #include <errno.h>
 #include <inttypes.h>
 
-enum { READ_SIZE = 1 << 16, LONGEST_QUOTE = 40 };
+enum {
+    READ_SIZE = 1 << 16,
+    LONGEST_QUOTE = 40
+};
 
 struct text_reader {
     vsp_stream *stream;

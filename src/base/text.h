@@ -4,7 +4,9 @@
 
 #include "base/stream.h"
 
-enum { LONGEST_LINE = 16 << 20 };
+enum {
+    LONGEST_LINE = 16 << 20
+};
 
 typedef struct text_reader text_reader;
 

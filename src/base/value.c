@@ -260,7 +260,8 @@ const char *value_parse(vsp_type type, const char *text, size_t length, bool com
 
     bool real = type_is_real(type);
     if (!scan_decimal(text, text + length, &number))
-        return real ? parse_real_slowly(type, text, length, false, value) : parse_hexadecimal(type, text, length, value);
+        return real ? parse_real_slowly(type, text, length, false, value)
+                    : parse_hexadecimal(type, text, length, value);
     if (looks_grouped(&number) && (number.mark == ',' ? !comma_is_decimal || !real : comma_is_decimal && !real))
         return ambiguous;
     if (!real)

@@ -4,7 +4,9 @@
 
 #include "base/base.h"
 
-enum { VALUE_TEXT_MAX = 32 };
+enum {
+    VALUE_TEXT_MAX = 32
+};
 
 bool type_is_integer(vsp_type type);
 bool type_is_signed(vsp_type type);

@@ -2,10 +2,13 @@
 
 int command_check(char **arguments)
 {
-    static const usage how = {"check", "JOB", "Checks a job as `run` would, compiles its kernels for the devices, and prints the plan.", 1, 1};
+    static const usage how = {"check", "JOB",
+                              "Checks a job as `run` would, compiles its kernels for the devices, and prints the plan.",
+                              1, 1};
     g_autofree char *architecture = NULL;
     const GOptionEntry entries[] = {
-        {"cuda-arch", 0, 0, G_OPTION_ARG_FILENAME, &architecture, "Also compile every kernel for this CUDA architecture, which needs no GPU", "sm_90"},
+        {"cuda-arch", 0, 0, G_OPTION_ARG_FILENAME, &architecture,
+         "Also compile every kernel for this CUDA architecture, which needs no GPU", "sm_90"},
         {NULL},
     };
     g_autoptr(vsp_error) error = NULL;

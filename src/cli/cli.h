@@ -8,7 +8,12 @@
 
 #include <vesper.h>
 
-enum { EXIT_DONE, EXIT_FAILED, EXIT_USAGE, EXIT_SIGNAL = 128 };
+enum {
+    EXIT_DONE,
+    EXIT_FAILED,
+    EXIT_USAGE,
+    EXIT_SIGNAL = 128
+};
 
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(vsp_error, vsp_error_free)
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(vsp_job, vsp_job_free)
@@ -33,7 +38,8 @@ typedef struct {
 } usage;
 
 /* Returns the operands, or NULL with the error set. The entries may be NULL. --help prints and exits. */
-char **parse_options(const usage *how, char **arguments, const GOptionEntry *entries, const GOptionEntry *more, vsp_error **error);
+char **parse_options(const usage *how, char **arguments, const GOptionEntry *entries, const GOptionEntry *more,
+                     vsp_error **error);
 
 /* The options that set keys of a job. */
 extern const GOptionEntry job_options[];

@@ -8,7 +8,8 @@ static char *tag, *as_of, *since, *until, *intervals, *at, *other_tag, *other_as
 
 static const GOptionEntry reading_options[] = {
     {"tag", 0, 0, G_OPTION_ARG_FILENAME, &tag, "The tag", "T"},
-    {"as-of", 0, 0, G_OPTION_ARG_FILENAME, &as_of, "Read the store as it was at a time in ISO 8601, or after the addition #ID", "WHEN"},
+    {"as-of", 0, 0, G_OPTION_ARG_FILENAME, &as_of,
+     "Read the store as it was at a time in ISO 8601, or after the addition #ID", "WHEN"},
     {NULL},
 };
 
@@ -44,7 +45,8 @@ static void print_interval(vsp_interval interval)
 
 static bool print_addition(const vsp_store_entry *entry, void *data G_GNUC_UNUSED, vsp_error **error G_GNUC_UNUSED)
 {
-    g_autofree char *name = g_strdelimit(g_strdup(entry->name), "\n\r\033", '?'), *its_tag = g_strdelimit(g_strdup(entry->tag), "\n\r\033", '?');
+    g_autofree char *name = g_strdelimit(g_strdup(entry->name), "\n\r\033", '?'),
+                    *its_tag = g_strdelimit(g_strdup(entry->tag), "\n\r\033", '?');
 
     printf("#%-5" PRId64 " %-16s %-10s ", entry->id, name, its_tag);
     print_interval(entry->interval);
@@ -109,11 +111,14 @@ static bool show(char **operands, vsp_error **error)
     g_autoptr(GArray) all = stretches(store, operands[1], tag, error);
     for (guint i = 0; all && i < all->len; i++) {
         const stretch *one = &g_array_index(all, stretch, i);
-        if (at && (point.axis != one->interval.axis || point.since < one->interval.since || point.since > one->interval.until))
+        if (at && (point.axis != one->interval.axis || point.since < one->interval.since ||
+                   point.since > one->interval.until))
             continue;
         if (at || !i)
             print_heading();
-        print_addition(&(vsp_store_entry){one->id, operands[1], tag ? tag : "default", one->interval, one->hash, one->added}, NULL, NULL);
+        print_addition(
+            &(vsp_store_entry){one->id, operands[1], tag ? tag : "default", one->interval, one->hash, one->added}, NULL,
+            NULL);
         if (at)
             return vsp_store_files(store, one->hash, print_file, NULL, error);
     }
@@ -136,10 +141,13 @@ static const char *hash_at(GArray *all, guint *index, uint64_t position, uint64_
 static bool diff(char **operands, vsp_error **error)
 {
     if (!other_tag && !other_as_of && !as_of && !operands[2])
-        return vsp_error_set(error, VSP_ERROR_USAGE, "say what to compare with: --with-tag, --as-of, --with-as-of or another store.");
+        return vsp_error_set(error, VSP_ERROR_USAGE,
+                             "say what to compare with: --with-tag, --as-of, --with-as-of or another store.");
 
-    g_autoptr(vsp_store) first = open_as_of(operands[0], as_of, error), second = open_as_of(operands[operands[2] ? 2 : 0], other_as_of, error);
-    g_autoptr(GArray) old = stretches(first, operands[1], tag, error), new = stretches(second, operands[1], other_tag ? other_tag : tag, error);
+    g_autoptr(vsp_store) first = open_as_of(operands[0], as_of, error),
+                         second = open_as_of(operands[operands[2] ? 2 : 0], other_as_of, error);
+    g_autoptr(GArray) old = stretches(first, operands[1], tag, error),
+                      new = stretches(second, operands[1], other_tag ? other_tag : tag, error);
     guint places[2] = {0}, differences = 0;
     if (!old || !new)
         return false;
@@ -149,7 +157,8 @@ static bool diff(char **operands, vsp_error **error)
         return vsp_error_set(error, VSP_ERROR_USAGE, "one side goes by run and the other by time.");
     for (vsp_interval part = {axis, 0, 0};; part.since = part.until + 1) {
         part.until = VSP_OPEN;
-        const char *before = hash_at(old, &places[0], part.since, &part.until), *after = hash_at(new, &places[1], part.since, &part.until);
+        const char *before = hash_at(old, &places[0], part.since, &part.until),
+                   *after = hash_at(new, &places[1], part.since, &part.until);
         if (!g_str_equal(before, after)) {
             if (!differences++)
                 printf("%-12s %-12s %-12s %s\n", "since", "until", "first", "second");
@@ -185,7 +194,8 @@ static bool export_file(const vsp_payload_file *file, void *data, vsp_error **er
     exporting *self = data;
     g_autofree char *short_hash = g_strcanon(g_strndup(self->hash, 16), G_CSET_DIGITS "abcdef", '_');
     g_autofree char *name = g_strdelimit(g_strdup(file->path), "\"';\r\n", '_');
-    g_autofree char *relative = g_build_filename("payloads", short_hash, name, NULL), *path = g_build_filename(self->folder, relative, NULL);
+    g_autofree char *relative = g_build_filename("payloads", short_hash, name, NULL),
+                    *path = g_build_filename(self->folder, relative, NULL);
 
     g_string_append_printf(self->paths, "%s%s", self->paths->len ? "; " : "", relative);
     return save(path, file->bytes, file->size, error);
@@ -238,11 +248,25 @@ static const struct {
     const GOptionEntry *options, *more;
     bool (*run)(char **operands, vsp_error **error);
 } actions[] = {
-    {{"conditions add", "STORE NAME [FILE...]", "Adds a payload for an interval, and makes the store if need be.", 2, G_MAXUINT}, add_options, NULL, add},
+    {{"conditions add", "STORE NAME [FILE...]", "Adds a payload for an interval, and makes the store if need be.", 2,
+      G_MAXUINT},
+     add_options,
+     NULL,
+     add},
     {{"conditions list", "STORE [NAME]", "Lists the additions in their order.", 1, 2}, reading_options, NULL, list},
-    {{"conditions show", "STORE NAME", "Shows which payload a job would get in each interval.", 2, 2}, reading_options, show_options, show},
-    {{"conditions diff", "STORE NAME [STORE]", "Shows where two tags, moments or stores give different payloads.", 2, 3}, reading_options, diff_options, diff},
-    {{"conditions export", "STORE NAME FOLDER", "Writes the payloads and an intervals.csv that a job can read.", 3, 3}, reading_options, NULL, export},
+    {{"conditions show", "STORE NAME", "Shows which payload a job would get in each interval.", 2, 2},
+     reading_options,
+     show_options,
+     show},
+    {{"conditions diff", "STORE NAME [STORE]", "Shows where two tags, moments or stores give different payloads.", 2,
+      3},
+     reading_options,
+     diff_options,
+     diff},
+    {{"conditions export", "STORE NAME FOLDER", "Writes the payloads and an intervals.csv that a job can read.", 3, 3},
+     reading_options,
+     NULL,
+     export},
 };
 
 int command_conditions(char **arguments)
@@ -254,13 +278,15 @@ int command_conditions(char **arguments)
         if (!g_str_equal(strchr(actions[i].how.name, ' ') + 1, word))
             continue;
         g_autoptr(vsp_error) error = NULL;
-        g_auto(GStrv) operands = parse_options(&actions[i].how, arguments + 1, actions[i].options, actions[i].more, &error);
+        g_auto(GStrv) operands =
+            parse_options(&actions[i].how, arguments + 1, actions[i].options, actions[i].more, &error);
         if (operands)
             actions[i].run(operands, &error);
         return report(error);
     }
     fputs("Usage:\n", helping ? stdout : stderr);
     for (size_t i = 0; i < G_N_ELEMENTS(actions); i++)
-        fprintf(helping ? stdout : stderr, "  vesper %s %s\n      %s\n", actions[i].how.name, actions[i].how.operands, actions[i].how.summary);
+        fprintf(helping ? stdout : stderr, "  vesper %s %s\n      %s\n", actions[i].how.name, actions[i].how.operands,
+                actions[i].how.summary);
     return helping ? EXIT_DONE : EXIT_USAGE;
 }

@@ -5,7 +5,8 @@ int command_devices(char **arguments)
     static const usage how = {"devices", "", "Shows the devices that a job would use.", 0, 0};
     g_autofree char *workers = NULL;
     const GOptionEntry entries[] = {
-        {"workers", 0, 0, G_OPTION_ARG_FILENAME, &workers, "Show them for these workers, as in cpu=2,opencl=1", "KIND=N,..."},
+        {"workers", 0, 0, G_OPTION_ARG_FILENAME, &workers, "Show them for these workers, as in cpu=2,opencl=1",
+         "KIND=N,..."},
         {NULL},
     };
     g_autoptr(vsp_error) error = NULL;

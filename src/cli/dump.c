@@ -6,14 +6,17 @@ static bool describe_job(vsp_job *job, const char *path, const char *table, vsp_
     char quote = strchr(path, '"') ? '\'' : '"';
     g_autofree char *quoted = g_strdup_printf("%c%s%c", quote, path, quote);
 
-    return vsp_job_set(job, "job.workers", "cpu=1", "dump", error) && vsp_job_set(job, "source.files", quoted, "dump", error) &&
-           vsp_job_add(job, "sink", "dump", error) && vsp_job_set(job, "dump.file", "-", "dump", error) &&
+    return vsp_job_set(job, "job.workers", "cpu=1", "dump", error) &&
+           vsp_job_set(job, "source.files", quoted, "dump", error) && vsp_job_add(job, "sink", "dump", error) &&
+           vsp_job_set(job, "dump.file", "-", "dump", error) &&
            vsp_job_set(job, "dump.tables", table ? table : "*", path, error) && apply_job_options(job, error);
 }
 
 int command_dump(char **arguments)
 {
-    static const usage how = {"dump", "FILE [TABLE]", "Prints a table of any file that a source reads, as CSV. The table \"events\" lists the events.", 1, 2};
+    static const usage how = {
+        "dump", "FILE [TABLE]",
+        "Prints a table of any file that a source reads, as CSV. The table \"events\" lists the events.", 1, 2};
     vsp_error *error = NULL;
     g_auto(GStrv) operands = parse_options(&how, arguments, job_options, NULL, &error);
     g_autoptr(vsp_job) job = vsp_job_new();

@@ -2,10 +2,14 @@
 
 int command_list(char **arguments)
 {
-    static const usage how = {"list", "[TYPE]", "Shows each type of factory, source, sink, provider and payload format, with its inputs, outputs and parameters.", 0, 1};
+    static const usage how = {"list", "[TYPE]",
+                              "Shows each type of factory, source, sink, provider and payload format, with its inputs, "
+                              "outputs and parameters.",
+                              0, 1};
     g_auto(GStrv) plugins = NULL;
     const GOptionEntry entries[] = {
-        {"plugin", 'p', 0, G_OPTION_ARG_FILENAME_ARRAY, &plugins, "Load this plugin besides the installed ones", "NAME"},
+        {"plugin", 'p', 0, G_OPTION_ARG_FILENAME_ARRAY, &plugins, "Load this plugin besides the installed ones",
+         "NAME"},
         {NULL},
     };
     g_autoptr(vsp_error) error = NULL;

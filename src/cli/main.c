@@ -18,7 +18,8 @@ static const struct {
 
 static void print_help(FILE *to)
 {
-    fputs("Usage: vesper COMMAND [OPTION...]\n\nProcesses detector events on CPU cores, CUDA and OpenCL devices.\n\n", to);
+    fputs("Usage: vesper COMMAND [OPTION...]\n\nProcesses detector events on CPU cores, CUDA and OpenCL devices.\n\n",
+          to);
     for (size_t i = 0; i < G_N_ELEMENTS(commands); i++)
         fprintf(to, "  %-12s%s\n", commands[i].name, commands[i].summary);
     fputs("\n`vesper COMMAND --help` shows a command's options, and `vesper --version` the version.\n", to);

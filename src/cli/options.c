@@ -5,20 +5,26 @@
 static char **overrides, *values[6];
 static gboolean verbose;
 
-enum { FIRST_KEY = 1 };
+enum {
+    FIRST_KEY = 1
+};
 const GOptionEntry job_options[] = {
-    {"param", 'P', 0, G_OPTION_ARG_FILENAME_ARRAY, &overrides, "Set a key of the job, as in -P source.files=a.tpx3", "NAME.KEY=VALUE"},
+    {"param", 'P', 0, G_OPTION_ARG_FILENAME_ARRAY, &overrides, "Set a key of the job, as in -P source.files=a.tpx3",
+     "NAME.KEY=VALUE"},
     {"workers", 0, 0, G_OPTION_ARG_FILENAME, &values[0], "Use these workers only, as in cpu=2,opencl=1", "KIND=N,..."},
     {"on", 0, 0, G_OPTION_ARG_FILENAME, &values[1], "Prefer a device: cpu, opencl, cuda, opencl1, cuda0", "DEVICE"},
-    {"scheduler", 0, 0, G_OPTION_ARG_FILENAME, &values[2], "Use this policy of StarPU's, such as lws, eager or dmdas", "NAME"},
-    {"batch", 0, 0, G_OPTION_ARG_FILENAME, &values[3], "Put at most N events in a batch, in place of the adaptive size", "N"},
+    {"scheduler", 0, 0, G_OPTION_ARG_FILENAME, &values[2], "Use this policy of StarPU's, such as lws, eager or dmdas",
+     "NAME"},
+    {"batch", 0, 0, G_OPTION_ARG_FILENAME, &values[3], "Put at most N events in a batch, in place of the adaptive size",
+     "N"},
     {"skip", 0, 0, G_OPTION_ARG_FILENAME, &values[4], "Skip N events", "N"},
     {"events", 0, 0, G_OPTION_ARG_FILENAME, &values[5], "Process at most N events", "N"},
     {"verbose", 'v', 0, G_OPTION_ARG_NONE, &verbose, "Tell of each change of conditions and each compilation", NULL},
     {NULL},
 };
 
-char **parse_options(const usage *how, char **arguments, const GOptionEntry *entries, const GOptionEntry *more, vsp_error **error)
+char **parse_options(const usage *how, char **arguments, const GOptionEntry *entries, const GOptionEntry *more,
+                     vsp_error **error)
 {
     g_autoptr(GOptionContext) context = g_option_context_new(how->operands);
     g_autofree char *program = g_strconcat("vesper ", how->name, NULL);
@@ -50,7 +56,8 @@ bool apply_job_options(vsp_job *job, vsp_error **error)
     for (char **text = overrides; text && *text; text++) {
         g_auto(GStrv) sides = g_strsplit(*text, "=", 2);
         if (g_strv_length(sides) != 2)
-            return vsp_error_set(error, VSP_ERROR_USAGE, "-P %s: a setting is NAME.KEY=VALUE, as in source.files=a.csv.", *text);
+            return vsp_error_set(error, VSP_ERROR_USAGE,
+                                 "-P %s: a setting is NAME.KEY=VALUE, as in source.files=a.csv.", *text);
         g_autofree char *place = g_strconcat("-P ", g_strstrip(sides[0]), NULL);
         if (!vsp_job_set(job, sides[0], sides[1], place, error))
             return false;

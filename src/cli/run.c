@@ -31,7 +31,8 @@ static void follow(vsp_run *run, bool quiet)
     for (unsigned tick = 1; !vsp_run_wait(run, 0.05); tick++) {
         double seconds = (double)(g_get_monotonic_time() - start) / 1e6;
         uint64_t events = vsp_run_count(run, VSP_EVENTS_WRITTEN);
-        g_autofree char *line = g_strdup_printf("%" PRIu64 " events, %.0f a second, %.0f s", events, (double)events / seconds, seconds);
+        g_autofree char *line =
+            g_strdup_printf("%" PRIu64 " events, %.0f a second, %.0f s", events, (double)events / seconds, seconds);
         if (stopped_by)
             vsp_run_cancel(run);
         if (!quiet && tick % 5 == 0)
@@ -81,7 +82,8 @@ int run_job(const vsp_job *job, vsp_error *error, run_manner manner)
 
     g_autoptr(vsp_error) outcome = error;
     /* Whoever was reading, such as `head`, has seen enough. */
-    if (outcome && strstr(vsp_error_message(outcome), "standard output") && strstr(vsp_error_message(outcome), g_strerror(EPIPE)))
+    if (outcome && strstr(vsp_error_message(outcome), "standard output") &&
+        strstr(vsp_error_message(outcome), g_strerror(EPIPE)))
         return EXIT_SIGNAL + SIGPIPE;
     int status = report(outcome);
     return outcome && vsp_error_get_code(outcome) == VSP_ERROR_STOPPED ? EXIT_SIGNAL + stopped_by : status;
@@ -89,7 +91,10 @@ int run_job(const vsp_job *job, vsp_error *error, run_manner manner)
 
 int command_run(char **arguments)
 {
-    static const usage how = {"run", "JOB", "Runs a job file. Exit status: 0 done, 1 failed, 2 wrong usage or job file, 128 + N stopped by signal N.", 1, 1};
+    static const usage how = {
+        "run", "JOB",
+        "Runs a job file. Exit status: 0 done, 1 failed, 2 wrong usage or job file, 128 + N stopped by signal N.", 1,
+        1};
     g_autofree char *summary = NULL;
     gboolean quiet = false;
     const GOptionEntry entries[] = {

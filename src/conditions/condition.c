@@ -3,7 +3,9 @@
 #include <inttypes.h>
 
 /* What StarPU keeps for a handle, so that the cache bounds many small payloads too. */
-enum { HANDLE_BYTES = 96 << 10 };
+enum {
+    HANDLE_BYTES = 96 << 10
+};
 
 struct vsp_answer {
     vsp_interval interval;
@@ -46,7 +48,8 @@ bool vsp_payload_set_object(vsp_payload *payload, const char *type, void *object
     }
     if (destroy)
         destroy(object);
-    return vsp_error_set(error, VSP_ERROR_USAGE, "the provider gives an object of type %s, which no factory reads.", type);
+    return vsp_error_set(error, VSP_ERROR_USAGE, "the provider gives an object of type %s, which no factory reads.",
+                         type);
 }
 
 static void payload_free(void *data)
@@ -148,7 +151,8 @@ condition *condition_add(condition_set *set, const section *from)
 {
     condition *self = g_new(condition, 1);
 
-    *self = (condition){from->name, set->list->len, params_new(from), g_ptr_array_new_with_free_func(free_table), .tag = ""};
+    *self = (condition){from->name, set->list->len, params_new(from), g_ptr_array_new_with_free_func(free_table),
+                        .tag = ""};
     self->payloads = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, payload_free);
     g_ptr_array_add(set->list, self);
     return self;
@@ -202,7 +206,8 @@ static char *ask_provider(condition *self, const vsp_event_id *event, validity *
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion): the plan has refused cycles */
-static char *ask_inputs(condition_set *set, condition *self, const vsp_event_id *event, validity *valid, vsp_error **error)
+static char *ask_inputs(condition_set *set, condition *self, const vsp_event_id *event, validity *valid,
+                        vsp_error **error)
 {
     g_autoptr(GString) text = g_string_new(self->recipe);
 
@@ -216,11 +221,13 @@ static char *ask_inputs(condition_set *set, condition *self, const vsp_event_id 
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion) */
-bool condition_select(condition_set *set, condition *self, const vsp_event_id *event, validity *valid, vsp_error **error)
+bool condition_select(condition_set *set, condition *self, const vsp_event_id *event, validity *valid,
+                      vsp_error **error)
 {
     if (!self->key || !validity_has(&self->valid, event)) {
         validity found = ALWAYS;
-        char *key = self->inputs ? ask_inputs(set, self, event, &found, error) : ask_provider(self, event, &found, error);
+        char *key =
+            self->inputs ? ask_inputs(set, self, event, &found, error) : ask_provider(self, event, &found, error);
         if (!key)
             return false;
         if (self->current && !g_str_equal(self->current->key, key))
@@ -256,12 +263,18 @@ vsp_provenance *condition_note(condition *self, const vsp_event_id *event, uint6
         vsp_interval_format(valid->runs, since[0], until[0]);
     if (by_time)
         vsp_interval_format(valid->times, since[1], until[1]);
-    *record = (vsp_provenance){self->name, self->origin, self->tag, g_strstrip(g_strjoin(" ", since[0], since[1], NULL)),
-                               g_strstrip(g_strjoin(" ", until[0], until[1], NULL)), g_strdup(self->key), position};
+    *record = (vsp_provenance){self->name,
+                               self->origin,
+                               self->tag,
+                               g_strstrip(g_strjoin(" ", since[0], since[1], NULL)),
+                               g_strstrip(g_strjoin(" ", until[0], until[1], NULL)),
+                               g_strdup(self->key),
+                               position};
     self->changed = false;
     if (log_wants(VSP_LOG_VERBOSE)) {
-        vsp_log(VSP_LOG_VERBOSE, "run %u, event %" PRIu64 ": \"%s\" is now %.12s from %s, valid from %s%s%s.", event->run,
-                event->number, self->name, self->key, self->origin, record->since, *record->until ? " to " : "", record->until);
+        vsp_log(VSP_LOG_VERBOSE, "run %u, event %" PRIu64 ": \"%s\" is now %.12s from %s, valid from %s%s%s.",
+                event->run, event->number, self->name, self->key, self->origin, record->since,
+                *record->until ? " to " : "", record->until);
     }
     return record;
 }
@@ -295,7 +308,8 @@ static bool derive(condition_set *set, vsp_payload *made, payload_builder build,
     bool may_point = false;
 
     for (guint i = 0; i < self->tables->len; i++)
-        may_point |= schema_has_text(&CONDITION_TABLE(self, i)->layout->schema) || CONDITION_TABLE(self, i)->layout->object_type;
+        may_point |=
+            schema_has_text(&CONDITION_TABLE(self, i)->layout->schema) || CONDITION_TABLE(self, i)->layout->object_type;
     for (guint i = 0; i < self->inputs->len; i++) {
         inputs[i] = condition_payload(set, self->inputs->pdata[i], build, data, error);
         if (inputs[i])
@@ -311,7 +325,8 @@ static bool derive(condition_set *set, vsp_payload *made, payload_builder build,
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion) */
-vsp_payload *condition_payload(condition_set *set, condition *self, payload_builder build, void *data, vsp_error **error)
+vsp_payload *condition_payload(condition_set *set, condition *self, payload_builder build, void *data,
+                               vsp_error **error)
 {
     vsp_payload *payload = self->current ? NULL : g_hash_table_lookup(self->payloads, self->key);
 

@@ -62,7 +62,8 @@ void condition_add_table(condition *self, layout *columns);
 #define CONDITION_TABLE(condition, index) ((condition_table *)(condition)->tables->pdata[index])
 
 /* Finds what holds for the event, and narrows `valid` to where that stays so. */
-bool condition_select(condition_set *set, condition *self, const vsp_event_id *event, validity *valid, vsp_error **error);
+bool condition_select(condition_set *set, condition *self, const vsp_event_id *event, validity *valid,
+                      vsp_error **error);
 /* Logs and describes the selected payload. The caller frees the record with provenance_free(). */
 vsp_provenance *condition_note(condition *self, const vsp_event_id *event, uint64_t position);
 void provenance_free(void *record);
@@ -71,7 +72,8 @@ void provenance_free(void *record);
 typedef void (*payload_builder)(void *data, vsp_payload *made, vsp_payload **inputs);
 
 /* The selected payload, loaded or built if need be, for the caller to release. */
-vsp_payload *condition_payload(condition_set *set, condition *self, payload_builder build, void *data, vsp_error **error);
+vsp_payload *condition_payload(condition_set *set, condition *self, payload_builder build, void *data,
+                               vsp_error **error);
 void payload_release(condition_set *set, vsp_payload *self);
 
 #endif

@@ -5,7 +5,9 @@
 
 #include "base/stream.h"
 
-enum { PATIENCE_MS = 120000 };
+enum {
+    PATIENCE_MS = 120000
+};
 
 /* SQLite's integers are signed. */
 static const uint64_t position_bias = (uint64_t)1 << 63;
@@ -104,7 +106,8 @@ bool database_is_made(vsp_store *self)
     int64_t application = row_integer(query(self, "PRAGMA application_id", ""));
     int64_t version = row_integer(query(self, "PRAGMA user_version", ""));
 
-    if (application != STORE_APPLICATION && (application || !self->writing || query(self, "SELECT 1 FROM sqlite_master", ""))) {
+    if (application != STORE_APPLICATION &&
+        (application || !self->writing || query(self, "SELECT 1 FROM sqlite_master", ""))) {
         vsp_error_set(&self->problem, VSP_ERROR_DATA, "%s is not a conditions store.", self->path);
     } else if (version > STORE_VERSION) {
         vsp_error_set(&self->problem, VSP_ERROR_DATA,
@@ -146,8 +149,10 @@ vsp_store *vsp_store_open(const char *path, bool writing, vsp_error **error)
 {
     vsp_store *self = g_new(vsp_store, 1);
 
-    *self = (vsp_store){g_strdup(path), .writing = writing, .statements = g_hash_table_new_full(NULL, NULL, NULL, finalize)};
-    if ((writing && !g_file_test(path, G_FILE_TEST_EXISTS)) || (check_readable(path, error) && database_open(self, error)))
+    *self = (vsp_store){g_strdup(path), .writing = writing,
+                        .statements = g_hash_table_new_full(NULL, NULL, NULL, finalize)};
+    if ((writing && !g_file_test(path, G_FILE_TEST_EXISTS)) ||
+        (check_readable(path, error) && database_open(self, error)))
         return self;
     vsp_store_close(self);
     return NULL;

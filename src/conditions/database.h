@@ -6,7 +6,11 @@
 
 #include "conditions/store.h"
 
-enum { STORE_APPLICATION = 0x56535043, STORE_VERSION = 1, CHUNK_BYTES = 1 << 20 };
+enum {
+    STORE_APPLICATION = 0x56535043,
+    STORE_VERSION = 1,
+    CHUNK_BYTES = 1 << 20
+};
 
 struct vsp_store {
     char *path;

@@ -24,8 +24,9 @@ static bool parse_end(const char *text, bool last, vsp_axis *axis, uint64_t *pos
             problem = value_parse(VSP_UINT32, colon + 1, strlen(colon + 1), false, &block);
     }
     *position = *axis == VSP_AXIS_TIME ? VSP_TIME_POSITION(time) : VSP_RUN_POSITION(run, block);
-    return !problem || vsp_error_set(error, VSP_ERROR_USAGE,
-                                     "\"%s\" %s. Write a run as 2040, a block as 2040:7, or a time in ns as @1500.", copy, problem);
+    return !problem ||
+           vsp_error_set(error, VSP_ERROR_USAGE,
+                         "\"%s\" %s. Write a run as 2040, a block as 2040:7, or a time in ns as @1500.", copy, problem);
 }
 
 bool vsp_interval_parse(const char *since, const char *until, vsp_interval *interval, vsp_error **error)
@@ -40,7 +41,8 @@ bool vsp_interval_parse(const char *since, const char *until, vsp_interval *inte
     if (!parse_end(until, true, &axis, &interval->until, error))
         return false;
     if (axis != interval->axis)
-        return vsp_error_set(error, VSP_ERROR_USAGE, "the interval from %s to %s mixes a run and a time.", since, until);
+        return vsp_error_set(error, VSP_ERROR_USAGE, "the interval from %s to %s mixes a run and a time.", since,
+                             until);
     return interval->since <= interval->until ||
            vsp_error_set(error, VSP_ERROR_USAGE, "the interval from %s to %s is reversed.", since, until);
 }
@@ -91,7 +93,8 @@ const vsp_interval *interval_nearer(const vsp_interval *below, const vsp_interva
 
     /* By whole runs first, since nobody knows how many blocks a run has. */
     int shift = below->axis == VSP_AXIS_RUN && below->until >> 32 != above->since >> 32 ? 32 : 0;
-    return (position >> shift) - (below->until >> shift) <= (above->since >> shift) - (position >> shift) ? below : above;
+    return (position >> shift) - (below->until >> shift) <= (above->since >> shift) - (position >> shift) ? below
+                                                                                                          : above;
 }
 
 void interval_list_free(interval_list *self)
@@ -123,11 +126,13 @@ static bool read_rows(interval_list *self, csv_reader *csv, const int fields[3],
     int status;
 
     while ((status = csv_next(csv, error)) > 0) {
-        g_autofree char *since = slice_to_utf8(csv_field(csv, fields[0])), *until = slice_to_utf8(csv_field(csv, fields[1]));
+        g_autofree char *since = slice_to_utf8(csv_field(csv, fields[0])),
+                        *until = slice_to_utf8(csv_field(csv, fields[1]));
         g_autofree char *files = slice_to_utf8(csv_field(csv, fields[2]));
         const uint32_t *known = g_hash_table_lookup(seen, files);
         listed_interval row = {.line = csv->line, .payload = known ? *known : self->payloads->len};
-        if (!vsp_interval_parse(since, until, &row.interval, error) || (!known && !add_payload(self, folder, files, error)))
+        if (!vsp_interval_parse(since, until, &row.interval, error) ||
+            (!known && !add_payload(self, folder, files, error)))
             return vsp_error_prefix(error, "%s:%" PRIu64 ": ", csv->path, csv->line);
         if (!known)
             g_hash_table_insert(seen, g_steal_pointer(&files), g_memdup2(&row.payload, sizeof row.payload));
@@ -150,9 +155,10 @@ static bool check_rows(const interval_list *self, const char *path, vsp_error **
         if (row->interval.axis == before->interval.axis && row->interval.since > before->interval.until)
             continue;
         g_autofree char *one = interval_describe(row->interval), *other = interval_describe(before->interval);
-        return vsp_error_set(error, VSP_ERROR_USAGE, "%s:%" PRIu64 ": %s %s %s on line %" PRIu64 ".", path, row->line, one,
-                             row->interval.axis == before->interval.axis ? "overlaps" : "can't be in one file with", other,
-                             before->line);
+        return vsp_error_set(error, VSP_ERROR_USAGE, "%s:%" PRIu64 ": %s %s %s on line %" PRIu64 ".", path, row->line,
+                             one,
+                             row->interval.axis == before->interval.axis ? "overlaps" : "can't be in one file with",
+                             other, before->line);
     }
     return self->rows->len || vsp_error_set(error, VSP_ERROR_USAGE, "%s lists no intervals.", path);
 }

@@ -8,10 +8,10 @@ const char *const condition_origins[] = {"file", "intervals", "store", "provider
 
 static const vsp_item file_items[] = VSP_ITEMS(PARAM_LIST(vsp_path, file, "", "the files of one payload"));
 static const vsp_item intervals_items[] = VSP_ITEMS(PARAM(vsp_path, intervals, "", "a CSV file of since,until,file"));
-static const vsp_item store_items[] = VSP_ITEMS(
-    PARAM(vsp_path, store, "", "a conditions store"), PARAM(vsp_text, tag, "default", "which of its tags"),
-    PARAM(vsp_text, name, "", "the condition's name there, if it isn't the section's"),
-    PARAM(vsp_text, as_of, "", "a time in ISO 8601 or an addition's #ID: what came later is ignored"));
+static const vsp_item store_items[] =
+    VSP_ITEMS(PARAM(vsp_path, store, "", "a conditions store"), PARAM(vsp_text, tag, "default", "which of its tags"),
+              PARAM(vsp_text, name, "", "the condition's name there, if it isn't the section's"),
+              PARAM(vsp_text, as_of, "", "a time in ISO 8601 or an addition's #ID: what came later is ignored"));
 
 /* Files are named by their content's hash, which is worked out when each is first needed. */
 typedef struct {
@@ -46,7 +46,8 @@ static bool find_listed(void *state, const vsp_event_id *event, vsp_answer *answ
     }
     const listed_interval *row = above ? &rows[above - 1] : NULL;
     if (!row || row->interval.until < position) {
-        vsp_answer_nearest(answer, *interval_nearer(row ? &row->interval : NULL, above < count ? &rows[above].interval : NULL, position));
+        vsp_answer_nearest(answer, *interval_nearer(row ? &row->interval : NULL,
+                                                    above < count ? &rows[above].interval : NULL, position));
         return true;
     }
     g_clear_pointer(&self->files, payload_files_free);
@@ -69,7 +70,8 @@ static bool load_listed(void *state, const char *key, vsp_payload *payload, vsp_
     g_autoptr(payload_files) files = g_steal_pointer(&self->files);
     g_autofree char *hash = payload_files_hash(files);
     if (!g_str_equal(hash, key))
-        return vsp_error_set(error, VSP_ERROR_DATA, "%s has changed while the job ran.", AT(files->files, vsp_payload_file, 0)->path);
+        return vsp_error_set(error, VSP_ERROR_DATA, "%s has changed while the job ran.",
+                             AT(files->files, vsp_payload_file, 0)->path);
     return payload_files_load(files, payload, error);
 }
 
@@ -122,7 +124,8 @@ static bool load_stored(void *state, const char *key, vsp_payload *payload, vsp_
     const store_series *series = state;
     g_autoptr(payload_files) files = store_read_payload(series->store, key, error);
 
-    return files && (payload_files_load(files, payload, error) || vsp_error_prefix(error, "%s, payload %.12s: ", store_path(series->store), key));
+    return files && (payload_files_load(files, payload, error) ||
+                     vsp_error_prefix(error, "%s, payload %.12s: ", store_path(series->store), key));
 }
 
 static store_series *open_stored(condition_set *set, condition *self, vsp_error **error)
@@ -150,7 +153,11 @@ static const vsp_provider_type built_in[] = {
     {sizeof(vsp_provider_type), "intervals", intervals_items, NULL, find_listed, load_listed, close_listed},
     {sizeof(vsp_provider_type), "store", store_items, NULL, find_stored, load_stored, g_free},
 };
-enum { FROM_FILE, FROM_INTERVALS, FROM_STORE };
+enum {
+    FROM_FILE,
+    FROM_INTERVALS,
+    FROM_STORE
+};
 
 const char *condition_origin(const section *from, vsp_error **error)
 {
@@ -159,7 +166,8 @@ const char *condition_origin(const section *from, vsp_error **error)
     for (const char *const *key = condition_origins; *key; key++) {
         g_autofree char *value = section_text(from, *key);
         if (value && *found) {
-            section_refuse(from, *key, error, "condition \"%s\" has both `%s` and `%s`. It can come from one.", from->name, found, *key);
+            section_refuse(from, *key, error, "condition \"%s\" has both `%s` and `%s`. It can come from one.",
+                           from->name, found, *key);
             return NULL;
         }
         found = value ? *key : found;

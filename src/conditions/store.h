@@ -4,7 +4,9 @@
 
 #include "conditions/files.h"
 
-enum { SPANS = 65 };
+enum {
+    SPANS = 65
+};
 
 /* The additions under one name and tag. */
 typedef struct {

@@ -15,9 +15,13 @@ bool vsp_store_rewind(vsp_store *store, const char *as_of, vsp_error **error)
 
     if (moment) {
         g_autofree char *text = format_moment(moment);
-        id = store->last ? row_integer(query(store, "SELECT id FROM additions WHERE added <= ?1 ORDER BY id DESC LIMIT 1", "t", text)) : 0;
+        id = store->last ? row_integer(query(
+                               store, "SELECT id FROM additions WHERE added <= ?1 ORDER BY id DESC LIMIT 1", "t", text))
+                         : 0;
     } else if (*as_of != '#' || value_parse(VSP_INT64, as_of + 1, strlen(as_of + 1), false, &id)) {
-        return vsp_error_set(error, VSP_ERROR_USAGE, "\"%s\" is neither a time, such as 2026-03-01T12:00:00Z, nor an addition, such as #12.", as_of);
+        return vsp_error_set(error, VSP_ERROR_USAGE,
+                             "\"%s\" is neither a time, such as 2026-03-01T12:00:00Z, nor an addition, such as #12.",
+                             as_of);
     }
     store->last = MIN(store->last, id);
     return database_check(store, error);
@@ -27,14 +31,17 @@ static void refuse_series(vsp_store *self, const char *name, const char *tag)
 {
     g_autoptr(GPtrArray) names = g_ptr_array_new_with_free_func(g_free), tags = g_ptr_array_new_with_free_func(g_free);
 
-    for (sqlite3_stmt *row = query(self, "SELECT DISTINCT name FROM series ORDER BY name", ""); row; row = query_next(self, row))
+    for (sqlite3_stmt *row = query(self, "SELECT DISTINCT name FROM series ORDER BY name", ""); row;
+         row = query_next(self, row))
         g_ptr_array_add(names, g_strdup(row_text(row, 0)));
-    for (sqlite3_stmt *row = query(self, "SELECT tag FROM series WHERE name = ?1 ORDER BY tag", "t", name); row; row = query_next(self, row))
+    for (sqlite3_stmt *row = query(self, "SELECT tag FROM series WHERE name = ?1 ORDER BY tag", "t", name); row;
+         row = query_next(self, row))
         g_ptr_array_add(tags, g_strdup(row_text(row, 0)));
 
     g_autofree char *hint = tags->len ? suggest(tag, tags, "It has") : suggest(name, names, "It has");
     if (tags->len)
-        vsp_error_set(&self->problem, VSP_ERROR_USAGE, "%s has no tag \"%s\" for \"%s\".%s", self->path, tag, name, hint);
+        vsp_error_set(&self->problem, VSP_ERROR_USAGE, "%s has no tag \"%s\" for \"%s\".%s", self->path, tag, name,
+                      hint);
     else
         vsp_error_set(&self->problem, VSP_ERROR_USAGE, "%s has no condition \"%s\".%s", self->path, name, hint);
 }
@@ -42,12 +49,14 @@ static void refuse_series(vsp_store *self, const char *name, const char *tag)
 store_series *store_open_series(vsp_store *self, const char *name, const char *tag, vsp_error **error)
 {
     sqlite3_stmt *row = query(self, "SELECT id, axis FROM series WHERE name = ?1 AND tag = ?2", "tt", name, tag);
-    store_series series = {self, row_integer(row), row && g_str_equal(row_text(row, 1), "time") ? VSP_AXIS_TIME : VSP_AXIS_RUN};
+    store_series series = {self, row_integer(row),
+                           row && g_str_equal(row_text(row, 1), "time") ? VSP_AXIS_TIME : VSP_AXIS_RUN};
 
     if (!row)
         refuse_series(self, name, tag);
     for (int64_t span = 0; span < SPANS; span++)
-        series.spans[span] = query(self, "SELECT 1 FROM additions WHERE series = ?1 AND span = ?2", "ii", series.id, span) != NULL;
+        series.spans[span] =
+            query(self, "SELECT 1 FROM additions WHERE series = ?1 AND span = ?2", "ii", series.id, span) != NULL;
     return database_check(self, error) ? g_memdup2(&series, sizeof series) : NULL;
 }
 
@@ -61,11 +70,14 @@ static void find_latest(const store_series *series, uint64_t position, store_mat
 {
     for (int64_t span = 0; span < SPANS; span++) {
         uint64_t reach = span < 64 ? ((uint64_t)1 << span) - 1 : UINT64_MAX;
-        sqlite3_stmt *row = !series->spans[span] ? NULL
-            : query(series->store,
-                    "SELECT max(id), since, until FROM additions INDEXED BY by_start WHERE series = ?1 AND span = ?2 "
-                    "AND since BETWEEN ?3 AND ?4 AND until >= ?4 AND id <= ?5",
-                    "iippi", series->id, span, position - MIN(reach, position), position, series->store->last);
+        sqlite3_stmt *row =
+            !series->spans[span]
+                ? NULL
+                : query(
+                      series->store,
+                      "SELECT max(id), since, until FROM additions INDEXED BY by_start WHERE series = ?1 AND span = ?2 "
+                      "AND since BETWEEN ?3 AND ?4 AND until >= ?4 AND id <= ?5",
+                      "iippi", series->id, span, position - MIN(reach, position), position, series->store->last);
         if (row_integer(row) > match->id) {
             match->id = row_integer(row);
             match->interval = row_interval(series, row);
@@ -76,10 +88,11 @@ static void find_latest(const store_series *series, uint64_t position, store_mat
 /* Of the additions later than `id`, the one that ends last between `from` and the position. */
 static bool find_below(const store_series *series, int64_t id, uint64_t from, uint64_t position, vsp_interval *found)
 {
-    sqlite3_stmt *row = query(series->store,
-                              "SELECT id, since, until FROM additions INDEXED BY by_end WHERE series = ?1 AND until >= ?2 "
-                              "AND until < ?3 AND id > ?4 AND id <= ?5 ORDER BY until DESC LIMIT 1",
-                              "ippii", series->id, from, position, id, series->store->last);
+    sqlite3_stmt *row =
+        query(series->store,
+              "SELECT id, since, until FROM additions INDEXED BY by_end WHERE series = ?1 AND until >= ?2 "
+              "AND until < ?3 AND id > ?4 AND id <= ?5 ORDER BY until DESC LIMIT 1",
+              "ippii", series->id, from, position, id, series->store->last);
 
     if (row)
         *found = row_interval(series, row);
@@ -92,11 +105,13 @@ static bool find_above(const store_series *series, int64_t id, uint64_t position
     bool any = false;
 
     for (int64_t span = 0; span < SPANS; span++) {
-        sqlite3_stmt *row = !series->spans[span] ? NULL
-            : query(series->store,
-                    "SELECT id, since, until FROM additions INDEXED BY by_start WHERE series = ?1 AND span = ?2 "
-                    "AND since > ?3 AND since <= ?4 AND id > ?5 AND id <= ?6 ORDER BY since LIMIT 1",
-                    "iippii", series->id, span, position, to, id, series->store->last);
+        sqlite3_stmt *row =
+            !series->spans[span]
+                ? NULL
+                : query(series->store,
+                        "SELECT id, since, until FROM additions INDEXED BY by_start WHERE series = ?1 AND span = ?2 "
+                        "AND since > ?3 AND since <= ?4 AND id > ?5 AND id <= ?6 ORDER BY since LIMIT 1",
+                        "iippii", series->id, span, position, to, id, series->store->last);
         if (row) {
             *found = row_interval(series, row);
             to = found->since;
@@ -124,7 +139,10 @@ bool store_find(const store_series *series, uint64_t position, store_match *matc
     if (has_above)
         match->interval.until = above.since - 1;
 
-    sqlite3_stmt *row = query(series->store, "SELECT hash, added FROM additions JOIN payloads ON payloads.id = payload WHERE additions.id = ?1", "i", match->id);
+    sqlite3_stmt *row =
+        query(series->store,
+              "SELECT hash, added FROM additions JOIN payloads ON payloads.id = payload WHERE additions.id = ?1", "i",
+              match->id);
     if (row) {
         g_strlcpy(match->hash, row_text(row, 0), sizeof match->hash);
         g_strlcpy(match->added, row_text(row, 1), sizeof match->added);
@@ -139,7 +157,8 @@ static GBytes *read_blob(vsp_store *self, int64_t blob, int64_t size)
     g_autofree char *bytes = size >= 0 ? g_try_malloc((size_t)size + 1) : NULL;
     int64_t filled = 0;
 
-    for (sqlite3_stmt *row = bytes ? query(self, "SELECT crc, bytes FROM chunks WHERE blob = ?1 ORDER BY position", "i", blob) : NULL;
+    for (sqlite3_stmt *row =
+             bytes ? query(self, "SELECT crc, bytes FROM chunks WHERE blob = ?1 ORDER BY position", "i", blob) : NULL;
          row; row = query_next(self, row)) {
         const void *chunk = sqlite3_column_blob(row, 1);
         int length = sqlite3_column_bytes(row, 1);
@@ -159,7 +178,8 @@ payload_files *store_read_payload(vsp_store *self, const char *hash, vsp_error *
     g_autoptr(payload_files) files = payload_files_new();
     sqlite3_stmt *row = query(self,
                               "SELECT blob, size, name FROM payloads JOIN files ON payload = payloads.id "
-                              "LEFT JOIN blobs ON blobs.id = blob WHERE payloads.hash = ?1 ORDER BY position", "t", hash);
+                              "LEFT JOIN blobs ON blobs.id = blob WHERE payloads.hash = ?1 ORDER BY position",
+                              "t", hash);
 
     if (!row)
         vsp_error_set(&self->problem, VSP_ERROR_DATA, "%s has no payload %s.", self->path, hash);
@@ -188,11 +208,13 @@ bool vsp_store_history(vsp_store *store, const char *name, const char *tag, vsp_
                        vsp_error **error)
 {
     for (int64_t id = 0; id < store->last;) {
-        sqlite3_stmt *row = query(store,
-                                  "SELECT additions.id, since, until, name, tag, hash, added, axis FROM additions NOT INDEXED "
-                                  "CROSS JOIN series ON series.id = series CROSS JOIN payloads ON payloads.id = payload "
-                                  "WHERE additions.id > ?1 AND additions.id <= ?2 AND name = coalesce(?3, name) "
-                                  "AND tag = coalesce(?4, tag) ORDER BY additions.id", "iitt", id, store->last, name, tag);
+        sqlite3_stmt *row =
+            query(store,
+                  "SELECT additions.id, since, until, name, tag, hash, added, axis FROM additions NOT INDEXED "
+                  "CROSS JOIN series ON series.id = series CROSS JOIN payloads ON payloads.id = payload "
+                  "WHERE additions.id > ?1 AND additions.id <= ?2 AND name = coalesce(?3, name) "
+                  "AND tag = coalesce(?4, tag) ORDER BY additions.id",
+                  "iitt", id, store->last, name, tag);
         if (!row)
             break;
         g_autofree char *its_name = g_strdup(row_text(row, 3)), *its_tag = g_strdup(row_text(row, 4));
@@ -216,7 +238,8 @@ bool vsp_store_intervals(vsp_store *store, const char *name, const char *tag, vs
     vsp_interval next;
 
     for (uint64_t position = 0; series && store_find(series, position, &match, error);) {
-        if (match.id && !visit(&(vsp_store_entry){match.id, name, tag, match.interval, match.hash, match.added}, data, error))
+        if (match.id &&
+            !visit(&(vsp_store_entry){match.id, name, tag, match.interval, match.hash, match.added}, data, error))
             return false;
         if (match.id ? match.interval.until == VSP_OPEN : !find_above(series, 0, position, VSP_OPEN, &next))
             return database_check(store, error);

@@ -8,12 +8,16 @@
 static const char *const schema[] = {
     "PRAGMA application_id = 1448300611",
     "PRAGMA user_version = 1",
-    "CREATE TABLE series (id INTEGER PRIMARY KEY, name TEXT NOT NULL, tag TEXT NOT NULL, axis TEXT NOT NULL, UNIQUE (name, tag))",
+    "CREATE TABLE series (id INTEGER PRIMARY KEY, name TEXT NOT NULL, tag TEXT NOT NULL, axis TEXT NOT NULL, UNIQUE "
+    "(name, tag))",
     "CREATE TABLE blobs (id INTEGER PRIMARY KEY, hash TEXT NOT NULL UNIQUE, size INTEGER NOT NULL)",
-    "CREATE TABLE chunks (blob INTEGER NOT NULL, position INTEGER NOT NULL, crc INTEGER NOT NULL, bytes BLOB NOT NULL, UNIQUE (blob, position))",
+    "CREATE TABLE chunks (blob INTEGER NOT NULL, position INTEGER NOT NULL, crc INTEGER NOT NULL, bytes BLOB NOT NULL, "
+    "UNIQUE (blob, position))",
     "CREATE TABLE payloads (id INTEGER PRIMARY KEY, hash TEXT NOT NULL UNIQUE)",
-    "CREATE TABLE files (payload INTEGER NOT NULL, position INTEGER NOT NULL, name TEXT NOT NULL, blob INTEGER NOT NULL, UNIQUE (payload, position))",
-    "CREATE TABLE additions (id INTEGER PRIMARY KEY, series INTEGER NOT NULL, span INTEGER NOT NULL, since INTEGER NOT NULL, until INTEGER NOT NULL, payload INTEGER NOT NULL, added TEXT NOT NULL)",
+    "CREATE TABLE files (payload INTEGER NOT NULL, position INTEGER NOT NULL, name TEXT NOT NULL, blob INTEGER NOT "
+    "NULL, UNIQUE (payload, position))",
+    "CREATE TABLE additions (id INTEGER PRIMARY KEY, series INTEGER NOT NULL, span INTEGER NOT NULL, since INTEGER NOT "
+    "NULL, until INTEGER NOT NULL, payload INTEGER NOT NULL, added TEXT NOT NULL)",
     "CREATE INDEX by_start ON additions (series, span, since, until)",
     "CREATE INDEX by_end ON additions (series, until)",
     "CREATE TRIGGER no_update BEFORE UPDATE ON additions BEGIN SELECT RAISE(ABORT, 'history is append-only'); END",
@@ -38,8 +42,9 @@ static int64_t find_series(vsp_store *self, const char *name, const char *tag, v
     sqlite3_stmt *row = query(self, "SELECT id, axis FROM series WHERE name = ?1 AND tag = ?2", "tt", name, tag);
 
     if (row && !g_str_equal(row_text(row, 1), word)) {
-        vsp_error_set(&self->problem, VSP_ERROR_USAGE, "%s: \"%s\" goes by %s under tag \"%s\", so it can't take an interval of %ss.",
-                      self->path, name, row_text(row, 1), tag, word);
+        vsp_error_set(&self->problem, VSP_ERROR_USAGE,
+                      "%s: \"%s\" goes by %s under tag \"%s\", so it can't take an interval of %ss.", self->path, name,
+                      row_text(row, 1), tag, word);
     }
     if (row)
         return row_integer(row);
@@ -108,7 +113,8 @@ static int64_t keep_blob(vsp_store *self, const vsp_payload_file *file, const ch
     for (size_t at = 0; at < file->size && !self->problem; at += CHUNK_BYTES) {
         const Bytef *chunk = (const Bytef *)file->bytes + at;
         size_t size = MIN(file->size - at, CHUNK_BYTES);
-        query(self, "INSERT INTO chunks VALUES (?1, ?2, ?3, ?4)", "iiib", id, (int64_t)at, (int64_t)crc32_z(0, chunk, size), chunk, size);
+        query(self, "INSERT INTO chunks VALUES (?1, ?2, ?3, ?4)", "iiib", id, (int64_t)at,
+              (int64_t)crc32_z(0, chunk, size), chunk, size);
     }
     return id;
 }
@@ -133,7 +139,8 @@ static int64_t keep_payload(vsp_store *self, payload_files *files)
 
 static void add(const addition *self, vsp_interval interval, int64_t payload)
 {
-    query(self->store, "INSERT INTO additions (series, span, since, until, payload, added) VALUES (?1, ?2, ?3, ?4, ?5, ?6)",
+    query(self->store,
+          "INSERT INTO additions (series, span, since, until, payload, added) VALUES (?1, ?2, ?3, ?4, ?5, ?6)",
           "iippit", self->series, span_of(interval), interval.since, interval.until, payload, self->added);
 }
 

@@ -2,7 +2,9 @@
 
 #include <alloca.h>
 
-enum { ALIGNMENT = 64 };
+enum {
+    ALIGNMENT = 64
+};
 
 struct temporary {
     block memory;
@@ -39,7 +41,9 @@ static int vector_level(void)
 #ifdef __x86_64__
     if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi2"))
         level = __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
-                        __builtin_cpu_supports("avx512vl") ? 2 : 1;
+                        __builtin_cpu_supports("avx512vl")
+                    ? 2
+                    : 1;
 #endif
     const char *most = g_getenv("VESPER_VECTORS");
     if (most && !g_ascii_strcasecmp(most, "avx2"))
@@ -184,8 +188,8 @@ bool vsp_i_grow(vsp_emitter *emitter, void *view, size_t rows)
 
     if (self->task->call.failed && self->task->work->failed_event == VSP_NONE)
         return false;
-    if (needed > VSP_MAX_ROWS ||
-        !replica_grow(table, self->task->node, MAX(needed, 2 * (uint64_t)emitter->rows), emitter->events, emitter->rows))
+    if (needed > VSP_MAX_ROWS || !replica_grow(table, self->task->node, MAX(needed, 2 * (uint64_t)emitter->rows),
+                                               emitter->events, emitter->rows))
         return out_of_memory(self->task, table, needed);
     emitter->capacity = MIN(table->capacity - 1, VSP_MAX_ROWS);
     emitter->offsets = cpu_offsets(table);
@@ -204,9 +208,14 @@ static bool begin_emitting(cpu_task *task, emitting *self, const argument *given
     if (!cpu_prepare(task, given->table, MIN(table->table->rows + (uint64_t)table->table->rows / 4, VSP_MAX_ROWS)))
         return false;
     table->table->rows = 0;
-    *self = (emitting){{.capacity = MIN(table->capacity - 1, VSP_MAX_ROWS), .events = task->work->events,
-                        .limit = offsets ? offsets[1] : 1, .over = offsets, .offsets = cpu_offsets(table)},
-                       task, given, view};
+    *self = (emitting){{.capacity = MIN(table->capacity - 1, VSP_MAX_ROWS),
+                        .events = task->work->events,
+                        .limit = offsets ? offsets[1] : 1,
+                        .over = offsets,
+                        .offsets = cpu_offsets(table)},
+                       task,
+                       given,
+                       view};
     self->emitter.offsets[0] = 0;
     make_view(task, view, given, 0, NULL);
     view->view.emitter = &self->emitter;
@@ -336,8 +345,12 @@ void cpu_run(const recipe *steps, work *attempt, unsigned node)
         vsp_table table;
         replica replica;
     } *scratch = alloca((count + 1) * sizeof *scratch);
-    cpu_task task = {{.state = steps->state, .events = attempt->events}, steps, attempt, node,
-                     alloca((count + 1) * sizeof(replica *)), NULL};
+    cpu_task task = {{.state = steps->state, .events = attempt->events},
+                     steps,
+                     attempt,
+                     node,
+                     alloca((count + 1) * sizeof(replica *)),
+                     NULL};
 
     for (guint i = 0; i < count; i++) {
         const recipe_table *table = TABLE_OF(steps, i);

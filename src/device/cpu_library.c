@@ -5,7 +5,11 @@
 
 G_STATIC_ASSERT(VSP_INT8 == 1 && VSP_UINT64 == 8 && (int)VSP_FLOAT == VSP_I_FLOAT && (int)VSP_DOUBLE == VSP_I_DOUBLE);
 
-enum { FEW_ROWS = 24, DIGIT_BITS = 11, MOST_DIGITS = 4 };
+enum {
+    FEW_ROWS = 24,
+    DIGIT_BITS = 11,
+    MOST_DIGITS = 4
+};
 
 /* The column that an operation reads. */
 typedef struct {
@@ -108,7 +112,8 @@ static uint64_t *sort_words(uint64_t *words, uint64_t *spare, uint32_t count, ui
     uint32_t digits = (bits + widest - 1) / widest, width = (bits + digits - 1) / digits, mask = (1U << width) - 1;
     uint32_t starts[MOST_DIGITS][1 << DIGIT_BITS];
 
-    /* Nearly sorted keys count on one digit again and again, so all digits are counted at once to overlap those waits. */
+    /* Nearly sorted keys count on one digit again and again, so all digits are counted at once to overlap those waits.
+     */
     for (uint32_t place = 0; place < digits; place++)
         memset(starts[place], 0, (mask + 1) * sizeof **starts);
     for (uint32_t i = 0; i < count; i++) {
@@ -170,7 +175,8 @@ static void sort(cpu_task *task, source from, uint32_t *order)
 }
 
 /* Rows outside the bins go last. */
-VSP_I_INLINE void bin_event(source from, uint32_t type, vsp_range rows, vsp_range *bins, uint32_t count, uint32_t *order)
+VSP_I_INLINE void bin_event(source from, uint32_t type, vsp_range rows, vsp_range *bins, uint32_t count,
+                            uint32_t *order)
 {
     uint32_t outside = 0;
 
@@ -297,5 +303,6 @@ void cpu_library(cpu_task *task, const operation *op)
     else if (from.type == VSP_DOUBLE)
         sum_reals(from, VSP_DOUBLE, cpu_column(to, op->to_column));
     else
-        FOR_TYPE(from.type, add_up(from, type, cpu_column(to, op->to_column), columns->widths[op->to_column], op->kind == OP_SCAN))
+        FOR_TYPE(from.type,
+                 add_up(from, type, cpu_column(to, op->to_column), columns->widths[op->to_column], op->kind == OP_SCAN))
 }

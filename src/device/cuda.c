@@ -7,8 +7,11 @@
 
 #include "device/kernels/status.h"
 
-#define DRIVER_CALLS(X)                                                                                                \
-    X(cuGetErrorString) X(cuModuleLoadData) X(cuModuleUnload) X(cuModuleGetFunction) X(cuFuncGetAttribute) X(cuLaunchKernel)
+/* clang-format off */
+#define DRIVER_CALLS(X) \
+    X(cuGetErrorString) X(cuModuleLoadData) X(cuModuleUnload) X(cuModuleGetFunction) \
+    X(cuFuncGetAttribute) X(cuLaunchKernel)
+/* clang-format on */
 #define MEMBER(name) __typeof__(name) *(name);
 #define LOOK_UP(name) &&g_module_symbol(library, #name, (void **)&driver.name)
 
@@ -18,7 +21,8 @@ static struct {
 
 static bool check(cudaError_t status, const char *call, vsp_error **error)
 {
-    return status == cudaSuccess || vsp_error_set(error, VSP_ERROR_DEVICE, "%s failed: %s.", call, cudaGetErrorString(status));
+    return status == cudaSuccess ||
+           vsp_error_set(error, VSP_ERROR_DEVICE, "%s failed: %s.", call, cudaGetErrorString(status));
 }
 
 static bool check_driver(CUresult status, const char *call, vsp_error **error)
@@ -41,7 +45,8 @@ static unsigned count(bool with_cpus G_GNUC_UNUSED)
 static bool open_device(device *self, vsp_error **error)
 {
     GModule *library = g_module_open("libcuda.so.1", G_MODULE_BIND_LOCAL);
-    const struct cudaDeviceProp *facts = starpu_cuda_get_device_properties((unsigned)starpu_worker_get_by_devid(STARPU_CUDA_WORKER, self->id));
+    const struct cudaDeviceProp *facts =
+        starpu_cuda_get_device_properties((unsigned)starpu_worker_get_by_devid(STARPU_CUDA_WORKER, self->id));
     const char *version = nvrtc_version(NULL);
 
     if (!(library DRIVER_CALLS(LOOK_UP)))
@@ -92,7 +97,8 @@ static void *find_kernel(const device *self G_GNUC_UNUSED, void *module, const c
     int size = 1;
 
     if (!check_driver(driver.cuModuleGetFunction(&function, module, name), "cuModuleGetFunction", error) ||
-        !check_driver(driver.cuFuncGetAttribute(&size, CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK, function), "cuFuncGetAttribute", error))
+        !check_driver(driver.cuFuncGetAttribute(&size, CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK, function),
+                      "cuFuncGetAttribute", error))
         return NULL;
     *largest_team = (uint32_t)size;
     return function;
@@ -132,7 +138,16 @@ static void flush(const device *self G_GNUC_UNUSED)
 }
 
 const backend cuda_backend = {
-    .workers = STARPU_CUDA_WORKER, .count = count, .open = open_device, .compile = compile, .load = load,
-    .unload = unload, .find_kernel = find_kernel, .queue = queue, .launch = launch, .write = write_bytes,
-    .read = read_bytes, .flush = flush,
+    .workers = STARPU_CUDA_WORKER,
+    .count = count,
+    .open = open_device,
+    .compile = compile,
+    .load = load,
+    .unload = unload,
+    .find_kernel = find_kernel,
+    .queue = queue,
+    .launch = launch,
+    .write = write_bytes,
+    .read = read_bytes,
+    .flush = flush,
 };

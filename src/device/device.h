@@ -7,11 +7,19 @@
 #include "table/interface.h"
 
 /* All CPU workers are one device, the first. */
-enum { MOST_DEVICES = 32, CPU_DEVICE = 0 };
+enum {
+    MOST_DEVICES = 32,
+    CPU_DEVICE = 0
+};
 typedef uint32_t device_set;
 #define DEVICE_BIT(index) ((device_set)1 << (index))
 
-typedef enum { KIND_CPU, KIND_OPENCL, KIND_CUDA, KIND_COUNT } device_kind;
+typedef enum {
+    KIND_CPU,
+    KIND_OPENCL,
+    KIND_CUDA,
+    KIND_COUNT
+} device_kind;
 
 typedef struct device device;
 

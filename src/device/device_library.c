@@ -4,11 +4,15 @@
 #include "base/value.h"
 #include "device/kernels/numbers.h"
 
-enum { MOST_ARGUMENTS = 32, ROWS_OF_A_SCANNING_THREAD = 8 };
+enum {
+    MOST_ARGUMENTS = 32,
+    ROWS_OF_A_SCANNING_THREAD = 8
+};
 
 void library_call(launch *self, const char *name, uint64_t threads, const char *format, ...)
 {
-    launch_argument list[MOST_ARGUMENTS] = {{&self->arena, sizeof self->arena}, {&self->launches, sizeof self->launches}};
+    launch_argument list[MOST_ARGUMENTS] = {{&self->arena, sizeof self->arena},
+                                            {&self->launches, sizeof self->launches}};
     union {
         vsp_address address;
         uint32_t word;
@@ -93,7 +97,8 @@ static void sum_reals(launch *self, vsp_address offsets, values from, vsp_addres
         self->arena_used = mark;
         library_call(self, "sum_limbs", from.bound, "ppupup", offsets, from.start, from.type, tops, limb, terms.start);
         vsp_address sums = scan(self, terms, 8);
-        library_call(self, "sum_integers", events, "pppu", offsets, sums, address_plus(limbs, sizeof(int64_t) * limb * events), 8);
+        library_call(self, "sum_integers", events, "pppu", offsets, sums,
+                     address_plus(limbs, sizeof(int64_t) * limb * events), 8);
     }
     library_call(self, "sum_reals", events, "pupp", limbs, from.type, tops, to);
 }
@@ -156,10 +161,12 @@ void library_place_emitted(launch *self, const staging *from, bool together)
 
 static vsp_address pick(launch *self, const operation *op, values from)
 {
-    vsp_address offsets = offsets_address(&self->tables[op->from]), order = take_array(self, from.bound, sizeof(uint32_t));
+    vsp_address offsets = offsets_address(&self->tables[op->from]),
+                order = take_array(self, from.bound, sizeof(uint32_t));
     values marks = {take_array(self, from.bound, 1), from.count, VSP_UINT8, from.bound};
 
-    library_call(self, "mark", from.bound, "ppuup", offsets, from.start, from.type, (uint32_t)(op->kind == OP_GROUP), marks.start);
+    library_call(self, "mark", from.bound, "ppuup", offsets, from.start, from.type, (uint32_t)(op->kind == OP_GROUP),
+                 marks.start);
     vsp_address starts = scan(self, marks, 4);
     library_call(self, "pick", MAX(from.bound, self->work->events), "pppp", offsets, starts, order,
                  offsets_address(&self->tables[op->to]));

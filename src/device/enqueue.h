@@ -55,8 +55,8 @@ placed *place_table(launch *self, int index, uint64_t bound, bool exact);
 /* Enough teams of `team` threads for that many, but no more than fill the device. */
 uint32_t teams_for(const device *on, uint64_t threads, uint32_t team);
 
-/* Launches a kernel of kernels/library.h. `format` has a letter for each argument: p for a vsp_address, u for a uint32_t
- * and l for a uint64_t. */
+/* Launches a kernel of kernels/library.h. `format` has a letter for each argument: p for a vsp_address, u for a
+ * uint32_t and l for a uint64_t. */
 void library_call(launch *self, const char *name, uint64_t threads, const char *format, ...);
 void library_zero(launch *self, vsp_address start, uint64_t bytes);
 void library_operation(launch *self, const operation *op);

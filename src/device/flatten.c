@@ -83,7 +83,9 @@ static void include(flattener *self, const char *includer, const char *quoted)
     if (name && !g_ptr_array_find(self->open, name, NULL))
         add_file(self, name);
     else if (!name && !ours && *quoted == '"')
-        g_string_append_printf(self->to, "#error \"%s is not embedded. Write VSP_HEADER; in it, or include it under #ifndef VSP_DEVICE.\"", wanted);
+        g_string_append_printf(
+            self->to, "#error \"%s is not embedded. Write VSP_HEADER; in it, or include it under #ifndef VSP_DEVICE.\"",
+            wanted);
 }
 
 /* Returns the end of the directive, having dealt with it. Sets `once` at a #pragma once. */

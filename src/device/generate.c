@@ -36,7 +36,8 @@ static void add_maths(GString *to, bool has_double)
 {
     static const char *const groups[][3] = {
         {"T a", "a",
-         "acos acosh asin asinh atan atanh cbrt ceil cos cosh erf erfc exp exp2 expm1 fabs floor lgamma log log10 log1p "
+         "acos acosh asin asinh atan atanh cbrt ceil cos cosh erf erfc exp exp2 expm1 fabs floor lgamma log log10 "
+         "log1p "
          "log2 logb rint round sin sinh sqrt tan tanh tgamma trunc"},
         {"T a, T b", "a, b", "atan2 copysign fdim fmax fmin fmod hypot nextafter pow remainder"},
         {"T a, T b, T c", "a, b, c", "fma"},
@@ -67,8 +68,10 @@ static void add_maths(GString *to, bool has_double)
 /* Built into OpenCL C or CUDA, but free in C for an author's own functions. */
 static void free_names(GString *to)
 {
-    g_auto(GStrv) names = g_strsplit("all any clamp cross degrees distance dot fract length mad max min mix norm normalize "
-                                     "popcount radians rotate rsqrt select shuffle sign smoothstep step", " ", -1);
+    g_auto(GStrv) names =
+        g_strsplit("all any clamp cross degrees distance dot fract length mad max min mix norm normalize "
+                   "popcount radians rotate rsqrt select shuffle sign smoothstep step",
+                   " ", -1);
 
     for (char **name = names; *name; name++)
         g_string_append_printf(to, "#undef %s\n#define %s vsp_i_own_%s\n", *name, *name, *name);
@@ -138,8 +141,9 @@ static void declare_param(const entry *self, const param *value, const char *nam
     g_autofree char *code = g_ascii_strup(vsp_type_name(type), -1);
 
     if (value->item->flags & VSP_ITEM_IS_LIST) {
-        g_string_append_printf(self->body, "vsp_i_values_VSP_%s %s;\n%s.count = %u;\n%s.at = VSP_I_ANY(status + %zu);\n",
-                               code, name, name, value->count, name, at);
+        g_string_append_printf(self->body,
+                               "vsp_i_values_VSP_%s %s;\n%s.count = %u;\n%s.at = VSP_I_ANY(status + %zu);\n", code,
+                               name, name, value->count, name, at);
     } else if (type == VSP_TEXT || type == VSP_PATH) {
         g_string_append_printf(self->body, "vsp_text %s = {0};\n", name);
     } else {
@@ -159,7 +163,8 @@ static void declare(entry *self, const argument *given, const char *name)
         g_string_append_printf(self->body, "VSP_I_SHARED %s %s[%u];\n", item->detail, name, item->count);
     } else if (item->flags & VSP_ITEM_IS_LIST) {
         g_string_append_printf(self->body, "vsp_i_in_%s %s_views[%u];\nvsp_i_list_%s %s = {%u, %s_views};\n",
-                               item->schema->name, name, MAX(given->count, 1), item->schema->name, name, given->count, name);
+                               item->schema->name, name, MAX(given->count, 1), item->schema->name, name, given->count,
+                               name);
         for (uint32_t i = 0; i < given->count; i++) {
             g_autofree char *view = g_strdup_printf("%s_views[%u]", name, i);
             bind_table(self, given, i, view);

@@ -1,19 +1,25 @@
-/* The text that a device's compiler is given, and the header of the arena, on which that text and the launches agree. */
+/* The text that a device's compiler is given, and the header of the arena, on which that text and the launches agree.
+ */
 #ifndef DEVICE_GENERATE_H
 #define DEVICE_GENERATE_H
 
 #include "device/kernels/status.h"
 #include "device/recipe.h"
 
-/* A kernel named by generate_entry_name() for each step. Its arguments are the arena, the launch's number, the round and
- * the place of the repeat's stamps; then for each table a buffer, a place in it and a capacity; and for an emitted one
- * also the places of its counts and tags, its limit and its iterations. */
+/* A kernel named by generate_entry_name() for each step. Its arguments are the arena, the launch's number, the round
+ * and the place of the repeat's stamps; then for each table a buffer, a place in it and a capacity; and for an emitted
+ * one also the places of its counts and tags, its limit and its iterations. */
 char *generate_factory(const recipe *steps, bool has_double);
 char *generate_library(bool has_double);
 void generate_entry_name(char name[64], const recipe *steps, const operation *op);
 
 /* The header has the status, some words for each table, one for each operation, and the parameters. */
-enum { TABLE_EMITTED, TABLE_LONGEST, TABLE_SHAPE, TABLE_WORDS = TABLE_SHAPE + 1 + VSP_MAX_RANK };
+enum {
+    TABLE_EMITTED,
+    TABLE_LONGEST,
+    TABLE_SHAPE,
+    TABLE_WORDS = TABLE_SHAPE + 1 + VSP_MAX_RANK
+};
 
 static inline size_t header_table(int table, int word)
 {

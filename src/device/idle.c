@@ -8,7 +8,11 @@
 #include "base/base.h"
 
 /* A missed wake-up costs one long sleep at worst. */
-enum { POLLS_BEFORE_SLEEP = 64, NAP_NS = 20000, SLEEP_NS = 20000000 };
+enum {
+    POLLS_BEFORE_SLEEP = 64,
+    NAP_NS = 20000,
+    SLEEP_NS = 20000000
+};
 
 static atomic_uint epoch, sleepers;
 static atomic_int queued, device_users;

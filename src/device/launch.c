@@ -2,7 +2,10 @@
 
 #include <inttypes.h>
 
-enum { ARENA_UNIT = 256, FIRST_ROUNDS = 16 };
+enum {
+    ARENA_UNIT = 256,
+    FIRST_ROUNDS = 16
+};
 
 device_recipe *device_recipe_new(const recipe *steps)
 {
@@ -70,7 +73,8 @@ placed *place_table(launch *self, int index, uint64_t bound, bool exact)
     int port = TABLE_OF(self->recipe, index)->port;
 
     if (bound > VSP_MAX_ROWS) {
-        vsp_error_set(&self->error, VSP_ERROR_DEVICE, "table \"%s\" could have %" PRIu64 " rows in one batch, past the limit of %u.",
+        vsp_error_set(&self->error, VSP_ERROR_DEVICE,
+                      "table \"%s\" could have %" PRIu64 " rows in one batch, past the limit of %u.",
                       table->layout->schema.name, bound, VSP_MAX_ROWS);
     }
     table->bound = (uint32_t)MIN(bound, VSP_MAX_ROWS);
@@ -101,7 +105,8 @@ static void shape(launch *self, int index)
         scaled = 0;
         like = NULL;
     }
-    vsp_address offsets = offsets_address(place_table(self, index, scaled + extra * self->work->events, !like || like->exact));
+    vsp_address offsets =
+        offsets_address(place_table(self, index, scaled + extra * self->work->events, !like || like->exact));
     library_call(self, "shape", self->work->events + 1, "ppuu", offsets, like ? offsets_address(like) : offsets,
                  like ? table->scale : 0, (uint32_t)extra);
 }
@@ -309,7 +314,8 @@ bool launch_plan(device_recipe *steps, const device *on, const work *attempt, vs
     for (guint i = 0; i < self->recipe->tables->len; i++) {
         if (TABLE_OF(self->recipe, i)->port == NO_PORT)
             continue;
-        uint64_t bytes = pool_round(layout_bytes(self->tables[i].layout, capacity_for(self->tables[i].bound), attempt->events));
+        uint64_t bytes =
+            pool_round(layout_bytes(self->tables[i].layout, capacity_for(self->tables[i].bound), attempt->events));
         total += bytes;
         largest = MAX(largest, bytes);
     }
@@ -377,7 +383,8 @@ launch *launch_start(device_recipe *steps, const device *on, work *attempt, repl
 {
     launch *self = measure(steps, on, attempt);
 
-    self->header = pool_take(STARPU_MAIN_RAM, header_param(self->recipe, NULL) + self->recipe->tables->len * sizeof(uint32_t));
+    self->header =
+        pool_take(STARPU_MAIN_RAM, header_param(self->recipe, NULL) + self->recipe->tables->len * sizeof(uint32_t));
     if (!self->header.address || !replica_prepare(arena, on->node, arena_rows(self))) {
         g_autofree char *size = format_bytes(self->arena_size);
         vsp_error_set(&self->error, VSP_ERROR_DEVICE, "there is no memory for %s of scratch.", size);
@@ -408,7 +415,8 @@ static bool learn_yields(const launch *self, bool complete)
         self->steps->yields[i] = MAX(yield, complete ? 0.9F * known : known);
         fitted &= rows <= table->bound;
         if (rows > VSP_MAX_ROWS)
-            vsp_error_set(&self->work->error, VSP_ERROR_DATA, "\"%s\" has too many rows for one batch.", table->layout->schema.name);
+            vsp_error_set(&self->work->error, VSP_ERROR_DATA, "\"%s\" has too many rows for one batch.",
+                          table->layout->schema.name);
     }
     return fitted;
 }
@@ -431,7 +439,8 @@ launch_outcome launch_finish(launch *self, uint32_t *report)
         }
         attempt->failed_event = MIN(words[VSP_I_FAILED], attempt->events - 1);
         g_clear_pointer(&attempt->error, vsp_error_free);
-        vsp_error_set(&attempt->error, VSP_ERROR_FACTORY, "%.*s", VSP_I_MESSAGE_BYTES, (const char *)(words + VSP_I_MESSAGE));
+        vsp_error_set(&attempt->error, VSP_ERROR_FACTORY, "%.*s", VSP_I_MESSAGE_BYTES,
+                      (const char *)(words + VSP_I_MESSAGE));
     } else if (words[VSP_I_PROBLEMS] & VSP_I_EMITTED_OUTSIDE) {
         vsp_error_set(&attempt->error, VSP_ERROR_FACTORY,
                       "a row was emitted outside the loop that its table declares, or by a team outside VSP_TEAM_FOR.");

@@ -7,9 +7,11 @@
 #include <gmodule.h>
 #include <nvrtc.h>
 
-#define NVRTC_CALLS(X)                                                                                                 \
-    X(nvrtcVersion) X(nvrtcGetErrorString) X(nvrtcCreateProgram) X(nvrtcDestroyProgram) X(nvrtcCompileProgram)         \
-    X(nvrtcGetProgramLogSize) X(nvrtcGetProgramLog) X(nvrtcGetCUBINSize) X(nvrtcGetCUBIN)
+/* clang-format off */
+#define NVRTC_CALLS(X) \
+    X(nvrtcVersion) X(nvrtcGetErrorString) X(nvrtcCreateProgram) X(nvrtcDestroyProgram) \
+    X(nvrtcCompileProgram) X(nvrtcGetProgramLogSize) X(nvrtcGetProgramLog) X(nvrtcGetCUBINSize) X(nvrtcGetCUBIN)
+/* clang-format on */
 #define MEMBER(name) __typeof__(name) *(name);
 #define LOOK_UP(name) &&g_module_symbol(library, #name, (void **)&nvrtc.name)
 
@@ -58,7 +60,8 @@ static GBytes *take_cubin(nvrtcProgram program, const char *architecture, vsp_er
     g_autofree char *cubin = g_malloc(size + 1);
     if (size && nvrtc.nvrtcGetCUBIN(program, cubin) == NVRTC_SUCCESS)
         return g_bytes_new_take(g_steal_pointer(&cubin), size);
-    vsp_error_set(error, VSP_ERROR_DEVICE, "NVRTC made no cubin for \"%s\". Name a real architecture, such as sm_90.", architecture);
+    vsp_error_set(error, VSP_ERROR_DEVICE, "NVRTC made no cubin for \"%s\". Name a real architecture, such as sm_90.",
+                  architecture);
     return NULL;
 }
 

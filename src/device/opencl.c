@@ -5,12 +5,14 @@
 
 #include "device/kernels/status.h"
 
-enum { MOST_PLATFORMS = 16 };
+enum {
+    MOST_PLATFORMS = 16
+};
 
 static bool check(cl_int status, const char *call, vsp_error **error)
 {
-    return status == CL_SUCCESS ||
-           vsp_error_set(error, VSP_ERROR_DEVICE, "%s failed: %s (%d).", call, starpu_opencl_error_string(status), status);
+    return status == CL_SUCCESS || vsp_error_set(error, VSP_ERROR_DEVICE, "%s failed: %s (%d).", call,
+                                                 starpu_opencl_error_string(status), status);
 }
 
 static unsigned count(bool with_cpus)
@@ -33,7 +35,8 @@ typedef struct {
 } transfer;
 
 /* The queue is in order, so only the last copy's event is kept. */
-static int copy_piece(const replica *from, size_t from_offset, const replica *to, size_t to_offset, size_t size, void *data)
+static int copy_piece(const replica *from, size_t from_offset, const replica *to, size_t to_offset, size_t size,
+                      void *data)
 {
     transfer *way = data;
     int status = 0;
@@ -101,7 +104,8 @@ static char *text(const device *self, cl_device_info name)
 static const char *options_of(const device *self)
 {
     return number(self, CL_DEVICE_SINGLE_FP_CONFIG) & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT
-               ? "-w -cl-fp32-correctly-rounded-divide-sqrt" : "-w";
+               ? "-w -cl-fp32-correctly-rounded-divide-sqrt"
+               : "-w";
 }
 
 static bool open_device(device *self, vsp_error **error)
@@ -235,7 +239,18 @@ static void flush(const device *self)
 }
 
 const backend opencl_backend = {
-    .workers = STARPU_OPENCL_WORKER, .count = count, .install_copies = install_copies, .open = open_device,
-    .compile = compile, .load = load, .unload = unload, .find_kernel = find_kernel, .drop_kernel = drop_kernel,
-    .queue = queue, .launch = launch, .write = write_bytes, .read = read_bytes, .flush = flush,
+    .workers = STARPU_OPENCL_WORKER,
+    .count = count,
+    .install_copies = install_copies,
+    .open = open_device,
+    .compile = compile,
+    .load = load,
+    .unload = unload,
+    .find_kernel = find_kernel,
+    .drop_kernel = drop_kernel,
+    .queue = queue,
+    .launch = launch,
+    .write = write_bytes,
+    .read = read_bytes,
+    .flush = flush,
 };

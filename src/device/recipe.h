@@ -6,7 +6,10 @@
 #include "base/params.h"
 #include "table/table.h"
 
-enum { NO_TABLE = -1, NO_PORT = -1 };
+enum {
+    NO_TABLE = -1,
+    NO_PORT = -1
+};
 
 typedef struct {
     char *name;
@@ -28,7 +31,10 @@ typedef struct {
     const param *param;
 } argument;
 
-enum { COPY_ORIGIN = -1, COPY_RANGE = -2 };
+enum {
+    COPY_ORIGIN = -1,
+    COPY_RANGE = -2
+};
 
 typedef struct {
     int from; /* a column, or what the library fills in */

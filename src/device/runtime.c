@@ -96,7 +96,8 @@ static int count_cores(char **model)
     hwloc_bitmap_t allowed = hwloc_bitmap_alloc();
     if (hwloc_topology_load(topology) == 0 && hwloc_get_cpubind(topology, allowed, HWLOC_CPUBIND_THREAD) == 0) {
         int depth = hwloc_get_type_or_below_depth(topology, HWLOC_OBJ_CORE);
-        for (hwloc_obj_t core = NULL; (core = hwloc_get_next_obj_covering_cpuset_by_depth(topology, allowed, depth, core));)
+        for (hwloc_obj_t core = NULL;
+             (core = hwloc_get_next_obj_covering_cpuset_by_depth(topology, allowed, depth, core));)
             cores++;
         hwloc_obj_t package = hwloc_get_obj_by_type(topology, HWLOC_OBJ_PACKAGE, 0);
         *model = g_strdup(package ? hwloc_obj_get_info_by_name(package, "CPUModel") : NULL);
@@ -193,7 +194,8 @@ static bool start_starpu(vsp_runtime *self, const char *machine, const int worke
     return true;
 }
 
-static bool open_devices(vsp_runtime *self, device_kind kind, struct starpu_data_copy_methods *copies, vsp_error **error)
+static bool open_devices(vsp_runtime *self, device_kind kind, struct starpu_data_copy_methods *copies,
+                         vsp_error **error)
 {
     const backend *operations = backend_of(kind);
     int ids[STARPU_NMAXWORKERS];
@@ -204,11 +206,16 @@ static bool open_devices(vsp_runtime *self, device_kind kind, struct starpu_data
     for (unsigned i = 0, number = 0; i < count; i++) {
         device *one = &self->devices[self->count - 1];
         if (one->kind == kind && one->id == starpu_worker_get_devid(ids[i]))
-            return vsp_error_set(error, VSP_ERROR_USAGE, "Vesper drives a device with one worker. Unset STARPU_NWORKER_PER_CUDA.");
+            return vsp_error_set(error, VSP_ERROR_USAGE,
+                                 "Vesper drives a device with one worker. Unset STARPU_NWORKER_PER_CUDA.");
         if (self->count == MOST_DEVICES)
             return vsp_error_set(error, VSP_ERROR_USAGE, "Vesper takes at most %d devices.", MOST_DEVICES - 1);
-        *++one = (device){.index = self->count, .kind = kind, .backend = operations, .workers = 1,
-                          .id = starpu_worker_get_devid(ids[i]), .node = starpu_worker_get_memory_node((unsigned)ids[i])};
+        *++one = (device){.index = self->count,
+                          .kind = kind,
+                          .backend = operations,
+                          .workers = 1,
+                          .id = starpu_worker_get_devid(ids[i]),
+                          .node = starpu_worker_get_memory_node((unsigned)ids[i])};
         self->device_of_worker[ids[i]] = (uint8_t)self->count++;
         g_snprintf(one->name, sizeof one->name, "%s%u", device_kind_name(kind), number++);
         if (!operations->open(one, error))
@@ -345,7 +352,8 @@ struct starpu_perfmodel *runtime_model(vsp_runtime *self, const char *name, uint
 
     if (!model) {
         model = g_new(struct starpu_perfmodel, 1);
-        *model = (struct starpu_perfmodel){.type = STARPU_HISTORY_BASED, .symbol = g_strdup(name), .footprint = footprint};
+        *model =
+            (struct starpu_perfmodel){.type = STARPU_HISTORY_BASED, .symbol = g_strdup(name), .footprint = footprint};
         g_hash_table_insert(self->models, (char *)model->symbol, model);
     }
     return model;
@@ -359,12 +367,15 @@ char *vsp_runtime_describe(const vsp_runtime *runtime)
         g_autofree char *memory = format_bytes(one->memory);
         g_string_append_printf(text, "%-8s %s, %s", one->name, one->model ? one->model : "processor", memory);
         if (one->kind == KIND_CPU)
-            g_string_append_printf(text, ", %u worker%s, %s vectors\n", one->workers, one->workers == 1 ? "" : "s", cpu_vectors());
+            g_string_append_printf(text, ", %u worker%s, %s vectors\n", one->workers, one->workers == 1 ? "" : "s",
+                                   cpu_vectors());
         else
-            g_string_append_printf(text, "%s%s\n", one->has_double ? "" : ", no double precision", one->is_cpu ? ", the CPU again" : "");
+            g_string_append_printf(text, "%s%s\n", one->has_double ? "" : ", no double precision",
+                                   one->is_cpu ? ", the CPU again" : "");
     }
     unsigned again = count_devices(KIND_OPENCL, true) - count_devices(KIND_OPENCL, false);
     if (again && runtime->count == 1)
-        g_string_append_printf(text, "OpenCL also offers the CPU itself. To use it: --workers cpu=1,opencl=%u\n", again);
+        g_string_append_printf(text, "OpenCL also offers the CPU itself. To use it: --workers cpu=1,opencl=%u\n",
+                               again);
     return g_string_free(text, false);
 }

@@ -31,6 +31,7 @@ bool runtime_find(const vsp_runtime *self, const char *name, device_set *found, 
 /* "cpu, opencl0" */
 char *runtime_names(const vsp_runtime *self, device_set devices);
 /* A history of task times by `footprint`, kept on disk under that name. It lasts as long as the runtime. */
-struct starpu_perfmodel *runtime_model(vsp_runtime *self, const char *name, uint32_t (*footprint)(struct starpu_task *));
+struct starpu_perfmodel *runtime_model(vsp_runtime *self, const char *name,
+                                       uint32_t (*footprint)(struct starpu_task *));
 
 #endif

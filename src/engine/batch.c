@@ -205,7 +205,8 @@ static void submit_graph(batch *self)
             continue;
         for (guint k = 0; k < one->ports->len; k++) {
             const plan_table *table = PORT(one, k);
-            tables[k] = (table->condition ? self->payloads[table->condition->index]->tables : self->tables)[table->index];
+            tables[k] =
+                (table->condition ? self->payloads[table->condition->index]->tables : self->tables)[table->index];
         }
         self->pending++;
         task_submit(self->tasks[i], NULL);

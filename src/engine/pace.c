@@ -1,8 +1,14 @@
 #include "engine/pace.h"
 
-/* A CPU task costs some microseconds, and its tables should stay in cache. A device's costs a hundred times as much, and
- * has to fill it. */
-enum { CPU_TASK_NS = 300000, DEVICE_TASK_NS = 4000000, CPU_ROOM = 12 << 20, GPU_ROOM = 256 << 20, GROWTH = 8 };
+/* A CPU task costs some microseconds, and its tables should stay in cache. A device's costs a hundred times as much,
+ * and has to fill it. */
+enum {
+    CPU_TASK_NS = 300000,
+    DEVICE_TASK_NS = 4000000,
+    CPU_ROOM = 12 << 20,
+    GPU_ROOM = 256 << 20,
+    GROWTH = 8
+};
 
 void pace_init(pace *self, const vsp_runtime *runtime, unsigned places)
 {
@@ -21,7 +27,8 @@ void pace_learn(pace *self, uint64_t source_bytes, uint64_t all_bytes, uint64_t 
     self->bytes = memory * self->bytes + (double)source_bytes;
     self->ns = memory * self->ns + (double)ns;
 
-    double limit = MIN(self->room * (double)source_bytes / (double)all_bytes, GROWTH * MAX(self->bytes * (1 - memory), (double)source_bytes));
+    double limit = MIN(self->room * (double)source_bytes / (double)all_bytes,
+                       GROWTH * MAX(self->bytes * (1 - memory), (double)source_bytes));
     if (tasks)
         limit = MIN(limit, self->task_ns * (double)tasks * self->bytes / MAX(self->ns, 1));
     self->limit = (uint64_t)limit;

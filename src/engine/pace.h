@@ -5,9 +5,9 @@
 #include "device/runtime.h"
 
 typedef struct {
-    uint64_t limit; /* a batch closes once it has this many */
-    double task_ns; /* the time that a task should take */
-    double room;    /* for all of a batch's tables */
+    uint64_t limit;   /* a batch closes once it has this many */
+    double task_ns;   /* the time that a task should take */
+    double room;      /* for all of a batch's tables */
     double bytes, ns; /* sums over recent batches, the older ones counting less */
 } pace;
 

@@ -34,7 +34,8 @@ static bool open_batch(reader *self)
     batch *next = batch_take(run);
 
     for (unsigned i = 0; next && i < self->tables; i++) {
-        if (table_begin_fill(next->tables[i], self->last_rows[i] + self->last_rows[i] / 4, self->last_events + self->last_events / 4 + 1, &self->error))
+        if (table_begin_fill(next->tables[i], self->last_rows[i] + self->last_rows[i] / 4,
+                             self->last_events + self->last_events / 4 + 1, &self->error))
             continue;
         while (i--)
             table_end_fill(next->tables[i]);
@@ -148,7 +149,10 @@ void *read_events(void *data)
     const vsp_params *options = run->plan->params;
     unsigned tables = run->plan->source->layouts->len + 1;
     g_autofree uint32_t *last_rows = g_new0(uint32_t, tables);
-    reader self = {{begin_event, waiting, &self}, run, .tables = tables, .last_rows = last_rows,
+    reader self = {{begin_event, waiting, &self},
+                   run,
+                   .tables = tables,
+                   .last_rows = last_rows,
                    .to_skip = (uint64_t)vsp_param_integer(options, "skip"),
                    .to_read = (uint64_t)vsp_param_integer(options, "events"),
                    .most_events = (uint32_t)vsp_param_integer(options, "batch")};

@@ -70,7 +70,8 @@ static vsp_run *run_new(vsp_plan *plan)
     unsigned places = (unsigned)vsp_param_integer(plan->params, "in_flight");
 
     /* A batch to work on and one to go on with for each worker, one being read and one being written. */
-    *self = (vsp_run){plan, .places = places ? places : 2 * plan->runtime->workers + 2, .failed_batch = NO_BATCH, .started_ns = now_ns()};
+    *self = (vsp_run){plan, .places = places ? places : 2 * plan->runtime->workers + 2, .failed_batch = NO_BATCH,
+                      .started_ns = now_ns()};
     self->batches = g_new0(batch, self->places);
     self->stages = g_new(stage, plan->order->len + 1);
     for (guint i = 0; i < plan->order->len; i++)
@@ -100,7 +101,9 @@ static bool open_sinks(vsp_plan *plan, vsp_error **error)
 vsp_run *vsp_run_start(vsp_plan *plan, vsp_error **error)
 {
     if (plan->has_run || atomic_exchange(&plan->runtime->running, true)) {
-        vsp_error_set(error, VSP_ERROR_USAGE, plan->has_run ? "a plan runs once. Make another from the job." : "the runtime is busy with another job.");
+        vsp_error_set(error, VSP_ERROR_USAGE,
+                      plan->has_run ? "a plan runs once. Make another from the job."
+                                    : "the runtime is busy with another job.");
         return NULL;
     }
     if (!open_sinks(plan, error)) {

@@ -4,7 +4,9 @@
 #include <inttypes.h>
 #include <json-glib/json-glib.h>
 
-enum { SUMMARY_FORMAT = 1 };
+enum {
+    SUMMARY_FORMAT = 1
+};
 
 static void open_object(JsonBuilder *json, const char *name)
 {
@@ -149,8 +151,10 @@ static void count_traffic(const vsp_plan *plan, unsigned node, uint64_t *in, uin
 {
     *in = *out = 0;
     for (guint i = 0; i < plan->tables->len + plan->condition_tables->len; i++) {
-        const plan_table *table = i < plan->tables->len ? TABLE(plan, i) : plan->condition_tables->pdata[i - plan->tables->len];
-        const traffic *moved = table->condition ? &CONDITION_TABLE(table->condition, table->index)->traffic : &table->traffic;
+        const plan_table *table =
+            i < plan->tables->len ? TABLE(plan, i) : plan->condition_tables->pdata[i - plan->tables->len];
+        const traffic *moved =
+            table->condition ? &CONDITION_TABLE(table->condition, table->index)->traffic : &table->traffic;
         *in += moved->bytes_to[node];
         *out += moved->bytes_from[node];
     }
@@ -226,8 +230,8 @@ char *vsp_run_describe(vsp_run *run)
     int width = 0;
 
     vsp_run_wait(run, -1);
-    g_string_printf(text, "%" PRIu64 " event%s in %.2f s\n", (uint64_t)run->events_written, run->events_written == 1 ? "" : "s",
-                    (double)(run->ended_ns - run->started_ns) / 1e9);
+    g_string_printf(text, "%" PRIu64 " event%s in %.2f s\n", (uint64_t)run->events_written,
+                    run->events_written == 1 ? "" : "s", (double)(run->ended_ns - run->started_ns) / 1e9);
     for (guint i = 0; i < plan->order->len; i++)
         width = MAX(width, (int)strlen(FACTORY(plan, i)->name));
     for (guint i = 0; i < plan->order->len && run->events_written; i++)
@@ -236,7 +240,8 @@ char *vsp_run_describe(vsp_run *run)
         const vsp_sink *sink = SINK(plan, i);
         for (guint k = 0; sink->path && k < sink->tables->len; k++) {
             uint64_t rows = run->rows[((const plan_table *)sink->tables->pdata[k])->index];
-            g_string_append_printf(text, "%" PRIu64 " row%s of %s written to %s\n", rows, rows == 1 ? "" : "s", vsp_sink_schema(sink, k)->name,
+            g_string_append_printf(text, "%" PRIu64 " row%s of %s written to %s\n", rows, rows == 1 ? "" : "s",
+                                   vsp_sink_schema(sink, k)->name,
                                    g_str_equal(sink->path, "-") ? "standard output" : sink->path);
         }
     }

@@ -1,8 +1,8 @@
 /* One factory's work on one batch.
  *
- * Where only the CPU comes into question it is a plain StarPU task. Otherwise a task that runs nowhere holds its place in
- * the graph, and once the inputs' sizes are known it submits attempts, each with a frozen set of devices that have the
- * memory for it. Later tasks go on only when an attempt has succeeded, or the job has failed. */
+ * Where only the CPU comes into question it is a plain StarPU task. Otherwise a task that runs nowhere holds its place
+ * in the graph, and once the inputs' sizes are known it submits attempts, each with a frozen set of devices that have
+ * the memory for it. Later tasks go on only when an attempt has succeeded, or the job has failed. */
 #include "engine/run.h"
 
 #include <inttypes.h>
@@ -10,7 +10,9 @@
 #include "device/cpu.h"
 #include "device/idle.h"
 
-enum { MOST_ATTEMPTS = 200 };
+enum {
+    MOST_ATTEMPTS = 200
+};
 
 struct task {
     stage *stage;
@@ -46,11 +48,13 @@ static void fail(task *self, vsp_error *error)
             g_string_append_printf(inputs, "%s\"%s\" of %s", i ? ", " : "", input->name, input->origin);
         }
         g_autoptr(vsp_error) bare = g_steal_pointer(&error);
-        vsp_error_set(&error, vsp_error_get_code(bare), inputs->len ? "%s (derived from %s)" : "%s%s", vsp_error_message(bare), inputs->str);
+        vsp_error_set(&error, vsp_error_get_code(bare), inputs->len ? "%s (derived from %s)" : "%s%s",
+                      vsp_error_message(bare), inputs->str);
         vsp_error_prefix(&error, "run %u, event %" PRIu64 ": ", self->batch->first.run, self->batch->first.number);
     } else {
         uint32_t event = self->work.failed_event == VSP_NONE ? 0 : self->work.failed_event;
-        vsp_error_prefix(&error, "run %u, event %" PRIu64 "%s: ", ((const uint32_t *)vsp_table_column(events, 0))[event],
+        vsp_error_prefix(&error,
+                         "run %u, event %" PRIu64 "%s: ", ((const uint32_t *)vsp_table_column(events, 0))[event],
                          ((const uint64_t *)vsp_table_column(events, 2))[event],
                          self->work.failed_event == VSP_NONE && self->work.events > 1 ? " onwards" : "");
     }
@@ -65,7 +69,8 @@ static void copy_shapes(const task *self, const recipe *steps)
         while (like->like != NO_TABLE && like->scale == 1 && !like->extra)
             like = TABLE_OF(steps, like->like);
         if (like != table && table->port != NO_PORT && like->port != NO_PORT)
-            memcpy(self->work.tables[table->port]->shape, self->work.tables[like->port]->shape, sizeof self->work.tables[0]->shape);
+            memcpy(self->work.tables[table->port]->shape, self->work.tables[like->port]->shape,
+                   sizeof self->work.tables[0]->shape);
     }
 }
 
@@ -77,7 +82,8 @@ static void succeed(task *self)
     for (guint i = declared->inputs; i < declared->ports->len; i++) {
         vsp_table *table = self->work.tables[i];
         if (table->layout->object_type && !table->object) {
-            vsp_error_set(&self->work.error, VSP_ERROR_FACTORY, "it left \"%s\" without an object.", table->layout->schema.name);
+            vsp_error_set(&self->work.error, VSP_ERROR_FACTORY, "it left \"%s\" without an object.",
+                          table->layout->schema.name);
             fail(self, g_steal_pointer(&self->work.error));
             return;
         }
@@ -129,7 +135,8 @@ static void run_on_device(void **buffers, void *data)
     const factory *of = self->stage->factory;
 
     start(self, buffers);
-    self->launch = launch_start(of->on_device[self->ran_on->kind], self->ran_on, &self->work, buffers[of->ports->len], self->report);
+    self->launch = launch_start(of->on_device[self->ran_on->kind], self->ran_on, &self->work, buffers[of->ports->len],
+                                self->report);
 }
 
 static void note_refusal(task *self, const device *by, vsp_error *reason)
@@ -165,7 +172,8 @@ static device_set with_room(task *self, device_set candidates)
 {
     device_set found = candidates & DEVICE_BIT(CPU_DEVICE);
 
-    for (const device *on = runtime_of(self)->devices + 1; on < runtime_of(self)->devices + runtime_of(self)->count; on++) {
+    for (const device *on = runtime_of(self)->devices + 1; on < runtime_of(self)->devices + runtime_of(self)->count;
+         on++) {
         vsp_error *reason = NULL;
         if (!(candidates & ~self->refused & DEVICE_BIT(on->index)))
             continue;
@@ -309,7 +317,8 @@ static void task_ended(void *data)
 void task_submit(task *self, vsp_payload *derives)
 {
     const factory *of = self->stage->factory;
-    bool plain = (of->allowed & self->stage->ready) == DEVICE_BIT(CPU_DEVICE) || of->preferred == DEVICE_BIT(CPU_DEVICE);
+    bool plain =
+        (of->allowed & self->stage->ready) == DEVICE_BIT(CPU_DEVICE) || of->preferred == DEVICE_BIT(CPU_DEVICE);
     struct starpu_task *made = starpu_task_for(self, plain ? &self->stage->on_cpu : &self->stage->deciding, false);
 
     self->derives = derives;

@@ -2,7 +2,9 @@
 #include "engine/run.h"
 
 /* The summary lists this many payloads for a condition. Sinks are told of all. */
-enum { MOST_SERVICES = 1000 };
+enum {
+    MOST_SERVICES = 1000
+};
 
 static bool tell_sink(vsp_sink *sink, const batch *next, vsp_error **error)
 {

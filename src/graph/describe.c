@@ -7,18 +7,21 @@ static void add_table(GString *text, const char *word, const layout *columns, co
 {
     g_autofree char *list = schema_describe(&columns->schema);
 
-    g_string_append_printf(text, "    %-9s %s (%s)%s\n", word, columns->schema.name, columns->object_type ? columns->object_type : list, note);
+    g_string_append_printf(text, "    %-9s %s (%s)%s\n", word, columns->schema.name,
+                           columns->object_type ? columns->object_type : list, note);
 }
 
 static void add_placement(GString *text, const vsp_plan *plan, const factory *one)
 {
-    g_autofree char *allowed = runtime_names(plan->runtime, one->allowed), *preferred = runtime_names(plan->runtime, one->preferred);
+    g_autofree char *allowed = runtime_names(plan->runtime, one->allowed),
+                    *preferred = runtime_names(plan->runtime, one->preferred);
 
     g_string_append_printf(text, "    %-9s %s%s%s\n", "runs on", allowed, *preferred ? ", preferring " : "", preferred);
     for (const device *on = plan->runtime->devices; on < plan->runtime->devices + plan->runtime->count; on++) {
         const char *obstacle = placement_obstacle(one, on);
         if (on->workers && !(one->allowed & DEVICE_BIT(on->index)))
-            g_string_append_printf(text, "    %-9s %s: %s\n", "not on", on->name, obstacle ? obstacle : "its key `on` says so");
+            g_string_append_printf(text, "    %-9s %s: %s\n", "not on", on->name,
+                                   obstacle ? obstacle : "its key `on` says so");
     }
     g_string_append_printf(text, "    %-9s", "code for");
     for (device_kind kind = KIND_CPU; kind < KIND_COUNT; kind++) {
@@ -36,8 +39,8 @@ static void add_factory(GString *text, const vsp_plan *plan, guint index)
     for (guint i = 0; i < one->inputs; i++) {
         const plan_table *table = PORT(one, i);
         const char *from = table->condition ? table->condition->name : "the source";
-        g_string_append_printf(text, "    %-9s %s, from %s%s\n", "reads", table->layout->schema.name, table->condition ? "condition " : "",
-                               table->producer ? table->producer->name : from);
+        g_string_append_printf(text, "    %-9s %s, from %s%s\n", "reads", table->layout->schema.name,
+                               table->condition ? "condition " : "", table->producer ? table->producer->name : from);
     }
     for (guint i = one->inputs; i < one->ports->len; i++)
         add_table(text, "makes", PORT(one, i)->layout, "");
@@ -49,7 +52,8 @@ char *vsp_plan_describe(const vsp_plan *plan)
     GString *text = g_string_new(NULL);
     g_autofree char *files = plan->source->files ? g_strjoinv("; ", plan->source->files) : NULL;
 
-    g_string_append_printf(text, "source, of type %s%s%s\n", plan->source->type->name, files ? ": " : "", files ? files : "");
+    g_string_append_printf(text, "source, of type %s%s%s\n", plan->source->type->name, files ? ": " : "",
+                           files ? files : "");
     for (guint i = 0; i < plan->source->layouts->len; i++)
         add_table(text, "makes", plan->source->layouts->pdata[i], "");
     for (guint i = 0; i < plan->conditions->list->len; i++) {
@@ -62,8 +66,8 @@ char *vsp_plan_describe(const vsp_plan *plan)
     for (guint i = 0; i < plan->sinks->len; i++) {
         const vsp_sink *sink = SINK(plan, i);
         g_autofree char *names = g_strjoinv(", ", sink->names);
-        g_string_append_printf(text, "sink %s, of type %s%s%s\n    %-9s %s\n", sink->params->section->name, sink->type->name,
-                               sink->path ? ": " : "", sink->path ? sink->path : "", "writes", names);
+        g_string_append_printf(text, "sink %s, of type %s%s%s\n    %-9s %s\n", sink->params->section->name,
+                               sink->type->name, sink->path ? ": " : "", sink->path ? sink->path : "", "writes", names);
     }
     for (guint i = 0; i < plan->factories->len; i++) {
         const factory *one = plan->factories->pdata[i];
@@ -82,8 +86,8 @@ static void list_param(const listing *self, const vsp_item *item)
 {
     g_autofree char *fallback = item_default(item);
 
-    g_string_append_printf(self->lines, "    %-9s %s: %s%s", "parameter", item->name, item->flags & VSP_ITEM_IS_LIST ? "list of " : "",
-                           vsp_type_name(item->type));
+    g_string_append_printf(self->lines, "    %-9s %s: %s%s", "parameter", item->name,
+                           item->flags & VSP_ITEM_IS_LIST ? "list of " : "", vsp_type_name(item->type));
     if (!fallback || *fallback)
         g_string_append_printf(self->lines, fallback ? " = %s" : ", %s", fallback ? fallback : "required");
     g_string_append_printf(self->lines, "%s%s\n", item->help ? "  # " : "", item->help ? item->help : "");
@@ -91,20 +95,24 @@ static void list_param(const listing *self, const vsp_item *item)
 
 static bool list_item(const vsp_item *item, void *data)
 {
-    static const char *const words[] = {[VSP_ITEM_INPUT] = "input", [VSP_ITEM_CONDITION] = "condition",
-                                        [VSP_ITEM_SIZED] = "output", [VSP_ITEM_EMITTED] = "output"};
+    static const char *const words[] = {[VSP_ITEM_INPUT] = "input",
+                                        [VSP_ITEM_CONDITION] = "condition",
+                                        [VSP_ITEM_SIZED] = "output",
+                                        [VSP_ITEM_EMITTED] = "output"};
     const listing *self = data;
 
     if (item->kind == VSP_ITEM_HELP)
         g_string_append_printf(self->help, "%s %s", self->help->len ? "" : ":", item->detail);
-    if (item->kind > VSP_ITEM_PARAM || !g_hash_table_add(self->seen, (char *)item->name) || item->flags & VSP_ITEM_IS_SCRATCH)
+    if (item->kind > VSP_ITEM_PARAM || !g_hash_table_add(self->seen, (char *)item->name) ||
+        item->flags & VSP_ITEM_IS_SCRATCH)
         return true;
     if (item->kind == VSP_ITEM_PARAM) {
         list_param(self, item);
     } else if (item->kind != VSP_ITEM_UPDATE) {
         g_autofree char *columns = item->schema ? schema_describe(item->schema) : g_strdup(item->detail);
         g_string_append_printf(self->lines, "    %-9s %s (%s)%s%s\n", words[item->kind], item->name, columns,
-                               item->flags & VSP_ITEM_IS_LIST ? ", a list" : "", item->flags & VSP_ITEM_IS_OPTIONAL ? ", optional" : "");
+                               item->flags & VSP_ITEM_IS_LIST ? ", a list" : "",
+                               item->flags & VSP_ITEM_IS_OPTIONAL ? ", optional" : "");
     }
     return true;
 }
@@ -116,7 +124,8 @@ static void list_type(GString *text, vsp_kind kind, const descriptor *type)
 
     if (type->items)
         type_each_item(&(vsp_factory_type){.items = type->items}, list_item, &(listing){help, lines, seen});
-    g_string_append_printf(text, "%s%s %s%s\n%s", text->len ? "\n" : "", kind_name(kind), type->name, help->str, lines->str);
+    g_string_append_printf(text, "%s%s %s%s\n%s", text->len ? "\n" : "", kind_name(kind), type->name, help->str,
+                           lines->str);
     if (kind != VSP_KIND_FACTORY && kind != VSP_KIND_PROVIDER && type->extensions)
         g_string_append_printf(text, "    %-9s %s\n", "files", type->extensions);
 }

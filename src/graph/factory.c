@@ -20,7 +20,8 @@ bool factory_refuse(const factory *self, vsp_error **error, const char *format, 
     va_start(arguments, format);
     g_autofree char *message = g_strdup_vprintf(format, arguments);
     va_end(arguments);
-    return section_refuse(self->section, "type", error, "type \"%s\" (%s): %s", self->type->name, self->type->file, message);
+    return section_refuse(self->section, "type", error, "type \"%s\" (%s): %s", self->type->name, self->type->file,
+                          message);
 }
 
 bool type_each_item(const vsp_factory_type *type, bool (*visit)(const vsp_item *item, void *data), void *data)
@@ -72,9 +73,10 @@ static bool declare_again(factory *self, declaration *earlier, const vsp_item *i
         return factory_refuse(self, error, "\"%s\" is declared in two ways that don't agree.", item->name);
     if (!item->schema)
         return true;
-    if (declaration_is_read(earlier) ? layout_merge(earlier->layout, item->schema, &problem)
-                                     : schema_satisfies(&earlier->layout->schema, item->schema, &problem) &&
-                                           (!made || schema_satisfies(item->schema, &earlier->layout->schema, &problem)))
+    if (declaration_is_read(earlier)
+            ? layout_merge(earlier->layout, item->schema, &problem)
+            : schema_satisfies(&earlier->layout->schema, item->schema, &problem) &&
+                  (!made || schema_satisfies(item->schema, &earlier->layout->schema, &problem)))
         return true;
     return factory_refuse(self, error, "%s", vsp_error_message(problem));
 }
@@ -86,7 +88,8 @@ static bool declare(const vsp_item *item, void *data)
 
     if (item->kind == VSP_ITEM_PARAM) {
         if (!g_ascii_strcasecmp(item->name, "type") || !g_ascii_strcasecmp(item->name, "on"))
-            return factory_refuse(self, error, "a parameter can't be named \"%s\", which is a key of every factory.", item->name);
+            return factory_refuse(self, error, "a parameter can't be named \"%s\", which is a key of every factory.",
+                                  item->name);
     }
     if (item->kind < VSP_ITEM_INPUT || item->kind > VSP_ITEM_UPDATE)
         return true;
@@ -126,11 +129,13 @@ static bool bind(factory *self, declaration *one, const char *key, vsp_error **e
     if (!declaration_is_read(one) && !is_name(one->bound[0]))
         return section_refuse(self->section, key, error, "a table's name is of letters, digits, \"_\" and \"-\".");
     if (derived && one->item->kind == VSP_ITEM_INPUT) {
-        return section_refuse(self->section, "type", error, "condition \"%s\" can't be derived by \"%s\", which reads the table \"%s\" of events.",
+        return section_refuse(self->section, "type", error,
+                              "condition \"%s\" can't be derived by \"%s\", which reads the table \"%s\" of events.",
                               self->name, self->type->name, one->item->name);
     }
     if (!derived && one->item->kind == VSP_ITEM_SIZED && one->layout->object_type)
-        return section_refuse(self->section, "type", error, "\"%s\" makes a host object, which only a [condition] can.", self->type->name);
+        return section_refuse(self->section, "type", error, "\"%s\" makes a host object, which only a [condition] can.",
+                              self->type->name);
     return true;
 }
 
@@ -158,12 +163,17 @@ factory *factory_new(const section *from, vsp_error **error)
     const vsp_factory_type *type = registry_find(VSP_KIND_FACTORY, name ? name : from->name, error);
 
     if (!type) {
-        vsp_error_prefix(error, "%s: %s", section_place(from, "type"), name ? "" : "the section has no key \"type\", and ");
+        vsp_error_prefix(error, "%s: %s", section_place(from, "type"),
+                         name ? "" : "the section has no key \"type\", and ");
         return NULL;
     }
 
     factory *self = g_new(factory, 1);
-    *self = (factory){from->name, from, type, params_new(from), .declarations = g_ptr_array_new_with_free_func(declaration_free),
+    *self = (factory){from->name,
+                      from,
+                      type,
+                      params_new(from),
+                      .declarations = g_ptr_array_new_with_free_func(declaration_free),
                       .ports = g_ptr_array_new()};
     if (type_each_item(type, declare, &(visitor){self, error}) && declare_params(self, error) && bind_all(self, error))
         return self;

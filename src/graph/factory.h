@@ -56,7 +56,11 @@ struct factory {
     device_set allowed, preferred;
     bool pinned;        /* by its own key `on` */
     bool may_fall_back; /* the job prefers a kind of device that it has code for */
-    enum { UNSEEN, VISITING, ORDERED } mark;
+    enum {
+        UNSEEN,
+        VISITING,
+        ORDERED
+    } mark;
 };
 
 #define DECLARATION(factory, index) ((declaration *)(factory)->declarations->pdata[index])

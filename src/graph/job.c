@@ -3,17 +3,16 @@
 #include "conditions/providers.h"
 #include "device/runtime.h"
 
-static const vsp_item job_items[] = VSP_ITEMS(
-    PARAM_LIST(vsp_text, plugins, "", "plugins to load"),
-    PARAM(vsp_text, workers, "", "how many of each kind, as in cpu=2,opencl=1"),
-    PARAM(vsp_text, scheduler, "", "StarPU's policy"),
-    PARAM(vsp_text, on, "", "the device to prefer"),
-    PARAM(uint32_t, batch, 0, "the most events in a batch, or 0 to adapt"),
-    PARAM(uint16_t, in_flight, 0, "the most batches under way, or 0 to go by the workers"),
-    PARAM(uint64_t, skip, 0, "events to pass over"),
-    PARAM(uint64_t, events, 18446744073709551615U, "the most events to process"),
-    PARAM(vsp_text, conditions_cache, "256 MiB", "room for payloads that no batch uses"),
-    PARAM(vsp_text, wait_for_kernels, "", "whether to compile for devices before the first event"));
+static const vsp_item job_items[] =
+    VSP_ITEMS(PARAM_LIST(vsp_text, plugins, "", "plugins to load"),
+              PARAM(vsp_text, workers, "", "how many of each kind, as in cpu=2,opencl=1"),
+              PARAM(vsp_text, scheduler, "", "StarPU's policy"), PARAM(vsp_text, on, "", "the device to prefer"),
+              PARAM(uint32_t, batch, 0, "the most events in a batch, or 0 to adapt"),
+              PARAM(uint16_t, in_flight, 0, "the most batches under way, or 0 to go by the workers"),
+              PARAM(uint64_t, skip, 0, "events to pass over"),
+              PARAM(uint64_t, events, 18446744073709551615U, "the most events to process"),
+              PARAM(vsp_text, conditions_cache, "256 MiB", "room for payloads that no batch uses"),
+              PARAM(vsp_text, wait_for_kernels, "", "whether to compile for devices before the first event"));
 
 vsp_job *vsp_job_new(void)
 {
@@ -72,11 +71,12 @@ section *job_add_section(vsp_job *self, const char *kind, const char *name, cons
     if (found <= SECTION_SOURCE) {
         g_autofree char *hint = suggest(kind, kinds, NULL);
         vsp_error_set(error, VSP_ERROR_USAGE,
-                      "%s: the sections are [job], [source], [condition NAME], [factory NAME] and [sink NAME].%s", place,
-                      strstr(hint, kind) ? "" : hint);
+                      "%s: the sections are [job], [source], [condition NAME], [factory NAME] and [sink NAME].%s",
+                      place, strstr(hint, kind) ? "" : hint);
     } else if (!is_name(name)) {
-        vsp_error_set(error, VSP_ERROR_USAGE, "%s: a %s needs a name of letters, digits, \"_\" and \"-\", as in [%s main].",
-                      place, section_kind_name(found), section_kind_name(found));
+        vsp_error_set(error, VSP_ERROR_USAGE,
+                      "%s: a %s needs a name of letters, digits, \"_\" and \"-\", as in [%s main].", place,
+                      section_kind_name(found), section_kind_name(found));
     } else if (other) {
         vsp_error_set(error, VSP_ERROR_USAGE, "%s: the name \"%s\" is taken, at %s.", place, name, other->place);
     } else {
@@ -122,7 +122,8 @@ bool vsp_job_set(vsp_job *job, const char *key, const char *value, const char *p
 
     place = place ? place : key;
     if (!*dot || !dot[1])
-        return vsp_error_set(error, VSP_ERROR_USAGE, "%s: a setting is NAME.KEY=VALUE, as in source.files=a.csv.", place);
+        return vsp_error_set(error, VSP_ERROR_USAGE, "%s: a setting is NAME.KEY=VALUE, as in source.files=a.csv.",
+                             place);
     if (!to) {
         g_autoptr(GPtrArray) names = g_ptr_array_new();
         for (guint i = 0; i < job->sections->len; i++)
@@ -149,7 +150,8 @@ vsp_params *job_params(const vsp_job *self, vsp_error **error)
 {
     g_autoptr(vsp_params) params = params_new(JOB_SECTION(self, SECTION_JOB));
 
-    return params_declare(params, job_items, error) && params_check_keys(params, NULL, error) ? g_steal_pointer(&params) : NULL;
+    return params_declare(params, job_items, error) && params_check_keys(params, NULL, error) ? g_steal_pointer(&params)
+                                                                                              : NULL;
 }
 
 bool vsp_job_load_plugins(const vsp_job *job, vsp_error **error)
@@ -192,7 +194,8 @@ vsp_runtime *vsp_runtime_start(const vsp_job *job, vsp_error **error)
     options.wants_opencl = names_opencl(job);
     if (!options.scheduler || runtime_check_scheduler(options.scheduler, error)) {
         key = "workers";
-        vsp_runtime *runtime = !*workers || runtime_parse_workers(workers, &options, error) ? runtime_start(&options, error) : NULL;
+        vsp_runtime *runtime =
+            !*workers || runtime_parse_workers(workers, &options, error) ? runtime_start(&options, error) : NULL;
         if (runtime)
             return runtime;
     }

@@ -5,7 +5,10 @@
 
 #include "base/text.h"
 
-enum { MOST_SECTIONS = 10000, MOST_KEYS = 10000 };
+enum {
+    MOST_SECTIONS = 10000,
+    MOST_KEYS = 10000
+};
 
 typedef struct {
     vsp_job *job;
@@ -21,7 +24,8 @@ static void cut_comment(char *line)
         *line = 0;
     for (char *at = line; *at; at++) {
         bool after_space = at > line && g_ascii_isspace(at[-1]);
-        if ((*at == '"' || *at == '\'') && (after_space || (at > line && strchr("=;", at[-1]))) && strchr(at + 1, *at)) {
+        if ((*at == '"' || *at == '\'') && (after_space || (at > line && strchr("=;", at[-1]))) &&
+            strchr(at + 1, *at)) {
             at = strchr(at + 1, *at);
         } else if (*at == '#' && after_space && !g_ascii_isdigit(at[1])) {
             *at = 0;
@@ -35,7 +39,8 @@ static bool read_header(reader *self, char *line, char *place, vsp_error **error
     char *end = strchr(line, ']');
 
     if (!end || (end[1] && end[1 + strspn(end + 1, " \t")] != ';'))
-        return vsp_error_set(error, VSP_ERROR_USAGE, "%s: a section's line is [KIND NAME], with nothing after it.", place);
+        return vsp_error_set(error, VSP_ERROR_USAGE, "%s: a section's line is [KIND NAME], with nothing after it.",
+                             place);
     *end = 0;
     char *kind = g_strstrip(line + 1), *name = kind + strcspn(kind, " \t");
     if (*name)
@@ -45,7 +50,8 @@ static bool read_header(reader *self, char *line, char *place, vsp_error **error
             continue;
         self->current = JOB_SECTION(self->job, single);
         if (self->seen[single])
-            return vsp_error_set(error, VSP_ERROR_USAGE, "%s: there is a [%s] already, at %s.", place, kind, self->current->place);
+            return vsp_error_set(error, VSP_ERROR_USAGE, "%s: there is a [%s] already, at %s.", place, kind,
+                                 self->current->place);
         self->seen[single] = true;
         g_free(self->current->place);
         self->current->place = g_strdup(place);
@@ -71,7 +77,8 @@ static bool read_setting(reader *self, char *line, char *place, vsp_error **erro
     if (!self->current)
         return vsp_error_set(error, VSP_ERROR_USAGE, "%s: the key \"%s\" comes before any [section].", place, line);
     if (section_find(self->current, line))
-        return vsp_error_set(error, VSP_ERROR_USAGE, "%s: \"%s\" is set already, at %s.", place, line, section_place(self->current, line));
+        return vsp_error_set(error, VSP_ERROR_USAGE, "%s: \"%s\" is set already, at %s.", place, line,
+                             section_place(self->current, line));
     if (self->current->settings->len == MOST_KEYS)
         return vsp_error_set(error, VSP_ERROR_USAGE, "%s: a section may have at most %d keys.", place, MOST_KEYS);
     section_set(self->current, &(setting){line, equals + 1, place, self->folder, false});
@@ -92,7 +99,8 @@ static bool read_lines(reader *self, text_reader *text, vsp_error **error)
         if (*g_strchomp(line->str) && !(*line->str == '[' ? read_header : read_setting)(self, line->str, place, error))
             return false;
     }
-    return status == 0 && (self->current || vsp_error_set(error, VSP_ERROR_USAGE, "%s: the job file is empty.", self->job->path));
+    return status == 0 &&
+           (self->current || vsp_error_set(error, VSP_ERROR_USAGE, "%s: the job file is empty.", self->job->path));
 }
 
 vsp_job *vsp_job_load(const char *path, vsp_error **error)

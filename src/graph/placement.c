@@ -21,7 +21,8 @@ const char *placement_obstacle(const factory *self, const device *on)
 }
 
 /* Also notes which kinds the key names, whether or not they have workers. */
-static bool find_devices(const vsp_plan *plan, const section *from, device_set *found, bool kinds[KIND_COUNT], vsp_error **error)
+static bool find_devices(const vsp_plan *plan, const section *from, device_set *found, bool kinds[KIND_COUNT],
+                         vsp_error **error)
 {
     const setting *given = section_find(from, "on");
     g_autofree char *text = g_strdelimit(g_strdup(given ? given->value : ""), ",", ';');
@@ -45,15 +46,17 @@ static bool refuse_placement(const vsp_plan *plan, const factory *one, device_se
     g_autofree char *on = section_text(one->section, "on");
 
     if (!wanted)
-        return section_refuse(one->section, "on", error, "%s \"%s\" must run on %s, but the workers are: %s.", factory_word(one), one->name, on, all);
+        return section_refuse(one->section, "on", error, "%s \"%s\" must run on %s, but the workers are: %s.",
+                              factory_word(one), one->name, on, all);
 
     const device *first = &plan->runtime->devices[__builtin_ctz(wanted)];
     g_autofree char *names = runtime_names(plan->runtime, wanted);
-    return section_refuse(one->section, "on", error, "%s \"%s\" can't run on %s: %s.%s", factory_word(one), one->name, names,
-                          placement_obstacle(one, first), on ? "" : " Add workers that it can use.");
+    return section_refuse(one->section, "on", error, "%s \"%s\" can't run on %s: %s.%s", factory_word(one), one->name,
+                          names, placement_obstacle(one, first), on ? "" : " Add workers that it can use.");
 }
 
-static bool place(const vsp_plan *plan, factory *one, device_set preferred, const bool kinds[KIND_COUNT], vsp_error **error)
+static bool place(const vsp_plan *plan, factory *one, device_set preferred, const bool kinds[KIND_COUNT],
+                  vsp_error **error)
 {
     g_autofree char *on = section_text(one->section, "on");
     device_set wanted = runtime_devices(plan->runtime);
@@ -81,7 +84,8 @@ bool plan_place(vsp_plan *self, vsp_error **error)
     if (!find_devices(self, self->params->section, &preferred, kinds, error))
         return false;
     if (*on && !preferred)
-        vsp_log(VSP_LOG_WARNING, "%s: there is no %s worker, so the job runs elsewhere.", section_place(self->params->section, "on"), on);
+        vsp_log(VSP_LOG_WARNING, "%s: there is no %s worker, so the job runs elsewhere.",
+                section_place(self->params->section, "on"), on);
     for (guint i = 0; i < self->order->len; i++) {
         if (!place(self, FACTORY(self, i), preferred, kinds, error))
             return false;

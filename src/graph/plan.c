@@ -16,7 +16,8 @@ static bool parse_bytes(const vsp_params *params, const char *key, uint64_t *byt
     const char *power = *unit ? strchr(units, *unit) : NULL, *rest = unit + (power != NULL);
     double value = 0;
 
-    if (value_parse(VSP_DOUBLE, text, length, false, &value) || (*rest && strcmp(rest, "b") != 0 && strcmp(rest, "ib") != 0))
+    if (value_parse(VSP_DOUBLE, text, length, false, &value) ||
+        (*rest && strcmp(rest, "b") != 0 && strcmp(rest, "ib") != 0))
         return vsp_param_refuse(params, key, error, "\"%s\" is no size. Write it as 512 MiB or 2 GiB.", text);
     *bytes = (uint64_t)MIN(ldexp(value, power ? 10 * (int)(power - units + 1) : 0), 0x1p63);
     return true;
@@ -80,7 +81,9 @@ static const char *replaced_input(const vsp_sink *sink, const vsp_params *params
 static bool check_sink(const vsp_plan *self, guint index, vsp_error **error)
 {
     vsp_sink *sink = SINK(self, index);
-    const char *input = self->job->path && sink_replaces(sink, self->job->path) ? self->job->path : replaced_input(sink, self->source->params);
+    const char *input = self->job->path && sink_replaces(sink, self->job->path)
+                            ? self->job->path
+                            : replaced_input(sink, self->source->params);
 
     for (guint i = 0; !input && i < self->conditions->list->len; i++)
         input = replaced_input(sink, CONDITION(self, i)->params);
@@ -88,8 +91,10 @@ static bool check_sink(const vsp_plan *self, guint index, vsp_error **error)
         return vsp_param_refuse(sink->params, "file", error, "it would overwrite %s, which the job reads.", input);
     for (guint i = 0; i < index; i++) {
         const vsp_sink *other = SINK(self, i);
-        if (other->target ? sink_replaces(sink, other->target) : !g_strcmp0(other->path, "-") && !g_strcmp0(sink->path, "-"))
-            return vsp_param_refuse(sink->params, "file", error, "sink \"%s\" writes there too.", other->params->section->name);
+        if (other->target ? sink_replaces(sink, other->target)
+                          : !g_strcmp0(other->path, "-") && !g_strcmp0(sink->path, "-"))
+            return vsp_param_refuse(sink->params, "file", error, "sink \"%s\" writes there too.",
+                                    other->params->section->name);
     }
     sink->source = self->source;
     sink->configuration = self->configuration;
@@ -127,13 +132,15 @@ static bool open_condition(vsp_plan *self, condition *one, vsp_error **error)
         if (!provider_is_constant(one))
             return true;
         vsp_payload *payload = condition_select(self->conditions, one, &(vsp_event_id){0}, &valid, error)
-                                   ? condition_payload(self->conditions, one, NULL, NULL, error) : NULL;
+                                   ? condition_payload(self->conditions, one, NULL, NULL, error)
+                                   : NULL;
         if (payload) {
             payload_release(self->conditions, payload);
             return true;
         }
     }
-    return vsp_error_prefix(error, "%s: ", section_place(one->params->section, condition_origin(one->params->section, NULL)));
+    return vsp_error_prefix(error,
+                            "%s: ", section_place(one->params->section, condition_origin(one->params->section, NULL)));
 }
 
 static bool check_all(vsp_plan *self, vsp_error **error)
@@ -166,8 +173,8 @@ vsp_plan *vsp_plan_new(const vsp_job *job, vsp_runtime *runtime, vsp_error **err
         .events = layout_from("events", VSP_SCHEMA(vsp_event), NULL),
     };
     self->params = job_params(self->job, error);
-    if (!self->params || !read_options(self, error) || !vsp_job_load_plugins(self->job, error) || !add_sections(self, error) ||
-        !plan_wire(self, error) || !plan_place(self, error) || !check_all(self, error))
+    if (!self->params || !read_options(self, error) || !vsp_job_load_plugins(self->job, error) ||
+        !add_sections(self, error) || !plan_wire(self, error) || !plan_place(self, error) || !check_all(self, error))
         return NULL;
     return g_steal_pointer(&self);
 }
@@ -196,7 +203,8 @@ bool vsp_plan_compile(vsp_plan *plan, vsp_error **error)
         const factory *one = FACTORY(plan, i);
         for (device *on = plan->runtime->devices + 1; on < plan->runtime->devices + plan->runtime->count; on++) {
             if (one->allowed & DEVICE_BIT(on->index) && !device_recipe_compile(one->on_device[on->kind], on, error))
-                return vsp_error_prefix(error, "%s \"%s\" doesn't compile for %s: ", factory_word(one), one->name, on->name);
+                return vsp_error_prefix(error, "%s \"%s\" doesn't compile for %s: ", factory_word(one), one->name,
+                                        on->name);
         }
     }
     return true;
@@ -220,7 +228,8 @@ bool vsp_plan_compile_cuda(const vsp_plan *plan, const char *architecture, vsp_e
         const factory *one = FACTORY(plan, i);
         const recipe *steps = one->recipes[KIND_CUDA];
         if (steps && recipe_has_steps(steps) && !makes_cubin(generate_factory(steps, true), architecture, error))
-            return vsp_error_prefix(error, "%s \"%s\" doesn't compile for %s: ", factory_word(one), one->name, architecture);
+            return vsp_error_prefix(error, "%s \"%s\" doesn't compile for %s: ", factory_word(one), one->name,
+                                    architecture);
     }
     return true;
 }

@@ -7,7 +7,9 @@
 #include "graph/sink.h"
 
 /* A batch's first table. The source's tables follow it. */
-enum { EVENTS_TABLE };
+enum {
+    EVENTS_TABLE
+};
 
 struct vsp_plan {
     vsp_job *job;

@@ -18,7 +18,8 @@ static bool refuse(const call *self, const char *format, ...)
     va_start(arguments, format);
     g_autofree char *message = g_strdup_vprintf(format, arguments);
     va_end(arguments);
-    return factory_refuse(self->writer->factory, self->writer->error, "%s(%s): %s.", self->item->name, self->item->detail, message);
+    return factory_refuse(self->writer->factory, self->writer->error, "%s(%s): %s.", self->item->name,
+                          self->item->detail, message);
 }
 
 static const recipe_table *table_at(const call *self, int index)
@@ -47,13 +48,15 @@ static bool find_column(const call *self, const char *text, int *table, uint32_t
     const layout *columns = table_at(self, *table)->layout;
     *column = (uint32_t)layout_find(columns, parts[1]);
     *type = columns->columns[*column].type == VSP_REFERENCE ? VSP_UINT32 : columns->columns[*column].type;
-    return (columns->columns[*column].length == 1 && *type <= VSP_DOUBLE) || refuse(self, "\"%s\" must be one number a row", text);
+    return (columns->columns[*column].length == 1 && *type <= VSP_DOUBLE) ||
+           refuse(self, "\"%s\" must be one number a row", text);
 }
 
 /* The table that gives this one its rows, through any that are like another. */
 static int root_of(const call *self, int index)
 {
-    while (table_at(self, index)->like != NO_TABLE && table_at(self, index)->scale == 1 && !table_at(self, index)->extra)
+    while (table_at(self, index)->like != NO_TABLE && table_at(self, index)->scale == 1 &&
+           !table_at(self, index)->extra)
         index = table_at(self, index)->like;
     return index;
 }
@@ -66,10 +69,12 @@ static bool is_writable(const call *self, int table)
 
 static bool is_like_source(const call *self)
 {
-    const recipe_table *a = table_at(self, root_of(self, self->op.from)), *b = table_at(self, root_of(self, self->op.to));
+    const recipe_table *a = table_at(self, root_of(self, self->op.from)),
+                       *b = table_at(self, root_of(self, self->op.to));
 
     return a == b || ((a->scale || a->extra) && a->like == b->like && a->scale == b->scale && a->extra == b->extra) ||
-           refuse(self, "\"%s\" must be like \"%s\"", table_at(self, self->op.to)->name, table_at(self, self->op.from)->name);
+           refuse(self, "\"%s\" must be like \"%s\"", table_at(self, self->op.to)->name,
+                  table_at(self, self->op.from)->name);
 }
 
 static bool take_sums(call *self, vsp_type type, const char *result)
@@ -79,7 +84,8 @@ static bool take_sums(call *self, vsp_type type, const char *result)
     if (!find_column(self, result, &self->op.to, &self->op.to_column, &to_type) || !is_writable(self, self->op.to))
         return false;
     if (self->op.kind == OP_SCAN)
-        return ((type_is_integer(type) && type_is_integer(to_type)) || refuse(self, "it takes integers")) && is_like_source(self);
+        return ((type_is_integer(type) && type_is_integer(to_type)) || refuse(self, "it takes integers")) &&
+               is_like_source(self);
 
     const recipe_table *to = table_at(self, root_of(self, self->op.to));
     if (to->scale || to->extra != 1)
@@ -100,8 +106,10 @@ static bool plan_copies(call *self)
             copy.from = layout_find(from, column->name);
             if (from->columns[copy.from].type != column->type || from->columns[copy.from].length != column->length)
                 return refuse(self, "the two tables have \"%s\" with different types", column->name);
-        } else if (column->length > 1 || (column->type != VSP_REFERENCE && (column->type != VSP_RANGE || self->op.kind != OP_GROUP))) {
-            return refuse(self, "there is no \"%s\" to copy from \"%s\"", column->name, table_at(self, self->op.from)->name);
+        } else if (column->length > 1 ||
+                   (column->type != VSP_REFERENCE && (column->type != VSP_RANGE || self->op.kind != OP_GROUP))) {
+            return refuse(self, "there is no \"%s\" to copy from \"%s\"", column->name,
+                          table_at(self, self->op.from)->name);
         }
         g_array_append_val(self->op.copies, copy);
     }

@@ -49,7 +49,10 @@ static void add_inputs(writer *self)
         const declaration *one = DECLARATION(of, i);
         bool list = one->item->flags & VSP_ITEM_IS_LIST;
         /* A derived condition is made as one event, so its inputs are tables like any other. */
-        recipe_table table = {.layout = one->layout, .port = NO_PORT, .like = NO_TABLE, .over = NO_TABLE,
+        recipe_table table = {.layout = one->layout,
+                              .port = NO_PORT,
+                              .like = NO_TABLE,
+                              .over = NO_TABLE,
                               .whole = one->item->kind == VSP_ITEM_CONDITION && !of->condition};
         for (unsigned k = 0; declaration_is_read(one) && k < one->count; k++) {
             table.name = list ? g_strdup_printf("%s[%u]", one->item->name, k) : g_strdup(one->item->name);
@@ -85,8 +88,12 @@ bool writer_fill(writer *self, const char *name)
 
 static recipe_table made_table(const declaration *declared)
 {
-    return (recipe_table){g_strdup(declared->item->name), declared->layout, declared->count ? (int)declared->port : NO_PORT,
-                          .made = true, .like = NO_TABLE, .over = NO_TABLE};
+    return (recipe_table){g_strdup(declared->item->name),
+                          declared->layout,
+                          declared->count ? (int)declared->port : NO_PORT,
+                          .made = true,
+                          .like = NO_TABLE,
+                          .over = NO_TABLE};
 }
 
 static bool add_sized(writer *self, const vsp_item *item)
@@ -115,7 +122,8 @@ static bool set_loop(writer *self, const vsp_item *item, int index)
     if (!g_str_equal(item->detail, "events") && (over = writer_find_filled(self, item->detail)) == NO_TABLE)
         return false;
     if (over != NO_TABLE && TABLE_OF(self->recipe, over)->whole)
-        return factory_refuse(self->factory, self->error, "\"%s\" is emitted over a condition, whose rows have no event.", item->name);
+        return factory_refuse(self->factory, self->error,
+                              "\"%s\" is emitted over a condition, whose rows have no event.", item->name);
     TABLE_OF(self->recipe, index)->over = over;
     return true;
 }
@@ -126,9 +134,11 @@ static bool add_made(writer *self, const vsp_item *item)
     if (item->kind != VSP_ITEM_SIZED && item->kind != VSP_ITEM_EMITTED)
         return true;
     if (self->repeating)
-        return factory_refuse(self->factory, self->error, "a repeated step makes \"%s\". Make it earlier, and UPDATE it.", item->name);
+        return factory_refuse(self->factory, self->error,
+                              "a repeated step makes \"%s\". Make it earlier, and UPDATE it.", item->name);
     if (recipe_find(self->recipe, item->name) != NO_TABLE)
-        return factory_refuse(self->factory, self->error, "\"%s\" is made twice. Later steps take it as IN or UPDATE.", item->name);
+        return factory_refuse(self->factory, self->error, "\"%s\" is made twice. Later steps take it as IN or UPDATE.",
+                              item->name);
     if (item->kind == VSP_ITEM_SIZED)
         return add_sized(self, item);
     add_table(self, made_table(factory_find(self->factory, item->name)));
@@ -176,7 +186,8 @@ static bool add_step(writer *self, const vsp_step *step)
 {
     for (const vsp_item *item = step->items; item->kind; item++) {
         if (item->kind > VSP_ITEM_SETUP && item->kind < VSP_ITEM_CPU)
-            return factory_refuse(self->factory, self->error, "steps, repeats and the library go in a VSP_FACTORY, not in \"%s\".", step->name);
+            return factory_refuse(self->factory, self->error,
+                                  "steps, repeats and the library go in a VSP_FACTORY, not in \"%s\".", step->name);
         if (!add_made(self, item))
             return false;
     }
@@ -204,7 +215,8 @@ static bool add_repeat(writer *self, const vsp_item *item)
     uint32_t length = 0;
 
     if (problem || form.scale)
-        return factory_refuse(self->factory, self->error, "the limit %s %s.", item->detail, problem ? problem : "names a table");
+        return factory_refuse(self->factory, self->error, "the limit %s %s.", item->detail,
+                              problem ? problem : "names a table");
     while (item[length + 1].kind == VSP_ITEM_STEP)
         length++;
     add_operation(self, (operation){OP_REPEAT, .limit = (uint32_t)form.extra, .length = length});
@@ -257,8 +269,9 @@ static bool check_complete(writer *self)
         if (declaration_is_output(one) && recipe_find(self->recipe, one->item->name) == NO_TABLE)
             g_ptr_array_add(self->unfilled, (void *)one->item->name);
     }
-    return !self->unfilled->len || factory_refuse(self->factory, self->error, "nothing makes \"%s\" on one of its back ends.",
-                                                  (const char *)self->unfilled->pdata[0]);
+    return !self->unfilled->len ||
+           factory_refuse(self->factory, self->error, "nothing makes \"%s\" on one of its back ends.",
+                          (const char *)self->unfilled->pdata[0]);
 }
 
 static bool write_recipe(factory *of, bool (*add)(writer *, const vsp_item *), const vsp_item *item, recipe **result,

@@ -8,7 +8,8 @@
 #include "base/registry.h"
 
 static const vsp_item table_items[] = VSP_ITEMS(PARAM_LIST(vsp_text, tables, REQUIRED, "the tables to write"));
-static const vsp_item file_items[] = VSP_ITEMS(PARAM(vsp_path, file, REQUIRED, "where to write, or - for standard output"));
+static const vsp_item file_items[] =
+    VSP_ITEMS(PARAM(vsp_path, file, REQUIRED, "where to write, or - for standard output"));
 
 static const vsp_sink_type *find_type(const section *from, vsp_error **error)
 {
@@ -20,7 +21,8 @@ static const vsp_sink_type *find_type(const section *from, vsp_error **error)
     }
     if (!name && (g_str_equal(path, "-") || g_str_has_prefix(path, "/dev/")) && !strchr(path, '.'))
         name = g_strdup("csv");
-    const vsp_sink_type *type = name ? registry_find(VSP_KIND_SINK, name, error) : registry_find_for_file(VSP_KIND_SINK, path, error);
+    const vsp_sink_type *type =
+        name ? registry_find(VSP_KIND_SINK, name, error) : registry_find_for_file(VSP_KIND_SINK, path, error);
     if (!type)
         vsp_error_prefix(error, "%s: ", section_place(from, name ? "type" : "file"));
     return type;
@@ -35,7 +37,8 @@ static bool check_writable(vsp_sink *self, vsp_error **error)
         return true;
     if (exists && S_ISDIR(status.st_mode)) {
         errno = EISDIR;
-    } else if (exists && (!S_ISREG(status.st_mode) || g_str_has_prefix(self->path, "/dev/std") || g_str_has_prefix(self->path, "/dev/fd/"))) {
+    } else if (exists && (!S_ISREG(status.st_mode) || g_str_has_prefix(self->path, "/dev/std") ||
+                          g_str_has_prefix(self->path, "/dev/fd/"))) {
         if (access(self->path, W_OK) == 0)
             return true;
     } else {
@@ -100,8 +103,9 @@ bool sink_replaces(const vsp_sink *self, const char *path)
 {
     struct stat mine, other;
 
-    return self->target && (g_str_equal(self->target, path) || (stat(self->target, &mine) == 0 && stat(path, &other) == 0 &&
-                                                                mine.st_dev == other.st_dev && mine.st_ino == other.st_ino));
+    return self->target &&
+           (g_str_equal(self->target, path) || (stat(self->target, &mine) == 0 && stat(path, &other) == 0 &&
+                                                mine.st_dev == other.st_dev && mine.st_ino == other.st_ino));
 }
 
 bool sink_blame(const vsp_sink *self, vsp_error **error)
@@ -148,7 +152,8 @@ bool sink_commit(vsp_sink *self, vsp_error **error)
     g_autofree char *written = g_steal_pointer(&self->temporary);
 
     return !written || rename(written, self->target) == 0 ||
-           vsp_error_set(error, VSP_ERROR_SYSTEM, "can't replace %s: %s. The output is in %s.", self->path, g_strerror(errno), written);
+           vsp_error_set(error, VSP_ERROR_SYSTEM, "can't replace %s: %s. The output is in %s.", self->path,
+                         g_strerror(errno), written);
 }
 
 void sink_discard(vsp_sink *self)

@@ -8,7 +8,8 @@ typedef struct {
     const char *problem;
 } parser;
 
-static const char syntax[] = "must be made of whole numbers, integer parameters, one earlier table, + - * / and brackets";
+static const char syntax[] =
+    "must be made of whole numbers, integer parameters, one earlier table, + - * / and brackets";
 
 int recipe_find(const recipe *steps, const char *name)
 {
@@ -68,7 +69,8 @@ static size_form product(parser *self)
     for (char sign; (sign = take(self, "*/"));) {
         size_form b = term(self);
         if (sign == '*' && !(a.scale && b.scale))
-            a = check(self, (size_form){MAX(a.table, b.table), a.scale * b.extra + b.scale * a.extra, a.extra * b.extra});
+            a = check(self,
+                      (size_form){MAX(a.table, b.table), a.scale * b.extra + b.scale * a.extra, a.extra * b.extra});
         else if (sign == '/' && !a.scale && !b.scale && b.extra)
             a.extra /= b.extra;
         else if (!self->problem)

@@ -3,8 +3,9 @@
 #include "base/registry.h"
 #include "graph/job.h"
 
-static const vsp_item file_items[] = VSP_ITEMS(PARAM_LIST(vsp_path, files, REQUIRED, "the files to read, with \";\" between"),
-                                               PARAM_LIST(uint32_t, runs, "", "the run of each file, or one for all"));
+static const vsp_item file_items[] =
+    VSP_ITEMS(PARAM_LIST(vsp_path, files, REQUIRED, "the files to read, with \";\" between"),
+              PARAM_LIST(uint32_t, runs, "", "the run of each file, or one for all"));
 
 static const vsp_source_type *find_type(const section *from, vsp_error **error)
 {
@@ -13,10 +14,12 @@ static const vsp_source_type *find_type(const section *from, vsp_error **error)
     g_auto(GStrv) paths = split_list(files ? files->value : "");
 
     if (!name && !*paths) {
-        section_refuse(from, "files", error, "the job has no input. Give [source] some `files`, or a `type` that needs none.");
+        section_refuse(from, "files", error,
+                       "the job has no input. Give [source] some `files`, or a `type` that needs none.");
         return NULL;
     }
-    const vsp_source_type *type = name ? registry_find(VSP_KIND_SOURCE, name, error) : registry_find_for_file(VSP_KIND_SOURCE, *paths, error);
+    const vsp_source_type *type =
+        name ? registry_find(VSP_KIND_SOURCE, name, error) : registry_find_for_file(VSP_KIND_SOURCE, *paths, error);
     if (!type)
         vsp_error_prefix(error, "%s: ", section_place(from, name ? "type" : "files"));
     return type;
@@ -30,7 +33,8 @@ static bool check_files(vsp_source *self, vsp_error **error)
     if (!files->count)
         return vsp_param_refuse(self->params, "files", error, "there is no file to read.");
     if (runs->count > 1 && runs->count != files->count)
-        return vsp_param_refuse(self->params, "runs", error, "there are %u runs for %u file%s.", runs->count, files->count, files->count > 1 ? "s" : "");
+        return vsp_param_refuse(self->params, "runs", error, "there are %u runs for %u file%s.", runs->count,
+                                files->count, files->count > 1 ? "s" : "");
     for (char **path = self->files; *path; path++) {
         if (!check_readable(*path, error))
             return vsp_error_prefix(error, "%s: ", section_place(self->params->section, "files"));
@@ -47,7 +51,8 @@ static bool declare(vsp_source *self, vsp_error **error)
         !params_declare(self->params, self->type->items, error) || !params_check_keys(self->params, others, error))
         return false;
     for (const vsp_item *item = self->type->items; item && item->kind; item++) {
-        if (item->kind == VSP_ITEM_EMITTED && vsp_source_declare(self, &(vsp_schema){item->name, item->schema->columns, item->schema->count}, error) < 0)
+        if (item->kind == VSP_ITEM_EMITTED &&
+            vsp_source_declare(self, &(vsp_schema){item->name, item->schema->columns, item->schema->count}, error) < 0)
             return false;
     }
     return self->type->without_files || check_files(self, error);
@@ -65,9 +70,12 @@ vsp_source *source_new(const section *from, vsp_error **error)
     if (!type)
         return NULL;
     vsp_source *self = g_new(vsp_source, 1);
-    *self = (vsp_source){type, params_new(from), g_ptr_array_new_with_free_func((GDestroyNotify)layout_free),
+    *self = (vsp_source){type,
+                         params_new(from),
+                         g_ptr_array_new_with_free_func((GDestroyNotify)layout_free),
                          g_array_new(false, false, sizeof(wanted_table)),
-                         g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free), g_ptr_array_new_with_free_func(g_free)};
+                         g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free),
+                         g_ptr_array_new_with_free_func(g_free)};
     g_array_set_clear_func(self->wanted, clear_wanted);
     if (declare(self, error))
         return self;
@@ -184,11 +192,13 @@ int vsp_source_declare(vsp_source *source, const vsp_schema *schema, vsp_error *
             return (int)i;
     }
     if (source->file) {
-        vsp_error_set(error, VSP_ERROR_DATA, "%s: its table \"%s\" isn't as in the first file.", source->files[source->file], schema->name);
+        vsp_error_set(error, VSP_ERROR_DATA, "%s: its table \"%s\" isn't as in the first file.",
+                      source->files[source->file], schema->name);
         return -1;
     }
     if (!is_name(schema->name) || g_str_equal(schema->name, "events")) {
-        section_refuse(source->params->section, NULL, error, "the source can't have a table named \"%s\".", schema->name);
+        section_refuse(source->params->section, NULL, error, "the source can't have a table named \"%s\".",
+                       schema->name);
         return -1;
     }
 
@@ -225,5 +235,6 @@ bool vsp_source_begin_event(vsp_source *source, vsp_event_id id)
 
 vsp_table *vsp_source_table(vsp_source *source, int index)
 {
-    return source->within_event && index >= 0 && (guint)index < source->layouts->len ? source->reader->tables[index] : NULL;
+    return source->within_event && index >= 0 && (guint)index < source->layouts->len ? source->reader->tables[index]
+                                                                                     : NULL;
 }

@@ -1,7 +1,9 @@
 /* Which factories run, in what order, and which table each of their inputs is. */
 #include "graph/plan.h"
 
-enum { DEEPEST = 2000 };
+enum {
+    DEEPEST = 2000
+};
 
 typedef struct {
     vsp_plan *plan;
@@ -23,7 +25,8 @@ static char *key_of(const declaration *one)
     return g_strconcat(declaration_is_read(one) ? "in." : "out.", one->item->name, NULL);
 }
 
-static bool refuse(const wiring *self, const factory *reader, const declaration *one, const char *format, ...) VSP_PRINTF(4);
+static bool refuse(const wiring *self, const factory *reader, const declaration *one, const char *format, ...)
+    VSP_PRINTF(4);
 
 static bool refuse(const wiring *self, const factory *reader, const declaration *one, const char *format, ...)
 {
@@ -33,7 +36,8 @@ static bool refuse(const wiring *self, const factory *reader, const declaration 
     va_start(arguments, format);
     g_autofree char *message = g_strdup_vprintf(format, arguments);
     va_end(arguments);
-    return section_refuse(reader->section, key, self->error, "%s \"%s\" %s", factory_word(reader), reader->name, message);
+    return section_refuse(reader->section, key, self->error, "%s \"%s\" %s", factory_word(reader), reader->name,
+                          message);
 }
 
 static bool note_outputs(wiring *self, factory *maker)
@@ -89,8 +93,9 @@ static bool refuse_cycle(const wiring *self, const factory *again)
     for (guint i = first + 1; i <= self->path->len; i++)
         g_string_append_printf(names, "%s %s", i == first + 1 ? " needs" : ", which needs",
                                (i < self->path->len ? (factory *)self->path->pdata[i] : again)->name);
-    return section_refuse(again->section, NULL, self->error, "there is a cycle of %s: %s.%s", again->condition ? "derived conditions" : "factories",
-                          names->str, first + 1 == self->path->len ? " Give its output another name, with `out.NAME =`." : "");
+    return section_refuse(again->section, NULL, self->error, "there is a cycle of %s: %s.%s",
+                          again->condition ? "derived conditions" : "factories", names->str,
+                          first + 1 == self->path->len ? " Give its output another name, with `out.NAME =`." : "");
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion): no deeper than DEEPEST */
@@ -106,10 +111,12 @@ static bool visit(wiring *self, factory *one)
         const declaration *read = DECLARATION(one, i);
         bool is_condition = read->item->kind == VSP_ITEM_CONDITION;
         for (char **name = read->bound; declaration_is_read(read) && *name; name++) {
-            factory *maker = is_condition ? find_condition(self->plan, *name).maker : g_hash_table_lookup(self->makers, *name);
+            factory *maker =
+                is_condition ? find_condition(self->plan, *name).maker : g_hash_table_lookup(self->makers, *name);
             if (maker && !visit(self, maker))
                 return false;
-            if (!maker && !is_condition && !g_str_equal(*name, "events") && (read->chosen || !(read->item->flags & VSP_ITEM_IS_OPTIONAL)))
+            if (!maker && !is_condition && !g_str_equal(*name, "events") &&
+                (read->chosen || !(read->item->flags & VSP_ITEM_IS_OPTIONAL)))
                 source_want(self->plan->source, *name, &read->layout->schema);
         }
     }
@@ -167,7 +174,8 @@ static bool add_source_tables(wiring *self)
         const layout *columns = source->layouts->pdata[i];
         const factory *other = g_hash_table_lookup(self->makers, columns->schema.name);
         if (other && other->mark == ORDERED) {
-            return section_refuse(other->section, NULL, self->error, "factory \"%s\" makes \"%s\", which the source has too. Rename it with `out.NAME =`.",
+            return section_refuse(other->section, NULL, self->error,
+                                  "factory \"%s\" makes \"%s\", which the source has too. Rename it with `out.NAME =`.",
                                   other->name, columns->schema.name);
         }
         add_table(self, columns, NULL);
@@ -203,8 +211,8 @@ static plan_table *find_condition_table(wiring *self, condition_place place, con
 
     for (guint i = 0; i < self->plan->condition_tables->len; i++) {
         plan_table *table = self->plan->condition_tables->pdata[i];
-        if (table->condition == place.condition &&
-            (g_str_equal(table->layout->schema.name, name) || (place.maker && !place.table && place.condition->tables->len == 1)))
+        if (table->condition == place.condition && (g_str_equal(table->layout->schema.name, name) ||
+                                                    (place.maker && !place.table && place.condition->tables->len == 1)))
             return table;
     }
     if (place.maker)
@@ -215,7 +223,8 @@ static plan_table *find_condition_table(wiring *self, condition_place place, con
 }
 
 /* Leaves `found` NULL where an optional one isn't there. */
-static bool resolve_condition(wiring *self, factory *reader, const declaration *read, const char *name, plan_table **found)
+static bool resolve_condition(wiring *self, factory *reader, const declaration *read, const char *name,
+                              plan_table **found)
 {
     condition_place place = find_condition(self->plan, name);
     bool optional = read->item->flags & VSP_ITEM_IS_OPTIONAL;
@@ -225,18 +234,24 @@ static bool resolve_condition(wiring *self, factory *reader, const declaration *
         for (guint i = 0; i < self->plan->conditions->list->len; i++)
             g_ptr_array_add(names, (char *)CONDITION(self->plan, i)->name);
         g_autofree char *hint = suggest(name, names, "There are");
-        return (optional && !read->chosen) || refuse(self, reader, read, "needs the condition \"%s\", and the job has no such section.%s", name, hint);
+        return (optional && !read->chosen) ||
+               refuse(self, reader, read, "needs the condition \"%s\", and the job has no such section.%s", name, hint);
     }
     if (!place.maker && !place.condition->provider) {
-        return optional || section_refuse(place.condition->params->section, NULL, self->error,
-                                          "condition \"%s\", which \"%s\" needs, has no `file`, `intervals`, `store`, `provider` or `type`.",
-                                          place.condition->name, reader->name);
+        return optional ||
+               section_refuse(
+                   place.condition->params->section, NULL, self->error,
+                   "condition \"%s\", which \"%s\" needs, has no `file`, `intervals`, `store`, `provider` or `type`.",
+                   place.condition->name, reader->name);
     }
     *found = find_condition_table(self, place, read);
     if (!*found)
-        return refuse(self, reader, read, "reads \"%s\", which isn't one table of the derived condition. Name one as %s.TABLE.", name, place.condition->name);
+        return refuse(self, reader, read,
+                      "reads \"%s\", which isn't one table of the derived condition. Name one as %s.TABLE.", name,
+                      place.condition->name);
     if (g_strcmp0((*found)->layout->object_type, read->layout->object_type) != 0) {
-        return refuse(self, reader, read, "takes \"%s\" for %s, but it is %s.", name, read->layout->object_type ? read->layout->object_type : "a table",
+        return refuse(self, reader, read, "takes \"%s\" for %s, but it is %s.", name,
+                      read->layout->object_type ? read->layout->object_type : "a table",
                       (*found)->layout->object_type ? (*found)->layout->object_type : "a table");
     }
     if (!place.maker)
@@ -248,7 +263,8 @@ static bool resolve_condition(wiring *self, factory *reader, const declaration *
 static bool resolve_table(wiring *self, factory *reader, const declaration *read, const char *name, plan_table **found)
 {
     *found = g_hash_table_lookup(self->tables, name);
-    if (*found || (read->item->flags & VSP_ITEM_IS_OPTIONAL && (!read->chosen || g_hash_table_contains(self->makers, name))))
+    if (*found ||
+        (read->item->flags & VSP_ITEM_IS_OPTIONAL && (!read->chosen || g_hash_table_contains(self->makers, name))))
         return true;
 
     g_autofree char *hint = suggest_table(self, name);
@@ -261,7 +277,8 @@ static bool wire_input(wiring *self, factory *reader, declaration *read)
     for (char **name = read->bound; *name; name++) {
         g_autoptr(vsp_error) problem = NULL;
         plan_table *table = NULL;
-        if (!(read->item->kind == VSP_ITEM_CONDITION ? resolve_condition : resolve_table)(self, reader, read, *name, &table))
+        if (!(read->item->kind == VSP_ITEM_CONDITION ? resolve_condition : resolve_table)(self, reader, read, *name,
+                                                                                          &table))
             return false;
         if (!table)
             continue;
@@ -344,8 +361,9 @@ static bool wire_sink(wiring *self, vsp_sink *sink)
         plan_table *table = g_hash_table_lookup(self->tables, *name);
         if (!table) {
             g_autofree char *hint = suggest_table(self, *name);
-            return section_refuse(sink->params->section, "tables", self->error, "sink \"%s\" writes \"%s\", which nothing produces.%s",
-                                  sink->params->section->name, *name, hint);
+            return section_refuse(sink->params->section, "tables", self->error,
+                                  "sink \"%s\" writes \"%s\", which nothing produces.%s", sink->params->section->name,
+                                  *name, hint);
         }
         write_table(sink, table);
     }
@@ -354,7 +372,8 @@ static bool wire_sink(wiring *self, vsp_sink *sink)
 
 bool plan_wire(vsp_plan *self, vsp_error **error)
 {
-    g_autoptr(GHashTable) makers = g_hash_table_new(g_str_hash, g_str_equal), tables = g_hash_table_new(g_str_hash, g_str_equal);
+    g_autoptr(GHashTable) makers = g_hash_table_new(g_str_hash, g_str_equal),
+                          tables = g_hash_table_new(g_str_hash, g_str_equal);
     g_autoptr(GPtrArray) path = g_ptr_array_new();
     wiring state = {self, makers, tables, path, error};
 

@@ -17,7 +17,8 @@ GArray *csv_cells(const vsp_schema *schema)
         vsp_type type = column->type == VSP_RANGE ? VSP_UINT32 : column->type;
         for (uint32_t k = 0; k < column->length * parts; k++) {
             const char *half = parts == 2 ? halves[k % 2] : "";
-            char *name = column->length > 1 ? g_strdup_printf("%s[%u]%s", column->name, k / parts, half) : g_strconcat(column->name, half, NULL);
+            char *name = column->length > 1 ? g_strdup_printf("%s[%u]%s", column->name, k / parts, half)
+                                            : g_strconcat(column->name, half, NULL);
             csv_cell cell = {name, i, type, k * vsp_type_size(type), column->length * vsp_type_size(column->type), -1};
             g_array_append_val(cells, cell);
         }
@@ -42,7 +43,8 @@ bool csv_cells_find(GArray *cells, const csv_reader *csv, vsp_error **error)
     return true;
 }
 
-bool csv_cells_read(GArray *cells, csv_reader *csv, void *const *columns, size_t row, GStringChunk *texts, vsp_error **error)
+bool csv_cells_read(GArray *cells, csv_reader *csv, void *const *columns, size_t row, GStringChunk *texts,
+                    vsp_error **error)
 {
     for (guint i = 0; i < cells->len; i++) {
         const csv_cell *cell = AT(cells, csv_cell, i);

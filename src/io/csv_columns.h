@@ -19,7 +19,8 @@ GArray *csv_cells(const vsp_schema *schema);
 void csv_cell_names(GArray *cells, GPtrArray *names);
 bool csv_cells_find(GArray *cells, const csv_reader *csv, vsp_error **error);
 /* Reads the current record into row `row` of each column. Text is kept in `texts`. */
-bool csv_cells_read(GArray *cells, csv_reader *csv, void *const *columns, size_t row, GStringChunk *texts, vsp_error **error);
+bool csv_cells_read(GArray *cells, csv_reader *csv, void *const *columns, size_t row, GStringChunk *texts,
+                    vsp_error **error);
 /* Makes the table own the text of that many rows. */
 void csv_cells_keep_text(GArray *cells, void *const *columns, size_t rows, vsp_table *table);
 

@@ -1,7 +1,8 @@
 /* A condition's table from a CSV file. */
 #include "io/csv_columns.h"
 
-static const vsp_item items[] = VSP_ITEMS(HELP("one table under a header; of several, each is in a file named after it"));
+static const vsp_item items[] =
+    VSP_ITEMS(HELP("one table under a header; of several, each is in a file named after it"));
 
 static bool read_rows(csv_reader *csv, GArray *cells, vsp_table *table, vsp_error **error)
 {
@@ -23,7 +24,8 @@ static bool load_csv(const vsp_payload_file *files, size_t count, bool only, vsp
     const vsp_schema *schema = vsp_table_schema(table);
 
     if (count > 1 || !only)
-        return vsp_error_set(error, VSP_ERROR_DATA, "the payload has no file named %s.csv, for its table \"%s\".", schema->name, schema->name);
+        return vsp_error_set(error, VSP_ERROR_DATA, "the payload has no file named %s.csv, for its table \"%s\".",
+                             schema->name, schema->name);
 
     g_autoptr(GArray) cells = csv_cells(schema);
     g_autoptr(GPtrArray) expected = g_ptr_array_new();

@@ -7,7 +7,9 @@
 
 #include "base/value.h"
 
-enum { FLUSH_BYTES = 1 << 18 };
+enum {
+    FLUSH_BYTES = 1 << 18
+};
 
 static const vsp_item items[] = VSP_ITEMS(HELP("one table, each row after its run and event"));
 
@@ -31,11 +33,14 @@ static bool check_csv(vsp_sink *sink, vsp_error **error)
         g_autoptr(GString) names = g_string_new(NULL);
         for (size_t i = 0; (schema = vsp_sink_schema(sink, i)); i++)
             g_string_append_printf(names, "%s%s", i ? ", " : "", schema->name);
-        return vsp_error_set(error, VSP_ERROR_USAGE, "CSV holds one table. Choose one of: %s.", names->len ? names->str : "events");
+        return vsp_error_set(error, VSP_ERROR_USAGE, "CSV holds one table. Choose one of: %s.",
+                             names->len ? names->str : "events");
     }
     for (uint32_t i = 0; i < schema->count && !g_str_equal(schema->name, "events"); i++) {
         if (is_identifier(schema->columns[i].name))
-            return vsp_error_set(error, VSP_ERROR_USAGE, "\"%s\" has a column \"%s\", which CSV writes for every table.", schema->name, schema->columns[i].name);
+            return vsp_error_set(error, VSP_ERROR_USAGE,
+                                 "\"%s\" has a column \"%s\", which CSV writes for every table.", schema->name,
+                                 schema->columns[i].name);
     }
     return true;
 }
@@ -69,7 +74,8 @@ static bool flush(state *self, vsp_error **error)
 
 static void *open_csv(vsp_sink *sink, const char *path, vsp_error **error)
 {
-    int file = g_str_equal(path, "-") ? fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0) : open(path, O_WRONLY | O_APPEND | O_CLOEXEC);
+    int file =
+        g_str_equal(path, "-") ? fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0) : open(path, O_WRONLY | O_APPEND | O_CLOEXEC);
 
     if (file < 0) {
         error_from_errno(error, VSP_ERROR_SYSTEM, "write", path);
@@ -77,7 +83,8 @@ static void *open_csv(vsp_sink *sink, const char *path, vsp_error **error)
     }
 
     state *self = g_new(state, 1);
-    *self = (state){file, lseek(file, 0, SEEK_CUR) >= 0, csv_cells(vsp_sink_schema(sink, 0)), g_string_new("run,event")};
+    *self =
+        (state){file, lseek(file, 0, SEEK_CUR) >= 0, csv_cells(vsp_sink_schema(sink, 0)), g_string_new("run,event")};
     for (guint i = self->cells->len; i--;) {
         if (is_identifier(AT(self->cells, csv_cell, i)->name))
             g_array_remove_index(self->cells, i);
@@ -96,7 +103,8 @@ static void add_row(state *self, const char *const *columns, uint32_t row)
         const csv_cell *cell = AT(self->cells, csv_cell, i);
         const void *value = columns[i] + row * cell->width;
         if (cell->type == VSP_TEXT)
-            add_text(g_string_append_c(self->text, ','), ((const vsp_text *)value)->chars ? ((const vsp_text *)value)->chars : "");
+            add_text(g_string_append_c(self->text, ','),
+                     ((const vsp_text *)value)->chars ? ((const vsp_text *)value)->chars : "");
         else if (cell->type == VSP_REFERENCE && *(const uint32_t *)value == VSP_NONE)
             g_string_append_c(self->text, ',');
         else
@@ -113,7 +121,8 @@ static bool write_csv(void *data, const vsp_table *events, const vsp_table *cons
     g_autofree const char **columns = g_new0(const char *, self->cells->len + 1);
 
     for (guint i = 0; i < self->cells->len; i++)
-        columns[i] = (const char *)vsp_table_column(*tables, AT(self->cells, csv_cell, i)->column) + AT(self->cells, csv_cell, i)->offset;
+        columns[i] = (const char *)vsp_table_column(*tables, AT(self->cells, csv_cell, i)->column) +
+                     AT(self->cells, csv_cell, i)->offset;
     for (uint32_t e = 0; e < vsp_table_events(events); e++) {
         char start[2 * VALUE_TEXT_MAX], *end = value_format(start, VSP_UINT32, &runs[e]);
         *end = ',';
@@ -141,5 +150,6 @@ static bool close_csv(void *data, bool complete, vsp_error **error)
     return written;
 }
 
-static const vsp_sink_type csv_sink = {sizeof csv_sink, "csv", items, ".csv", false, check_csv, open_csv, write_csv, NULL, close_csv};
+static const vsp_sink_type csv_sink = {sizeof csv_sink, "csv",    items,     ".csv", false,
+                                       check_csv,       open_csv, write_csv, NULL,   close_csv};
 VSP_REGISTER(VSP_KIND_SINK, csv_sink);

@@ -4,7 +4,13 @@
 #include "base/value.h"
 #include "table/layout.h"
 
-enum { RUN, EVENT, BLOCK, TIME, IDENTIFIERS };
+enum {
+    RUN,
+    EVENT,
+    BLOCK,
+    TIME,
+    IDENTIFIERS
+};
 
 static const vsp_item items[] = VSP_ITEMS(
     HELP("rows of numbers and text under a header; consecutive rows with one run and event are an event"),
@@ -72,8 +78,11 @@ static bool add_stated_columns(state *self, const vsp_params *params, vsp_error 
         g_auto(GStrv) parts = g_strsplit(stated[i].chars, ":", 2);
         vsp_type type = parts[0] && parts[1] ? type_from_name(g_strstrip(parts[1])) : 0;
         if (!type)
-            return vsp_param_refuse(params, "columns", error, "\"%s\" is not NAME: TYPE, with a type such as int32, uint16, float, double or text.", stated[i].chars);
-        if (layout_find(self->layout, g_strstrip(parts[0])) < 0 && !layout_add(self->layout, &(vsp_column){parts[0], type, 1}, error))
+            return vsp_param_refuse(
+                params, "columns", error,
+                "\"%s\" is not NAME: TYPE, with a type such as int32, uint16, float, double or text.", stated[i].chars);
+        if (layout_find(self->layout, g_strstrip(parts[0])) < 0 &&
+            !layout_add(self->layout, &(vsp_column){parts[0], type, 1}, error))
             return false;
     }
     return true;
@@ -90,7 +99,8 @@ static bool find_identifiers(state *self, vsp_source *source, vsp_error **error)
         g_autoptr(vsp_error) problem = NULL;
         self->fields[i] = absent ? -1 : csv_require(self->csv, name, &problem);
         if (problem)
-            return vsp_error_set(error, VSP_ERROR_DATA, "%s The source's key `%s` names it.", vsp_error_message(problem), keys[i]);
+            return vsp_error_set(error, VSP_ERROR_DATA, "%s The source's key `%s` names it.",
+                                 vsp_error_message(problem), keys[i]);
     }
     /* The field still isn't data. */
     self->fields[RUN] = run_given && self->fields[RUN] >= 0 ? -2 - self->fields[RUN] : self->fields[RUN];
@@ -119,11 +129,13 @@ static bool add_other_columns(state *self, vsp_error **error)
         const char *name = self->csv->names->pdata[field];
         for (guint i = 0; i < self->cells->len; i++) {
             const csv_cell *cell = AT(self->cells, csv_cell, i);
-            if (cell->field == field && !cell->offset && !layout_add(self->layout, &known->columns[cell->column], error))
+            if (cell->field == field && !cell->offset &&
+                !layout_add(self->layout, &known->columns[cell->column], error))
                 return false;
         }
         if (*name && !is_taken(self, field) &&
-            (csv_require(self->csv, name, error) < 0 || !layout_add(self->layout, &(vsp_column){name, types[field], 1}, error)))
+            (csv_require(self->csv, name, error) < 0 ||
+             !layout_add(self->layout, &(vsp_column){name, types[field], 1}, error)))
             return false;
     }
     g_array_unref(self->cells);
@@ -186,9 +198,11 @@ static bool make_room(state *self, size_t rows, vsp_error **error)
         return true;
     self->capacity = 2 * rows + 16;
     for (uint32_t i = 0; i < self->layout->schema.count; i++) {
-        void *larger = rows < VSP_MAX_ROWS ? g_try_realloc_n(self->staged[i], self->capacity, self->layout->widths[i]) : NULL;
+        void *larger =
+            rows < VSP_MAX_ROWS ? g_try_realloc_n(self->staged[i], self->capacity, self->layout->widths[i]) : NULL;
         if (!larger)
-            return vsp_error_set(error, VSP_ERROR_SYSTEM, "%s: there is no room for an event of over %zu rows.", self->csv->path, rows);
+            return vsp_error_set(error, VSP_ERROR_SYSTEM, "%s: there is no room for an event of over %zu rows.",
+                                 self->csv->path, rows);
         self->staged[i] = larger;
     }
     return true;
@@ -204,7 +218,8 @@ static vsp_read_result read_csv(vsp_source *source, void *data, vsp_error **erro
 
     vsp_event_id id = self->next;
     for (; !self->ended && self->next.number == id.number && self->next.run == id.run; rows++) {
-        if (!make_room(self, rows, error) || !csv_cells_read(self->cells, self->csv, self->staged, rows, self->texts, error) || !advance(self, error))
+        if (!make_room(self, rows, error) ||
+            !csv_cells_read(self->cells, self->csv, self->staged, rows, self->texts, error) || !advance(self, error))
             return VSP_READ_FAILED;
     }
     if (!rows || !vsp_source_begin_event(source, id))
@@ -220,5 +235,6 @@ static vsp_read_result read_csv(vsp_source *source, void *data, vsp_error **erro
     return self->ended ? VSP_READ_END : VSP_READ_MORE;
 }
 
-static const vsp_source_type csv_source = {sizeof csv_source, "csv", items, ".csv;.tsv", false, open_csv, read_csv, close_csv};
+static const vsp_source_type csv_source = {sizeof csv_source, "csv",    items,    ".csv;.tsv", false,
+                                           open_csv,          read_csv, close_csv};
 VSP_REGISTER(VSP_KIND_SOURCE, csv_source);

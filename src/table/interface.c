@@ -103,7 +103,8 @@ int replica_copy(const replica *from, unsigned from_node, replica *to, unsigned 
 
     size_t total = (table->events + (size_t)1) * sizeof(uint32_t);
     int status = copy(from, replica_offsets(from), to, replica_offsets(to), total, data);
-    bool on_hosts = starpu_node_get_kind(from_node) == STARPU_CPU_RAM && starpu_node_get_kind(to_node) == STARPU_CPU_RAM;
+    bool on_hosts =
+        starpu_node_get_kind(from_node) == STARPU_CPU_RAM && starpu_node_get_kind(to_node) == STARPU_CPU_RAM;
     for (uint32_t i = 0; i < columns->schema.count && table->rows; i++) {
         size_t size = (size_t)table->rows * columns->widths[i];
         if (columns->columns[i].type == VSP_TEXT && !on_hosts)

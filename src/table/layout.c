@@ -1,6 +1,8 @@
 #include "table/layout.h"
 
-enum { WIDEST_ROW = 1 << 28 };
+enum {
+    WIDEST_ROW = 1 << 28
+};
 
 layout *layout_new(const char *name)
 {

@@ -7,7 +7,9 @@
 
 #include "base/base.h"
 
-enum { MOST_COLUMNS = 4096 };
+enum {
+    MOST_COLUMNS = 4096
+};
 
 typedef struct {
     vsp_schema schema;    /* without the omitted columns */

@@ -2,7 +2,10 @@
 
 #include <starpu.h>
 
-enum { SMALLEST = 256, ALWAYS_KEPT = 16 << 20 };
+enum {
+    SMALLEST = 256,
+    ALWAYS_KEPT = 16 << 20
+};
 
 typedef struct {
     GMutex lock;

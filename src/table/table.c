@@ -114,7 +114,8 @@ bool replica_grow(replica *self, unsigned node, uint64_t rows, uint32_t events, 
 bool table_out_of_memory(const vsp_table *self, uint64_t rows, vsp_error **error)
 {
     if (rows > VSP_MAX_ROWS) {
-        return vsp_error_set(error, VSP_ERROR_DATA, "table \"%s\" would have %" PRIu64 " rows in one batch, past the limit of %u.",
+        return vsp_error_set(error, VSP_ERROR_DATA,
+                             "table \"%s\" would have %" PRIu64 " rows in one batch, past the limit of %u.",
                              self->layout->schema.name, rows, VSP_MAX_ROWS);
     }
     g_autofree char *size = format_bytes(rows * self->layout->row_bytes);
@@ -169,7 +170,8 @@ bool vsp_table_append(vsp_table *table, size_t rows, void **columns, vsp_error *
     uint64_t total = table->rows + (uint64_t)MIN(rows, UINT64_MAX / 2);
 
     if (table->filled || !table->events)
-        return vsp_error_set(error, VSP_ERROR_USAGE, "rows were added to \"%s\" outside an event.", table->layout->schema.name);
+        return vsp_error_set(error, VSP_ERROR_USAGE, "rows were added to \"%s\" outside an event.",
+                             table->layout->schema.name);
     if (total >= host->capacity &&
         (total > VSP_MAX_ROWS ||
          !replica_grow(host, STARPU_MAIN_RAM, MAX(total, 2 * (uint64_t)table->rows), 2 * table->events, table->rows)))
@@ -252,7 +254,8 @@ bool vsp_table_set_shape(vsp_table *table, uint32_t rank, const uint32_t *sizes,
     for (uint32_t i = 0; i < rank; i++)
         rows = MIN(rows * sizes[i], UINT32_MAX);
     if (rows != table->rows) {
-        return vsp_error_set(error, VSP_ERROR_DATA, "the shape of grid \"%s\" has %" PRIu64 " cells, but it has %u rows.",
+        return vsp_error_set(error, VSP_ERROR_DATA,
+                             "the shape of grid \"%s\" has %" PRIu64 " cells, but it has %u rows.",
                              table->layout->schema.name, rows, table->rows);
     }
     table->shape[0] = rank;

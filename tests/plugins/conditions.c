@@ -101,7 +101,8 @@ typedef struct {
 
 static const vsp_item formula_items[] = VSP_ITEMS(PARAM(int64_t, period, 10), PARAM(uint32_t, rows, 1));
 
-static void *open_formula(const vsp_params *params, __attribute__((unused)) const char *name, __attribute__((unused)) vsp_error **error)
+static void *open_formula(const vsp_params *params, __attribute__((unused)) const char *name,
+                          __attribute__((unused)) vsp_error **error)
 {
     formula *self = malloc(sizeof *self);
 
@@ -110,13 +111,17 @@ static void *open_formula(const vsp_params *params, __attribute__((unused)) cons
     return self;
 }
 
-static bool find_formula(void *state, const vsp_event_id *event, vsp_answer *answer, __attribute__((unused)) vsp_error **error)
+static bool find_formula(void *state, const vsp_event_id *event, vsp_answer *answer,
+                         __attribute__((unused)) vsp_error **error)
 {
     int64_t period = ((formula *)state)->period, number = event->time / period;
     char key[24];
 
     snprintf(key, sizeof key, "%lld", (long long)number);
-    vsp_answer_found(answer, (vsp_interval){VSP_AXIS_TIME, VSP_TIME_POSITION(number * period), VSP_TIME_POSITION((number + 1) * period - 1)}, key);
+    vsp_answer_found(
+        answer,
+        (vsp_interval){VSP_AXIS_TIME, VSP_TIME_POSITION(number * period), VSP_TIME_POSITION((number + 1) * period - 1)},
+        key);
     return true;
 }
 
@@ -135,6 +140,7 @@ static bool load_formula(void *state, const char *key, vsp_payload *payload, vsp
     return true;
 }
 
-static const vsp_provider_type provider = {sizeof provider, "formula", formula_items, open_formula, find_formula, load_formula, free};
+static const vsp_provider_type provider = {sizeof provider, "formula",    formula_items, open_formula,
+                                           find_formula,    load_formula, free};
 VSP_REGISTER(VSP_KIND_PROVIDER, provider);
 #endif

@@ -43,6 +43,6 @@ VSP_KERNEL(emits_outside, IN(vsp_event, events), EMIT(number, out))
     }
 }
 
-VSP_FACTORY(bad_size, IN(vsp_event, events), OUT(number, out, events * events), ZERO(out));
+VSP_FACTORY(bad_size, IN(vsp_event, events), OUT(number, out, events *events), ZERO(out));
 VSP_FACTORY(bad_scan, IN(vsp_event, events), OUT(number, out, 2), SCAN(events.run, out.n));
 VSP_FACTORY(never_filled, EMIT(number, out), SCRATCH(number, other, 1), ZERO(other));

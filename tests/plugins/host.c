@@ -12,9 +12,11 @@ VSP_TABLE(note, (vsp_text, note));
 VSP_TABLE(notes, (vsp_text, same), (vsp_text, longer));
 VSP_TABLE(region, (uint16_t, x0), (uint16_t, y0), (uint16_t, x1), (uint16_t, y1));
 
-static const vsp_item counter_items[] = VSP_ITEMS(EMIT(number, numbers), PARAM(uint64_t, count, 100), PARAM(uint32_t, run_length, 1000000000));
+static const vsp_item counter_items[] =
+    VSP_ITEMS(EMIT(number, numbers), PARAM(uint64_t, count, 100), PARAM(uint32_t, run_length, 1000000000));
 
-static void *open_counter(__attribute__((unused)) vsp_source *source, __attribute__((unused)) vsp_stream *stream, __attribute__((unused)) vsp_error **error)
+static void *open_counter(__attribute__((unused)) vsp_source *source, __attribute__((unused)) vsp_stream *stream,
+                          __attribute__((unused)) vsp_error **error)
 {
     return calloc(1, sizeof(uint64_t));
 }
@@ -27,7 +29,8 @@ static vsp_read_result read_counter(vsp_source *source, void *state, vsp_error *
     void *column;
 
     for (uint64_t *next = state; *next < count; ++*next) {
-        if (!vsp_source_begin_event(source, (vsp_event_id){(uint32_t)(*next / run_length), 0, *next, 10 * (int64_t)*next}))
+        if (!vsp_source_begin_event(source,
+                                    (vsp_event_id){(uint32_t)(*next / run_length), 0, *next, 10 * (int64_t)*next}))
             break;
         if (!vsp_table_append(vsp_source_table(source, 0), 1, &column, error))
             return VSP_READ_FAILED;
@@ -36,21 +39,25 @@ static vsp_read_result read_counter(vsp_source *source, void *state, vsp_error *
     return VSP_READ_END;
 }
 
-static const vsp_source_type counter = {sizeof counter, "counter", counter_items, NULL, true, open_counter, read_counter, free};
+static const vsp_source_type counter = {sizeof counter, "counter",    counter_items, NULL,
+                                        true,           open_counter, read_counter,  free};
 VSP_REGISTER(VSP_KIND_SOURCE, counter);
 
 /* Prints the sum of its table's first column, each value weighed by its place so that the order counts. */
 static bool check_sum(vsp_sink *sink, vsp_error **error)
 {
-    return vsp_sink_schema(sink, 0)->columns[0].type == VSP_INT64 || vsp_error_set(error, VSP_ERROR_USAGE, "it sums int64.");
+    return vsp_sink_schema(sink, 0)->columns[0].type == VSP_INT64 ||
+           vsp_error_set(error, VSP_ERROR_USAGE, "it sums int64.");
 }
 
-static void *open_sum(__attribute__((unused)) vsp_sink *sink, __attribute__((unused)) const char *path, __attribute__((unused)) vsp_error **error)
+static void *open_sum(__attribute__((unused)) vsp_sink *sink, __attribute__((unused)) const char *path,
+                      __attribute__((unused)) vsp_error **error)
 {
     return calloc(2, sizeof(uint64_t));
 }
 
-static bool write_sum(void *state, __attribute__((unused)) const vsp_table *events, const vsp_table *const *tables, __attribute__((unused)) vsp_error **error)
+static bool write_sum(void *state, __attribute__((unused)) const vsp_table *events, const vsp_table *const *tables,
+                      __attribute__((unused)) vsp_error **error)
 {
     uint64_t *sums = state;
 
@@ -67,7 +74,8 @@ static bool close_sum(void *state, bool complete, __attribute__((unused)) vsp_er
     return true;
 }
 
-static const vsp_sink_type sum = {sizeof sum, "weighted_sum", NULL, NULL, true, check_sum, open_sum, write_sum, NULL, close_sum};
+static const vsp_sink_type sum = {sizeof sum, "weighted_sum", NULL,      NULL, true,
+                                  check_sum,  open_sum,       write_sum, NULL, close_sum};
 VSP_REGISTER(VSP_KIND_SINK, sum);
 
 VSP_HOST_FACTORY(annotate, IN(note, notes), OUT_LIKE(notes, annotated, notes), PARAM(vsp_text, ending, "!"))
@@ -81,7 +89,8 @@ VSP_HOST_FACTORY(annotate, IN(note, notes), OUT_LIKE(notes, annotated, notes), P
 }
 
 /* Later events take less time, so batches end out of order. */
-VSP_HOST_FACTORY(dawdle, IN(number, numbers), EMIT(number, calls), PARAM(uint32_t, microseconds, 2000), PARAM(uint32_t, rows, 1))
+VSP_HOST_FACTORY(dawdle, IN(number, numbers), EMIT(number, calls), PARAM(uint32_t, microseconds, 2000),
+                 PARAM(uint32_t, rows, 1))
 {
     usleep(microseconds / (1 + (uint32_t)numbers.n[0] % 4));
     for (uint32_t i = 0; i < rows; i++) {

@@ -3,19 +3,22 @@
 
 VSP_TABLE(gain, (float, slope));
 VSP_TABLE(scaled, (float, single), (double, twice));
-VSP_TABLE(every, (int8_t, i8), (uint8_t, u8), (int16_t, i16), (uint16_t, u16), (int32_t, i32), (uint32_t, u32), (int64_t, i64),
-          (uint64_t, u64), (float, triple, 3), (REF(rows), before), (RANGE(rows), rest));
+VSP_TABLE(every, (int8_t, i8), (uint8_t, u8), (int16_t, i16), (uint16_t, u16), (int32_t, i32), (uint32_t, u32),
+          (int64_t, i64), (uint64_t, u64), (float, triple, 3), (REF(rows), before), (RANGE(rows), rest));
 VSP_TABLE(copy, (REF(rows), row), (uint32_t, serial));
-VSP_TABLE(tally, (uint32_t, sum), (int32_t, least), (int64_t, most), (uint64_t, bits), (uint32_t, common), (uint32_t, parity));
+VSP_TABLE(tally, (uint32_t, sum), (int32_t, least), (int64_t, most), (uint64_t, bits), (uint32_t, common),
+          (uint32_t, parity));
 VSP_TABLE(maths, (double, wave), (float, angle));
 
 VSP_KERNEL(scale, IN(row, rows), CONDITION(gain, gains), OUT_LIKE(scaled, scaled, rows), PARAM(float, factor, 1.5f),
            PARAM_LIST(double, offsets, "1; 2"), PARAM(bool, negate, false))
 {
     VSP_FOR_ROWS(i, rows) {
-        point corners[2] = {{rows.real[i], gains.slope[rows.small[i] % gains.rows]}, {factor, (float)primes[rows.small[i] % 4]}};
+        point corners[2] = {{rows.real[i], gains.slope[rows.small[i] % gains.rows]},
+                            {factor, (float)primes[rows.small[i] % 4]}};
         scaled.single[i] = length(&corners[0]) / corners[1].y * corners[1].x + rows.real[i];
-        scaled.twice[i] = (negate ? -1 : 1) * sqrt(rows.small[i]) * rows.value[i] + offsets.at[rows.small[i] % offsets.count];
+        scaled.twice[i] =
+            (negate ? -1 : 1) * sqrt(rows.small[i]) * rows.value[i] + offsets.at[rows.small[i] % offsets.count];
     }
 }
 
@@ -105,7 +108,8 @@ VSP_KERNEL(teams, IN(row, rows), EMIT(number, teamed), LOCAL(uint32_t, counts, 4
                 teamed.n[new] = rows.wide[i];
             }
         }
-        VSP_TEAM_ONCE {
+        VSP_TEAM_ONCE
+        {
             VSP_EMIT(new, teamed);
             teamed.n[new] = counts[0] + counts[1] + counts[2] + counts[3];
         }
@@ -117,7 +121,7 @@ VSP_KERNEL(tree, IN(row, rows), OUT_EVENT(number, tree_sums), LOCAL(int64_t, par
 {
     VSP_FOR_EVENTS(event) {
         VSP_TEAM_ONCE
-            tree_sums.n[event] = -1;
+        tree_sums.n[event] = -1;
         if (vsp_count(rows, event) < 2)
             continue;
         VSP_TEAM_FOR(k, vsp_between(0, 8)) {
@@ -130,7 +134,7 @@ VSP_KERNEL(tree, IN(row, rows), OUT_EVENT(number, tree_sums), LOCAL(int64_t, par
                 partial[k] += partial[k + half];
         }
         VSP_TEAM_ONCE
-            tree_sums.n[event] += 1 + partial[0];
+        tree_sums.n[event] += 1 + partial[0];
     }
 }
 
@@ -186,11 +190,12 @@ VSP_STEP(count_round, UPDATE(number, rounds))
 
 VSP_FACTORY(repeat, PARAM(uint32_t, limit, 40), STEP(load), REPEAT(limit, count_down, count_round));
 
-VSP_KERNEL(lists, IN_LIST(number, parts), OPTIONAL_IN(number, missing), OPTIONAL_IN(row, rows), OPTIONAL_CONDITION(gain, unset),
-           OUT_EVENT(number, listed))
+VSP_KERNEL(lists, IN_LIST(number, parts), OPTIONAL_IN(number, missing), OPTIONAL_IN(row, rows),
+           OPTIONAL_CONDITION(gain, unset), OUT_EVENT(number, listed))
 {
     VSP_FOR_EVENTS(event) {
-        listed.n[event] = vsp_present(rows) + 2 * vsp_present(missing) + 4 * vsp_present(unset) + vsp_count(missing, event) + unset.rows;
+        listed.n[event] = vsp_present(rows) + 2 * vsp_present(missing) + 4 * vsp_present(unset) +
+                          vsp_count(missing, event) + unset.rows;
         for (uint32_t k = 0; k < parts.count; k++)
             listed.n[event] += 10 * (int64_t)(k + 1) * vsp_count(parts.at[k], event);
     }

@@ -23,11 +23,13 @@ VSP_STEP(flag_rows, IN(row, rows), SCRATCH(flag, flags, rows))
 
 VSP_FACTORY(compact, STEP(flag_rows), EMIT(kept, compacted), COMPACT(flags.keep, compacted));
 
-VSP_FACTORY(sort, IN(row, rows), IN(triple, typed), OUT_LIKE(kept, by_key, rows), OUT_LIKE(kept, by_wide, rows), OUT_LIKE(kept, by_real, rows),
-            OUT_LIKE(kept, by_value, rows), OUT_LIKE(triple, arrays, typed), SORT(rows.key, by_key), SORT(rows.wide, by_wide),
-            SORT(rows.real, by_real), SORT(rows.value, by_value), SORT(typed.i32, arrays));
+VSP_FACTORY(sort, IN(row, rows), IN(triple, typed), OUT_LIKE(kept, by_key, rows), OUT_LIKE(kept, by_wide, rows),
+            OUT_LIKE(kept, by_real, rows), OUT_LIKE(kept, by_value, rows), OUT_LIKE(triple, arrays, typed),
+            SORT(rows.key, by_key), SORT(rows.wide, by_wide), SORT(rows.real, by_real), SORT(rows.value, by_value),
+            SORT(typed.i32, arrays));
 
-VSP_FACTORY(bin, IN(row, rows), PARAM(int, count, 3), OUT_LIKE(kept, binned, rows), OUT(bin, bins, count), BIN(rows.key, binned, bins));
+VSP_FACTORY(bin, IN(row, rows), PARAM(int, count, 3), OUT_LIKE(kept, binned, rows), OUT(bin, bins, count),
+            BIN(rows.key, binned, bins));
 
 VSP_STEP(sum_groups, IN(row, rows), IN(group, groups), UPDATE(number, group_sums), TEAM(4))
 {
@@ -37,5 +39,5 @@ VSP_STEP(sum_groups, IN(row, rows), IN(group, groups), UPDATE(number, group_sums
     }
 }
 
-VSP_FACTORY(groups, IN(row, rows), EMIT(group, groups), GROUP(rows.key, groups), OUT_LIKE(number, group_sums, groups), ZERO(group_sums),
-            STEP(sum_groups));
+VSP_FACTORY(groups, IN(row, rows), EMIT(group, groups), GROUP(rows.key, groups), OUT_LIKE(number, group_sums, groups),
+            ZERO(group_sums), STEP(sum_groups));

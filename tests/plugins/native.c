@@ -11,7 +11,8 @@
 
 static bool copy_opencl(const vsp_native *call, vsp_address to, vsp_address from, size_t size)
 {
-    return !size || !clEnqueueCopyBuffer(vsp_native_queue(call), from.buffer, to.buffer, from.offset, to.offset, size, 0, NULL, NULL);
+    return !size || !clEnqueueCopyBuffer(vsp_native_queue(call), from.buffer, to.buffer, from.offset, to.offset, size,
+                                         0, NULL, NULL);
 }
 #else
 #define copy_opencl(call, to, from, size) ((void)(to), (void)(from), (void)(size), false)
@@ -22,19 +23,22 @@ static bool copy_opencl(const vsp_native *call, vsp_address to, vsp_address from
 
 static bool copy_cuda(const vsp_native *call, vsp_address to, vsp_address from, size_t size)
 {
-    return !cudaMemcpyAsync(VSP_CUDA_POINTER(char, to), VSP_CUDA_POINTER(char, from), size, cudaMemcpyDeviceToDevice, vsp_native_queue(call));
+    return !cudaMemcpyAsync(VSP_CUDA_POINTER(char, to), VSP_CUDA_POINTER(char, from), size, cudaMemcpyDeviceToDevice,
+                            vsp_native_queue(call));
 }
 #else
 #define copy_cuda(call, to, from, size) ((void)(to), (void)(from), (void)(size), false)
 #endif
 
-
 static bool on_device(vsp_native *call, bool cuda, vsp_error **error)
 {
-    vsp_address from[] = {vsp_native_column(call, "rows", "wide"), vsp_native_column(call, "rows", "wide"), vsp_native_offsets(call, "rows")};
-    vsp_address to[] = {vsp_native_column(call, "same", "n"), vsp_native_column(call, "again", "n"), vsp_native_offsets(call, "again")};
+    vsp_address from[] = {vsp_native_column(call, "rows", "wide"), vsp_native_column(call, "rows", "wide"),
+                          vsp_native_offsets(call, "rows")};
+    vsp_address to[] = {vsp_native_column(call, "same", "n"), vsp_native_column(call, "again", "n"),
+                        vsp_native_offsets(call, "again")};
     size_t rows = vsp_native_rows(call, "rows");
-    size_t sizes[] = {rows * sizeof(int64_t), vsp_min(rows, vsp_native_rows(call, "again")) * sizeof(int64_t), (vsp_native_events(call) + 1) * sizeof(uint32_t)};
+    size_t sizes[] = {rows * sizeof(int64_t), vsp_min(rows, vsp_native_rows(call, "again")) * sizeof(int64_t),
+                      (vsp_native_events(call) + 1) * sizeof(uint32_t)};
 
     for (int i = 0; i < 3; i++) {
         bool copied = cuda && copy_cuda(call, to[i], from[i], sizes[i]);

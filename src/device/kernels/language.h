@@ -42,8 +42,17 @@ VSP_I_INLINE vsp_i_kernel vsp_i_start(VSP_GLOBAL uint32_t *status, uint32_t laun
                                       uint32_t repeating, VSP_GLOBAL uint32_t *stamps, uint32_t round)
 {
     uint32_t events = status[VSP_I_EVENTS];
-    vsp_i_kernel k = {status, stamps + (round + 1) % 2 * (events + 1), stamps + round % 2 * (events + 1),
-                      vsp_i_begin(status, launch), launch, round, repeating, together, VSP_NONE, VSP_NONE, 0};
+    vsp_i_kernel k = {status,
+                      stamps + (round + 1) % 2 * (events + 1),
+                      stamps + round % 2 * (events + 1),
+                      vsp_i_begin(status, launch),
+                      launch,
+                      round,
+                      repeating,
+                      together,
+                      VSP_NONE,
+                      VSP_NONE,
+                      0};
 
     if (repeating && k.active[events] != round)
         k.events = 0;

@@ -12,7 +12,9 @@
 #define EACH(i, end) for (uint32_t i = VSP_I_THREAD, i##_end = (end); i < i##_end; i += VSP_I_THREADS)
 #define EACH_OFFSET(e) EACH(e, events ? events + 1 : 0)
 
-enum { RUN_OF_A_THREAD = 8 };
+enum {
+    RUN_OF_A_THREAD = 8
+};
 
 LIBRARY(zero, PLACE(to), uint64_t words)
 {
@@ -287,8 +289,9 @@ LIBRARY(bin_ranges, PLACE(bin_offsets), PLACE(offsets), PLACE(keys), PLACE(to))
     EACH(i, ROWS(bin_offsets)) {
         uint32_t event = EVENT_OF(bin_offsets, i), bin = i - WORDS(bin_offsets)[event];
         uint32_t first = WORDS(offsets)[event], count = WORDS(offsets)[event + 1] - first;
-        AS(vsp_range, to)[i] = vsp_between(rank_among(AS(uint64_t, keys) + first, count, bin, false),
-                                           rank_among(AS(uint64_t, keys) + first, count, bin, true));
+        AS(vsp_range, to)
+        [i] = vsp_between(rank_among(AS(uint64_t, keys) + first, count, bin, false),
+                          rank_among(AS(uint64_t, keys) + first, count, bin, true));
     }
 }
 

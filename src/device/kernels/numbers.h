@@ -5,8 +5,17 @@
 
 #define VSP_I_BIT(n) ((uint64_t)1 << (n))
 
-enum { VSP_I_FLOAT = 9, VSP_I_DOUBLE = 10, VSP_I_LIMBS = 4, VSP_I_GUARD_BITS = 75 };
-enum { VSP_I_HAS_NAN = 1, VSP_I_HAS_PLUS_INFINITY = 2, VSP_I_HAS_MINUS_INFINITY = 4 };
+enum {
+    VSP_I_FLOAT = 9,
+    VSP_I_DOUBLE = 10,
+    VSP_I_LIMBS = 4,
+    VSP_I_GUARD_BITS = 75
+};
+enum {
+    VSP_I_HAS_NAN = 1,
+    VSP_I_HAS_PLUS_INFINITY = 2,
+    VSP_I_HAS_MINUS_INFINITY = 4
+};
 
 /* Signed integers are extended. Reals come as their bits. */
 VSP_I_INLINE uint64_t vsp_i_load(VSP_GLOBAL const void *column, uint32_t type, uint32_t row)

@@ -1,5 +1,5 @@
-/* The start of a device task's arena, in 32-bit words. The host writes it before the first kernel and reads it after the
- * last. */
+/* The start of a device task's arena, in 32-bit words. The host writes it before the first kernel and reads it after
+ * the last. */
 #ifndef KERNELS_STATUS_H
 #define KERNELS_STATUS_H
 
@@ -16,8 +16,14 @@ enum {
     VSP_I_MESSAGE_BYTES = 4 * (VSP_I_STATUS_WORDS - VSP_I_MESSAGE),
 };
 
-enum { VSP_I_WANTS_ROUNDS = 1, VSP_I_EMITTED_OUTSIDE = 2 };
+enum {
+    VSP_I_WANTS_ROUNDS = 1,
+    VSP_I_EMITTED_OUTSIDE = 2
+};
 
-enum { VSP_I_LARGEST_TEAM = 256, VSP_I_MERGE_BITS = 2 };
+enum {
+    VSP_I_LARGEST_TEAM = 256,
+    VSP_I_MERGE_BITS = 2
+};
 
 #endif

@@ -1,6 +1,8 @@
 #include "io/hdf5/appender.h"
 
-enum { CHUNK_BYTES = 1 << 18 };
+enum {
+    CHUNK_BYTES = 1 << 18
+};
 
 struct appender {
     hid_t group, dataset;
@@ -16,7 +18,8 @@ appender *appender_new(hid_t group, const vsp_column *column)
     appender *self = g_new(appender, 1);
     size_t width = vsp_type_size(column->type) * column->length;
 
-    *self = (appender){group, H5I_INVALID_HID, column, width, MAX(CHUNK_BYTES / width, 1), .texts = g_string_chunk_new(1 << 12)};
+    *self = (appender){
+        group, H5I_INVALID_HID, column, width, MAX(CHUNK_BYTES / width, 1), .texts = g_string_chunk_new(1 << 12)};
     self->buffer = g_malloc_n(self->chunk_rows, width);
     return self;
 }
@@ -37,7 +40,8 @@ static bool create(appender *self, bool growing)
     self->dataset = H5Dcreate2(self->group, column->name, type, space, H5P_DEFAULT, making, access);
     if (self->dataset < 0 || column->type < VSP_REFERENCE)
         return self->dataset >= 0;
-    return h5_set_text(self->dataset, column->type == VSP_RANGE ? "range_into" : "reference_into", column->target ? column->target : "");
+    return h5_set_text(self->dataset, column->type == VSP_RANGE ? "range_into" : "reference_into",
+                       column->target ? column->target : "");
 }
 
 static bool flush(appender *self, bool last)
@@ -49,7 +53,8 @@ static bool flush(appender *self, bool last)
     if (self->dataset < 0 ? !create(self, !last) : H5Dset_extent(self->dataset, total) < 0)
         return false;
 
-    g_auto(h5_id) type = h5_type(self->column->type), memory = H5Screate_simple(rank, shape, NULL), part = H5Dget_space(self->dataset);
+    g_auto(h5_id) type = h5_type(self->column->type), memory = H5Screate_simple(rank, shape, NULL),
+                  part = H5Dget_space(self->dataset);
     bool written = !self->waiting || (H5Sselect_hyperslab(part, H5S_SELECT_SET, start, NULL, shape, NULL) >= 0 &&
                                       H5Dwrite(self->dataset, type, memory, part, H5P_DEFAULT, self->buffer) >= 0);
     self->written += self->waiting;
@@ -62,7 +67,8 @@ bool appender_add(appender *self, const void *values, size_t rows)
 {
     for (size_t done = 0, count; done < rows; done += count) {
         count = MIN(rows - done, self->chunk_rows - self->waiting);
-        vsp_text *added = memcpy(self->buffer + self->waiting * self->width, (const char *)values + done * self->width, count * self->width);
+        vsp_text *added = memcpy(self->buffer + self->waiting * self->width, (const char *)values + done * self->width,
+                                 count * self->width);
         for (size_t i = 0; self->column->type == VSP_TEXT && i < count * self->column->length; i++)
             added[i].chars = g_string_chunk_insert(self->texts, added[i].chars ? added[i].chars : "");
         self->waiting += count;

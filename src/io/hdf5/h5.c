@@ -61,8 +61,10 @@ int h5_column_shape(const vsp_column *column, hsize_t rows, hsize_t shape[3])
 
 hid_t h5_type(vsp_type type)
 {
-    const hid_t natives[] = {H5T_NATIVE_INT8, H5T_NATIVE_UINT8, H5T_NATIVE_INT16, H5T_NATIVE_UINT16, H5T_NATIVE_INT32, H5T_NATIVE_UINT32,
-                             H5T_NATIVE_INT64, H5T_NATIVE_UINT64, H5T_NATIVE_FLOAT, H5T_NATIVE_DOUBLE, H5T_C_S1, H5T_NATIVE_UINT32, H5T_NATIVE_UINT32};
+    const hid_t natives[] = {H5T_NATIVE_INT8,  H5T_NATIVE_UINT8,  H5T_NATIVE_INT16, H5T_NATIVE_UINT16,
+                             H5T_NATIVE_INT32, H5T_NATIVE_UINT32, H5T_NATIVE_INT64, H5T_NATIVE_UINT64,
+                             H5T_NATIVE_FLOAT, H5T_NATIVE_DOUBLE, H5T_C_S1,         H5T_NATIVE_UINT32,
+                             H5T_NATIVE_UINT32};
     hid_t copy = H5Tcopy(natives[type - VSP_INT8]);
 
     if (type == VSP_TEXT) {
@@ -80,7 +82,9 @@ vsp_type h5_type_of(hid_t dataset)
     switch (H5Tget_class(type)) {
     case H5T_INTEGER:
     case H5T_ENUM:
-        return size > 8 ? 0 : (vsp_type)(VSP_INT8 + 2 * (size > 1 ? g_bit_storage(size - 1) : 0) + (H5Tget_sign(type) == H5T_SGN_NONE));
+        return size > 8 ? 0
+                        : (vsp_type)(VSP_INT8 + 2 * (size > 1 ? g_bit_storage(size - 1) : 0) +
+                                     (H5Tget_sign(type) == H5T_SGN_NONE));
     case H5T_FLOAT:
         return size <= 4 ? VSP_FLOAT : VSP_DOUBLE;
     case H5T_STRING:
@@ -90,8 +94,8 @@ vsp_type h5_type_of(hid_t dataset)
     }
 }
 
-static H5T_conv_ret_t refuse_loss(H5T_conv_except_t kind, hid_t from, hid_t to, void *value,
-                                  void *result G_GNUC_UNUSED, void *data G_GNUC_UNUSED)
+static H5T_conv_ret_t refuse_loss(H5T_conv_except_t kind, hid_t from, hid_t to, void *value, void *result G_GNUC_UNUSED,
+                                  void *data G_GNUC_UNUSED)
 {
     if (H5Tget_class(to) == H5T_FLOAT && kind != H5T_CONV_EXCEPT_RANGE_HI && kind != H5T_CONV_EXCEPT_RANGE_LOW)
         return H5T_CONV_UNHANDLED;
@@ -133,7 +137,8 @@ bool h5_read(hid_t dataset, vsp_type type, hsize_t first, hsize_t rows, void *to
     if (rank && H5Sselect_hyperslab(part, H5S_SELECT_SET, start, NULL, shape, NULL) < 0)
         return false;
     H5Pset_type_conv_cb(transfer, refuse_loss, NULL);
-    return type == VSP_TEXT ? read_text(dataset, memory, part, to, table) : H5Dread(dataset, native, memory, part, transfer, to) >= 0;
+    return type == VSP_TEXT ? read_text(dataset, memory, part, to, table)
+                            : H5Dread(dataset, native, memory, part, transfer, to) >= 0;
 }
 
 bool h5_set_number(hid_t object, const char *name, vsp_type type, const void *value)

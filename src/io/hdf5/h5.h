@@ -1,4 +1,5 @@
-/* What the HDF5 module's files share. It is a plugin on the public headers. docs/sources-and-sinks.md has the format. */
+/* What the HDF5 module's files share. It is a plugin on the public headers. docs/sources-and-sinks.md has the format.
+ */
 #ifndef IO_HDF5_H5_H
 #define IO_HDF5_H5_H
 
@@ -8,14 +9,17 @@
 
 #include <vesper.h>
 
-enum { FILE_FORMAT = 1 };
+enum {
+    FILE_FORMAT = 1
+};
 
 /* Any of HDF5's identifiers, for g_auto(). */
 typedef hid_t h5_id;
 void h5_close(hid_t id);
 G_DEFINE_AUTO_CLEANUP_FREE_FUNC(h5_id, h5_close, H5I_INVALID_HID)
 
-/* Most builds of HDF5 aren't thread-safe. Every entry point starts with `g_autoptr(GMutexLocker) held = h5_enter();`. */
+/* Most builds of HDF5 aren't thread-safe. Every entry point starts with `g_autoptr(GMutexLocker) held = h5_enter();`.
+ */
 GMutexLocker *h5_enter(void);
 /* Sets an error that ends in HDF5's own reason. Returns false. */
 bool h5_fail(vsp_error **error, vsp_error_code code, const char *format, ...) VSP_PRINTF(3);

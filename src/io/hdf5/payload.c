@@ -1,7 +1,8 @@
 /* A condition's tables from an HDF5 file. A dataset of several dimensions is a grid. */
 #include "io/hdf5/h5.h"
 
-static const vsp_item items[] = VSP_ITEMS(HELP("a dataset /TABLE/COLUMN for each column, or /COLUMN if there is one table"));
+static const vsp_item items[] =
+    VSP_ITEMS(HELP("a dataset /TABLE/COLUMN for each column, or /COLUMN if there is one table"));
 
 /* These make HDF5 read the bytes where they are. It would copy them twice. */
 static void *lend(size_t size G_GNUC_UNUSED, H5FD_file_image_op_t why G_GNUC_UNUSED, void *bytes)
@@ -9,12 +10,14 @@ static void *lend(size_t size G_GNUC_UNUSED, H5FD_file_image_op_t why G_GNUC_UNU
     return bytes;
 }
 
-static void *copy_nothing(void *to, const void *from G_GNUC_UNUSED, size_t size G_GNUC_UNUSED, H5FD_file_image_op_t why G_GNUC_UNUSED, void *bytes G_GNUC_UNUSED)
+static void *copy_nothing(void *to, const void *from G_GNUC_UNUSED, size_t size G_GNUC_UNUSED,
+                          H5FD_file_image_op_t why G_GNUC_UNUSED, void *bytes G_GNUC_UNUSED)
 {
     return to;
 }
 
-static herr_t free_nothing(void *memory G_GNUC_UNUSED, H5FD_file_image_op_t why G_GNUC_UNUSED, void *bytes G_GNUC_UNUSED)
+static herr_t free_nothing(void *memory G_GNUC_UNUSED, H5FD_file_image_op_t why G_GNUC_UNUSED,
+                           void *bytes G_GNUC_UNUSED)
 {
     return 0;
 }
@@ -31,7 +34,8 @@ static herr_t unshare_bytes(void *bytes G_GNUC_UNUSED)
 
 static hid_t open_image(const vsp_payload_file *file, vsp_error **error)
 {
-    H5FD_file_image_callbacks_t lending = {lend, copy_nothing, NULL, free_nothing, share, unshare_bytes, (void *)file->bytes};
+    H5FD_file_image_callbacks_t lending = {lend,          copy_nothing,       NULL, free_nothing, share,
+                                           unshare_bytes, (void *)file->bytes};
     g_auto(h5_id) access = H5Pcreate(H5P_FILE_ACCESS);
     hid_t opened = H5I_INVALID_HID;
 
@@ -69,7 +73,8 @@ static bool start_table(loading *self, const char *name, vsp_error **error)
     uint64_t rows = 1;
 
     if (self->rank > VSP_MAX_RANK)
-        return vsp_error_set(error, VSP_ERROR_DATA, "%s: \"%s\" has %d dimensions. A grid may have %d.", self->path, name, self->rank, VSP_MAX_RANK);
+        return vsp_error_set(error, VSP_ERROR_DATA, "%s: \"%s\" has %d dimensions. A grid may have %d.", self->path,
+                             name, self->rank, VSP_MAX_RANK);
     for (int i = 0; i < self->rank; i++) {
         sizes[i] = (uint32_t)MIN(self->shape[i], UINT32_MAX);
         rows = MIN(rows * sizes[i], UINT32_MAX);
@@ -85,7 +90,8 @@ static bool load_column(loading *self, hid_t dataset, uint32_t index, vsp_error 
     int within = h5_column_shape(column, 1, row) - 1, rank = h5_shape(dataset, shape) - within;
 
     if (rank < 0 || memcmp(shape + rank, row + 1, (size_t)within * sizeof *row) != 0)
-        return vsp_error_set(error, VSP_ERROR_DATA, "%s: the last dimension of \"%s\" must be %u.", self->path, column->name, (unsigned)row[within]);
+        return vsp_error_set(error, VSP_ERROR_DATA, "%s: the last dimension of \"%s\" must be %u.", self->path,
+                             column->name, (unsigned)row[within]);
     if (!index) {
         self->rank = rank;
         memcpy(self->shape, shape, sizeof shape);
@@ -93,11 +99,12 @@ static bool load_column(loading *self, hid_t dataset, uint32_t index, vsp_error 
             return false;
     }
     if (rank != self->rank || memcmp(shape, self->shape, (size_t)rank * sizeof *shape) != 0) {
-        return vsp_error_set(error, VSP_ERROR_DATA, "%s: \"%s\" has another shape than \"%s\".", self->path, column->name,
-                             vsp_table_schema(self->table)->columns->name);
+        return vsp_error_set(error, VSP_ERROR_DATA, "%s: \"%s\" has another shape than \"%s\".", self->path,
+                             column->name, vsp_table_schema(self->table)->columns->name);
     }
     return h5_read(dataset, column->type, 0, shape[0], self->columns[index], self->table) ||
-           h5_fail(error, VSP_ERROR_DATA, "%s: \"%s\" can't be read as %s", self->path, column->name, vsp_type_name(column->type));
+           h5_fail(error, VSP_ERROR_DATA, "%s: \"%s\" can't be read as %s", self->path, column->name,
+                   vsp_type_name(column->type));
 }
 
 static bool load_group(loading *self, hid_t group, vsp_error **error)
@@ -110,8 +117,8 @@ static bool load_group(loading *self, hid_t group, vsp_error **error)
             g_autoptr(GPtrArray) names = h5_members(group, H5I_DATASET);
             g_ptr_array_add(names, NULL);
             g_autofree char *list = g_strjoinv(", ", (char **)names->pdata);
-            return vsp_error_set(error, VSP_ERROR_DATA, "%s has no dataset \"%s\" for table \"%s\". It has %s.", self->path,
-                                 schema->columns[i].name, schema->name, *list ? list : "none there");
+            return vsp_error_set(error, VSP_ERROR_DATA, "%s has no dataset \"%s\" for table \"%s\". It has %s.",
+                                 self->path, schema->columns[i].name, schema->name, *list ? list : "none there");
         }
         if (!load_column(self, dataset, i, error))
             return false;
@@ -133,7 +140,8 @@ static bool load_h5(const vsp_payload_file *files, size_t count, bool only, vsp_
         if (group >= 0)
             return load_group(&(loading){files[i].path, table, columns}, group, error);
     }
-    return vsp_error_set(error, VSP_ERROR_DATA, "%s has no group /%s, for the payload's table of that name.", files->path, schema->name);
+    return vsp_error_set(error, VSP_ERROR_DATA, "%s has no group /%s, for the payload's table of that name.",
+                         files->path, schema->name);
 }
 
 static bool check_h5(const vsp_payload_file *file, vsp_error **error)

@@ -1,7 +1,8 @@
 /* The HDF5 sink. */
 #include "io/hdf5/appender.h"
 
-static const vsp_item items[] = VSP_ITEMS(HELP("any number of tables, as /TABLE/COLUMN, with the events and the job's provenance"));
+static const vsp_item items[] =
+    VSP_ITEMS(HELP("any number of tables, as /TABLE/COLUMN, with the events and the job's provenance"));
 
 VSP_TABLE(provenance, (vsp_text, condition), (vsp_text, origin), (vsp_text, tag), (vsp_text, since), (vsp_text, until),
           (vsp_text, hash), (uint64_t, first_event));
@@ -15,7 +16,11 @@ typedef struct {
     uint64_t rows;
 } group;
 
-enum { EVENTS, PROVENANCE, FIRST_TABLE };
+enum {
+    EVENTS,
+    PROVENANCE,
+    FIRST_TABLE
+};
 
 typedef struct {
     hid_t file;
@@ -30,11 +35,14 @@ static bool check_h5(vsp_sink *sink, vsp_error **error)
 
     for (size_t i = 0; (schema = vsp_sink_schema(sink, i)); i++) {
         if (g_str_equal(schema->name, "provenance"))
-            return vsp_error_set(error, VSP_ERROR_USAGE, "HDF5 output keeps the name \"provenance\" for itself. Rename that table.");
+            return vsp_error_set(error, VSP_ERROR_USAGE,
+                                 "HDF5 output keeps the name \"provenance\" for itself. Rename that table.");
         for (uint32_t k = 0; k < schema->count; k++) {
             const char *name = schema->columns[k].name;
             if (g_str_equal(name, "offsets") || g_str_equal(name, ".") || strpbrk(name, "/\n"))
-                return vsp_error_set(error, VSP_ERROR_USAGE, "HDF5 output can't have a column named \"%s\", as \"%s\" does.", name, schema->name);
+                return vsp_error_set(error, VSP_ERROR_USAGE,
+                                     "HDF5 output can't have a column named \"%s\", as \"%s\" does.", name,
+                                     schema->name);
         }
     }
     return true;
@@ -56,7 +64,8 @@ static bool add_group(state *self, const char *name, const vsp_schema *schema)
         g_string_append_printf(order, "%s%s", i ? "\n" : "", schema->columns[i].name);
     }
     g_array_append_val(self->groups, made);
-    return made.id >= 0 && h5_set_text(made.id, "columns", order->str) && (!is_table || appender_add(made.offsets, &made.rows, 1));
+    return made.id >= 0 && h5_set_text(made.id, "columns", order->str) &&
+           (!is_table || appender_add(made.offsets, &made.rows, 1));
 }
 
 static bool lay_out(state *self, vsp_sink *sink)
@@ -66,8 +75,8 @@ static bool lay_out(state *self, vsp_sink *sink)
     double value;
 
     if (!h5_set_number(self->file, "vesper_format", VSP_INT32, &(int32_t){FILE_FORMAT}) ||
-        !h5_set_text(self->file, "vesper_version", vsp_version()) || !add_group(self, "events", VSP_SCHEMA(vsp_event)) ||
-        !add_group(self, "provenance", VSP_SCHEMA(provenance)) ||
+        !h5_set_text(self->file, "vesper_version", vsp_version()) ||
+        !add_group(self, "events", VSP_SCHEMA(vsp_event)) || !add_group(self, "provenance", VSP_SCHEMA(provenance)) ||
         !h5_set_text(GROUP_AT(self, PROVENANCE)->id, "configuration", vsp_sink_configuration(sink)))
         return false;
     for (size_t i = 0; (name = vsp_sink_property(sink, i, &value)); i++) {
@@ -155,7 +164,8 @@ static bool write_h5(void *data, const vsp_table *events, const vsp_table *const
 static bool note_h5(void *data, const vsp_provenance *record, vsp_error **error)
 {
     g_autoptr(GMutexLocker) held = h5_enter();
-    const void *const values[] = {&record->condition, &record->origin, &record->tag, &record->since, &record->until, &record->hash, &record->first_event};
+    const void *const values[] = {&record->condition, &record->origin, &record->tag,        &record->since,
+                                  &record->until,     &record->hash,   &record->first_event};
 
     for (size_t i = 0; i < G_N_ELEMENTS(values); i++) {
         if (!appender_add(GROUP_AT((state *)data, PROVENANCE)->columns->pdata[i], values[i], 1))
@@ -171,5 +181,6 @@ static bool close_h5(void *data, bool complete, vsp_error **error)
     return finish(data, complete) || !complete || h5_fail(error, VSP_ERROR_SYSTEM, "can't write");
 }
 
-static const vsp_sink_type hdf5_sink = {sizeof hdf5_sink, "hdf5", items, ".h5;.hdf5", false, check_h5, open_h5, write_h5, note_h5, close_h5};
+static const vsp_sink_type hdf5_sink = {sizeof hdf5_sink, "hdf5",  items,    ".h5;.hdf5", false,
+                                        check_h5,         open_h5, write_h5, note_h5,     close_h5};
 VSP_REGISTER(VSP_KIND_SINK, hdf5_sink);

@@ -1,10 +1,14 @@
 /* The HDF5 source: what the sink wrote, as events again. */
 #include "io/hdf5/h5.h"
 
-enum { EVENTS_AT_ONCE = 4096, BYTES_AT_ONCE = 1 << 20 };
+enum {
+    EVENTS_AT_ONCE = 4096,
+    BYTES_AT_ONCE = 1 << 20
+};
 
-static const vsp_item items[] = VSP_ITEMS(HELP("the events and tables of a sink's HDF5 file"),
-                                          PARAM_LIST(vsp_text, tables, "", "tables to read besides those that the job needs"));
+static const vsp_item items[] =
+    VSP_ITEMS(HELP("the events and tables of a sink's HDF5 file"),
+              PARAM_LIST(vsp_text, tables, "", "tables to read besides those that the job needs"));
 
 /* Many small events share one read, which waits in `staged`. */
 typedef struct {
@@ -81,16 +85,19 @@ static bool add_column(state *self, table *to, hid_t group, const char *name, vs
     if (made.dataset < 0)
         return damaged(self, to->name, name, "is missing", error);
 
-    g_autofree char *reference = h5_get_text(made.dataset, "reference_into"), *range = h5_get_text(made.dataset, "range_into");
+    g_autofree char *reference = h5_get_text(made.dataset, "reference_into"),
+                    *range = h5_get_text(made.dataset, "range_into");
     int rank = h5_shape(made.dataset, shape);
-    vsp_column described = {g_string_chunk_insert(self->names, name), h5_type_of(made.dataset), rank > 1 + !!range ? (uint32_t)shape[1] : 1};
+    vsp_column described = {g_string_chunk_insert(self->names, name), h5_type_of(made.dataset),
+                            rank > 1 + !!range ? (uint32_t)shape[1] : 1};
     if (reference || range) {
         described.type = range ? VSP_RANGE : VSP_REFERENCE;
         described.target = g_string_chunk_insert(self->names, range ? range : reference);
     }
     if (!described.type || !described.length)
         return damaged(self, to->name, name, "has a type that no column can have", error);
-    if (h5_column_shape(&described, to->rows, expected) != rank || memcmp(shape, expected, (size_t)rank * sizeof *shape) != 0)
+    if (h5_column_shape(&described, to->rows, expected) != rank ||
+        memcmp(shape, expected, (size_t)rank * sizeof *shape) != 0)
         return damaged(self, to->name, name, "doesn't have the rows that the offsets say", error);
     COLUMN_AT(to, to->columns->len - 1)->width = vsp_type_size(described.type) * described.length;
     to->row_bytes += vsp_type_size(described.type) * described.length;
@@ -126,13 +133,15 @@ static bool add_table(state *self, vsp_source *source, const char *name, vsp_err
     made->columns = g_array_new(false, false, sizeof(column));
     made->schema = g_array_new(false, false, sizeof(vsp_column));
     g_ptr_array_add(self->tables, made);
-    if (!has_length(made->offsets_id, self->count + 1) || !h5_read(made->offsets_id, VSP_UINT64, self->count, 1, &made->rows, NULL))
+    if (!has_length(made->offsets_id, self->count + 1) ||
+        !h5_read(made->offsets_id, VSP_UINT64, self->count, 1, &made->rows, NULL))
         return damaged(self, name, "offsets", "must have one more value than there are events", error);
     for (guint i = 0; i < names->len; i++) {
         if (!add_column(self, made, group, names->pdata[i], error))
             return false;
     }
-    made->index = vsp_source_declare(source, &(vsp_schema){name, (vsp_column *)made->schema->data, made->schema->len}, error);
+    made->index =
+        vsp_source_declare(source, &(vsp_schema){name, (vsp_column *)made->schema->data, made->schema->len}, error);
     return made->index >= 0;
 }
 
@@ -159,7 +168,8 @@ static bool add_tables(state *self, vsp_source *source, vsp_error **error)
     for (guint i = 0; i < present->len; i++) {
         const char *name = present->pdata[i];
         if (!g_str_equal(name, "events") && !g_str_equal(name, "provenance") &&
-            (all || g_ptr_array_find_with_equal_func(chosen, name, g_str_equal, NULL)) && !add_table(self, source, name, error))
+            (all || g_ptr_array_find_with_equal_func(chosen, name, g_str_equal, NULL)) &&
+            !add_table(self, source, name, error))
             return false;
     }
     return true;
@@ -181,9 +191,12 @@ static bool open_events(state *self, vsp_source *source, vsp_error **error)
     double format = FILE_FORMAT;
 
     if (h5_get_number(self->file, "vesper_format", &format) && format > FILE_FORMAT)
-        return vsp_error_set(error, VSP_ERROR_DATA, "%s has format %g, which is newer than this Vesper's %d. Upgrade Vesper.", self->path, format, FILE_FORMAT);
+        return vsp_error_set(error, VSP_ERROR_DATA,
+                             "%s has format %g, which is newer than this Vesper's %d. Upgrade Vesper.", self->path,
+                             format, FILE_FORMAT);
     if (group < 0)
-        return h5_fail(error, VSP_ERROR_DATA, "%s has no group /events, so it isn't laid out as Vesper's output is", self->path);
+        return h5_fail(error, VSP_ERROR_DATA, "%s has no group /events, so it isn't laid out as Vesper's output is",
+                       self->path);
     for (uint32_t i = 0; i < G_N_ELEMENTS(self->events); i++) {
         const char *name = VSP_SCHEMA(vsp_event)->columns[i].name;
         self->events[i] = h5_open(group, name, H5I_DATASET);
@@ -208,7 +221,8 @@ static void *open_h5(vsp_source *source, vsp_stream *stream, vsp_error **error)
     self->names = g_string_chunk_new(1 << 10);
     for (size_t i = 0; i < G_N_ELEMENTS(self->events); i++)
         self->events[i] = H5I_INVALID_HID;
-    self->file = g_file_test(self->path, G_FILE_TEST_IS_REGULAR) ? H5Fopen(self->path, H5F_ACC_RDONLY, H5P_DEFAULT) : H5I_INVALID_HID;
+    self->file = g_file_test(self->path, G_FILE_TEST_IS_REGULAR) ? H5Fopen(self->path, H5F_ACC_RDONLY, H5P_DEFAULT)
+                                                                 : H5I_INVALID_HID;
     if (self->file < 0)
         h5_fail(error, VSP_ERROR_DATA, "%s can't be opened as an HDF5 file", self->path);
     else if (open_events(self, source, error) && add_tables(self, source, error))
@@ -252,7 +266,8 @@ static bool stage(state *self, uint32_t count, vsp_error **error)
         for (guint k = 0; k < one->columns->len; k++) {
             column *to = COLUMN_AT(one, k);
             to->staged = g_realloc_n(to->staged, rows + 1, to->width);
-            if (SCHEMA_AT(one, k)->type != VSP_TEXT && !h5_read(to->dataset, SCHEMA_AT(one, k)->type, one->offsets[0], rows, to->staged, NULL))
+            if (SCHEMA_AT(one, k)->type != VSP_TEXT &&
+                !h5_read(to->dataset, SCHEMA_AT(one, k)->type, one->offsets[0], rows, to->staged, NULL))
                 return damaged(self, one->name, SCHEMA_AT(one, k)->name, "can't be read", error);
         }
     }
@@ -260,7 +275,8 @@ static bool stage(state *self, uint32_t count, vsp_error **error)
 }
 
 /* Text, and an event that is alone in its read, go straight into the table. */
-static bool give_rows(const state *self, const table *from, uint32_t event, bool staged, vsp_table *to, vsp_error **error)
+static bool give_rows(const state *self, const table *from, uint32_t event, bool staged, vsp_table *to,
+                      vsp_error **error)
 {
     uint64_t rows = from->offsets[event + 1] - from->offsets[event];
     void **columns = g_newa(void *, from->columns->len + 1);
@@ -295,7 +311,8 @@ static vsp_read_result read_h5(vsp_source *source, void *data, vsp_error **error
     if (!count || !stage(self, count, error))
         return VSP_READ_FAILED;
     for (uint32_t e = 0; e < count; e++) {
-        if (!vsp_source_begin_event(source, (vsp_event_id){run_given ? run : self->runs[e], self->blocks[e], self->numbers[e], self->times[e]}))
+        if (!vsp_source_begin_event(source, (vsp_event_id){run_given ? run : self->runs[e], self->blocks[e],
+                                                           self->numbers[e], self->times[e]}))
             return VSP_READ_END;
         for (guint i = 0; i < self->tables->len; i++) {
             const table *one = self->tables->pdata[i];
@@ -314,5 +331,6 @@ static void close_h5(void *data)
     state_free(data);
 }
 
-static const vsp_source_type hdf5_source = {sizeof hdf5_source, "hdf5", items, ".h5;.hdf5", false, open_h5, read_h5, close_h5};
+static const vsp_source_type hdf5_source = {
+    sizeof hdf5_source, "hdf5", items, ".h5;.hdf5", false, open_h5, read_h5, close_h5};
 VSP_REGISTER(VSP_KIND_SOURCE, hdf5_source);
