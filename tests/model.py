@@ -267,7 +267,9 @@ TABLES = [
     ),
 ]
 FACTORIES = "scale types follow each_event sized emit_rows emit_events teams tree atomics repeat"
-FACTORIES += " functions scan sum compact sort bin groups"JOB = f"""
+FACTORIES += " functions scan sum compact sort bin groups"
+
+JOB = f"""
 [job]
 plugins = language; library
 [source]
