@@ -20,7 +20,7 @@ AC_ARG_VAR([PYTHON], [a Python with pytest, NumPy and h5py, for the tests and be
 AC_PATH_PROG([PYTHON], [python3], [python3], [/usr/bin$PATH_SEPARATOR$PATH])
 
 PKG_CHECK_MODULES([GLIB], [glib-2.0 >= 2.70 gmodule-no-export-2.0])
-PKG_CHECK_MODULES([CORE], [json-glib-1.0 sqlite3 zlib hwloc >= 2.0])
+PKG_CHECK_MODULES([CORE], [json-glib-1.0 sqlite3 zlib libdeflate hwloc >= 2.0])
 PKG_CHECK_MODULES([STARPU], [starpu-1.4], [],
     [AC_MSG_ERROR([StarPU 1.4 was not found. ./quickstart build makes one; or add yours to PKG_CONFIG_PATH.])])
 # The first has escaped quotes that only StarPU's own sources need. The rest are system headers to us.

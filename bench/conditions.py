@@ -9,7 +9,7 @@ import numpy as np
 from measure import ROOT, Command, Row, alternate, output_of, require, seconds_of
 
 JOB: Command = ["vesper", "run", ROOT / "bench" / "conditions.ini", "--quiet", "--workers", "cpu=2"]
-PAYLOADS, GAINS, READS, WORK_SECONDS = 100, 1 << 18, 1000, 0.05
+PAYLOADS, GAINS, READS, WORKERS = 30, 1 << 18, 100, 2
 
 
 def fill(store: Path, rows: list[str]) -> None:
@@ -18,7 +18,8 @@ def fill(store: Path, rows: list[str]) -> None:
     output_of(["vesper", "conditions", "add", store, "gains", "--intervals", listing])
 
 
-def changing(folder: Path, rounds: int) -> Row:
+def make_stores(folder: Path) -> float:
+    """Returns how many events the job does in a second."""
     for run in range(PAYLOADS):
         with h5py.File(folder / f"{run}.h5", "w") as file:
             file["gain"] = np.full(GAINS, run + 1, np.uint32)
@@ -29,9 +30,12 @@ def changing(folder: Path, rounds: int) -> Row:
     output_of(
         [*JOB, "-P", f"gains.store={folder / 'constant.db'}", "--events", trial, "--summary", folder / "trial.json"]
     )
-    length = round(
-        trial * WORK_SECONDS / json.loads((folder / "trial.json").read_text())["factories"]["apply_gains"]["seconds"]
-    )
+    seconds: float = json.loads((folder / "trial.json").read_text())["factories"]["apply_gains"]["seconds"]
+    return trial * WORKERS / seconds
+
+
+def changing(folder: Path, rounds: int, rate: float, period_ms: int, target: float | None) -> Row:
+    length = round(rate * period_ms / 1000)
     commands = [
         [*JOB, "-P", f"gains.store={folder / name}", "-P", f"source.run_length={length}", "--events", PAYLOADS * length]
         for name in ("constant.db", "changing.db")
@@ -39,13 +43,13 @@ def changing(folder: Path, rounds: int) -> Row:
     sums = [READS * length * PAYLOADS, READS * length * PAYLOADS * (PAYLOADS + 1) // 2]
     require([int(output_of(command)) for command in commands] == sums, "a wrong payload was used")
 
-    constant, changed = alternate(2 * rounds + 1, lambda: seconds_of(commands[0]), lambda: seconds_of(commands[1]))
+    constant, changed = alternate(4 * rounds + 1, lambda: seconds_of(commands[0]), lambda: seconds_of(commands[1]))
     note = f"{statistics.median(changed):.2f} s against {statistics.median(constant):.2f} s; {PAYLOADS} stored payloads"
     return Row(
-        "A new 1 MiB payload every 50 ms of work, against a constant one",
+        f"A new 1 MiB payload every {period_ms} ms on two busy workers, against a constant one",
         [100 * (b / a - 1) for a, b in zip(constant, changed)],
         "%",
-        5,
+        target,
         True,
         note,
     )
@@ -68,4 +72,9 @@ def large_store(folder: Path, rounds: int) -> Row:
 
 
 def measure(folder: Path, rounds: int, _has_gpu: bool) -> list[Row]:
-    return [changing(folder, rounds), large_store(folder, rounds)]
+    rate = make_stores(folder)
+    return [
+        changing(folder, rounds, rate, 50, 5),
+        changing(folder, rounds, rate, 25, None),
+        large_store(folder, rounds),
+    ]

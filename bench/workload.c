@@ -5,12 +5,14 @@ VSP_TABLE(number, (uint64_t, n));
 VSP_TABLE(gain, (uint32_t, gain));
 
 VSP_KERNEL(apply_gains, IN(number, numbers), CONDITION(gain, gains), OUT_LIKE(number, results, numbers),
-           PARAM(uint32_t, reads, 1000))
+           PARAM(uint32_t, reads, 100))
 {
     VSP_FOR_ROWS(i, numbers) {
         uint64_t state = numbers.n[i], sum = 0;
         for (uint32_t k = 0; k < reads; k++) {
-            state = state * 6364136223846793005U + 1442695040888963407U;
+            /* With nothing between the reads, the time would depend on how the payload's pages fall into the cache. */
+            for (int step = 0; step < 10; step++)
+                state = (state ^ state >> 29) * 6364136223846793005U + 1442695040888963407U;
             sum += gains.gain[(state >> 32) * gains.rows >> 32];
         }
         results.n[i] = sum;

@@ -174,7 +174,9 @@ def test_the_readmes_factory_builds_and_runs(workers):
     shutil.copytree(ROOT / "examples" / "gain", ".", dirs_exist_ok=True)
     readme = (ROOT / "README.md").read_text()
     assert Path("gain.c").read_text() in readme
-    command = re.search(r"^cc .*", readme, re.M)[0].replace("pkg-config", f"pkg-config --define-variable=prefix={prefix}")
+    command = re.search(r"^cc .*", readme, re.M)[0].replace(
+        "pkg-config", f"pkg-config --define-variable=prefix={prefix}"
+    )
     found = environment({"PKG_CONFIG_PATH": str(next(prefix.rglob("pkgconfig")))})
     subprocess.run(command, shell=True, env=found, check=True, timeout=120)
     summary = run(Path("job.ini"), *workers)

@@ -26,8 +26,8 @@ typedef struct {
     uint32_t *grid, pitch; /* one more than a pixel's latest hit, with a border */
 } clustering;
 
-/* A block of hits after the REACH before it. The clock skips whatever a gap has beyond the window, so it fits 16 bits.
- */
+/* A block of hits after the REACH before it. The clock wraps, so an old hit can seem recent. Its cluster is then found
+ * to be closed, or a stranger's, which is unusual. */
 typedef struct {
     uint16_t x[REACH + BLOCK], y[REACH + BLOCK], clock[REACH + BLOCK];
     uint16_t near[BLOCK], far[BLOCK];
@@ -37,22 +37,16 @@ typedef struct {
 VSP_FUNCTION void load_block(const clustering *self, lookback *to, uint32_t first, uint32_t start, uint32_t count)
 {
     const int64_t *ticks = self->ordered.ticks + start;
-    uint16_t step = (uint16_t)(self->window + 1);
 
     for (uint32_t i = 0; i < REACH; i++) {
         to->x[i] = start == first ? 0 : to->x[BLOCK + i];
         to->y[i] = start == first ? 0 : to->y[BLOCK + i];
-        to->clock[i] = start == first ? 0 : to->clock[BLOCK + i];
+        to->clock[i] = start == first ? (uint16_t)(ticks[0] - self->window - 1) : to->clock[BLOCK + i];
     }
     memcpy(to->x + REACH, self->ordered.x + start, count * sizeof *to->x);
     memcpy(to->y + REACH, self->ordered.y + start, count * sizeof *to->y);
-
-    uint16_t *restrict clock = to->clock + REACH, now = clock[-1];
-    clock[0] = step;
-    for (ptrdiff_t i = start == first; i < count; i++)
-        clock[i] = (uint16_t)vsp_min(ticks[i] - ticks[i - 1], step);
     for (size_t i = 0; i < count; i++)
-        clock[i] = now += clock[i];
+        to->clock[REACH + i] = (uint16_t)ticks[i];
 }
 
 VSP_FUNCTION uint16_t neighbour_bits(const lookback *block, size_t i, size_t nearest, uint16_t window,
@@ -115,6 +109,12 @@ VSP_FUNCTION void link_by_lookback(const clustering *self, uint32_t first, uint3
         uint32_t count = vsp_min(end - start, BLOCK);
         load_block(self, &block, first, start, count);
         find_neighbours(&block, self->ordered.tot + start, count, (uint16_t)self->window);
+        /* Those before an event's first hit are no hits. */
+        for (uint32_t i = 0; start == first && i < vsp_min(count, REACH); i++) {
+            uint32_t real = ~(UINT32_MAX >> i) | UNUSUAL;
+            block.near[i] &= (uint16_t)(real >> HALF_REACH);
+            block.far[i] &= (uint16_t)real;
+        }
         for (uint32_t i = 0, hit = start; i < count; i++, hit++) {
             uint64_t neighbours = (uint64_t)block.near[i] << HALF_REACH | block.far[i];
             labels[hit] = hit;

@@ -1,7 +1,7 @@
 /* Reading a store. Additions are never changed, so ignoring those past `last` gives a view that stays as it is. */
 #include "conditions/database.h"
 
-#include <zlib.h>
+#include <libdeflate.h>
 
 #include "base/value.h"
 #include "conditions/interval.h"
@@ -152,19 +152,30 @@ bool store_find(const store_series *series, uint64_t position, store_match *matc
     return database_check(series->store, error);
 }
 
+/* Straight into its place, which a query would copy twice. Returns its length, or -1. */
+static int read_chunk(vsp_store *self, int64_t id, char *to, int64_t room)
+{
+    sqlite3_blob *chunk = NULL;
+    int length = sqlite3_blob_open(self->database, "main", "chunks", "bytes", id, 0, &chunk) == SQLITE_OK
+                     ? sqlite3_blob_bytes(chunk)
+                     : -1;
+    bool read = length >= 0 && length <= room && sqlite3_blob_read(chunk, to, length, 0) == SQLITE_OK;
+
+    sqlite3_blob_close(chunk);
+    return read ? length : -1;
+}
+
 static GBytes *read_blob(vsp_store *self, int64_t blob, int64_t size)
 {
     g_autofree char *bytes = size >= 0 ? g_try_malloc((size_t)size + 1) : NULL;
     int64_t filled = 0;
 
     for (sqlite3_stmt *row =
-             bytes ? query(self, "SELECT crc, bytes FROM chunks WHERE blob = ?1 ORDER BY position", "i", blob) : NULL;
+             bytes ? query(self, "SELECT crc, rowid FROM chunks WHERE blob = ?1 ORDER BY position", "i", blob) : NULL;
          row; row = query_next(self, row)) {
-        const void *chunk = sqlite3_column_blob(row, 1);
-        int length = sqlite3_column_bytes(row, 1);
-        if (!chunk || length > size - filled || row_integer(row) != (int64_t)crc32(0, chunk, (uInt)length))
+        int length = read_chunk(self, sqlite3_column_int64(row, 1), bytes + filled, size - filled);
+        if (length < 0 || row_integer(row) != (int64_t)libdeflate_crc32(0, bytes + filled, (size_t)length))
             break;
-        memcpy(bytes + filled, chunk, (size_t)length);
         filled += length;
     }
     if (bytes && filled == size)

@@ -1,7 +1,7 @@
 /* Adding to a store. */
 #include "conditions/database.h"
 
-#include <zlib.h>
+#include <libdeflate.h>
 
 #include "conditions/interval.h"
 
@@ -55,6 +55,8 @@ static int64_t find_series(vsp_store *self, const char *name, const char *tag, v
 /* Two processes that make a store at once can both find it busy, and SQLite doesn't wait in that one case. */
 static void use_log(vsp_store *self)
 {
+    /* Payloads are read a page at a time. Only a new store heeds this. */
+    sqlite3_exec(self->database, "PRAGMA page_size = 32768", NULL, NULL, NULL);
     for (int tries = 0; tries < 500; tries++, g_usleep(10000)) {
         if (sqlite3_exec(self->database, "PRAGMA journal_mode = WAL", NULL, NULL, NULL) != SQLITE_BUSY)
             return;
@@ -111,10 +113,10 @@ static int64_t keep_blob(vsp_store *self, const vsp_payload_file *file, const ch
     query(self, "INSERT INTO blobs (hash, size) VALUES (?1, ?2)", "ti", hash, (int64_t)file->size);
     id = inserted(self);
     for (size_t at = 0; at < file->size && !self->problem; at += CHUNK_BYTES) {
-        const Bytef *chunk = (const Bytef *)file->bytes + at;
+        const char *chunk = (const char *)file->bytes + at;
         size_t size = MIN(file->size - at, CHUNK_BYTES);
         query(self, "INSERT INTO chunks VALUES (?1, ?2, ?3, ?4)", "iiib", id, (int64_t)at,
-              (int64_t)crc32_z(0, chunk, size), chunk, size);
+              (int64_t)libdeflate_crc32(0, chunk, size), chunk, size);
     }
     return id;
 }

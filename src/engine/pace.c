@@ -3,7 +3,7 @@
 /* A CPU task costs some microseconds, and its tables should stay in cache. A device's costs a hundred times as much,
  * and has to fill it. */
 enum {
-    CPU_TASK_NS = 300000,
+    CPU_TASK_NS = 1000000,
     DEVICE_TASK_NS = 4000000,
     CPU_ROOM = 12 << 20,
     GPU_ROOM = 256 << 20,
