@@ -94,5 +94,5 @@ def measure(folder: Path, rounds: int, has_gpu: bool) -> list[Row]:
     return [
         *rows,
         Row("Timepix peak memory, two CPU workers", [short], "MiB", 256, True),
-        Row("The same for ten times the input", [long], "MiB", 256, True),
+        Row("The same for ten times the input", [long], "MiB", 256, True, f"{long / short:.2f} times as much"),
     ]

@@ -1,6 +1,8 @@
 #include "table/pool.h"
 
 #include <starpu.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 enum {
     SMALLEST = 256,
@@ -39,6 +41,15 @@ static block take_spare(pool *self, size_t size)
     return (block){0};
 }
 
+/* malloc would keep them, and a long job would creep up. */
+static void unmap_pages(block unused)
+{
+    const size_t page = (size_t)getpagesize(), lead = page - (uintptr_t)unused.address % page;
+
+    if (unused.size >= 16 * page)
+        madvise((char *)unused.address + lead, (unused.size - lead) / page * page, MADV_DONTNEED);
+}
+
 /* Frees outside the lock, since CUDA may wait for the device. */
 static void trim(unsigned node, size_t keep)
 {
@@ -55,6 +66,8 @@ static void trim(unsigned node, size_t keep)
         g_mutex_unlock(&self->lock);
         if (!oldest.address)
             return;
+        if (node == STARPU_MAIN_RAM && !starpu_cuda_worker_get_count())
+            unmap_pages(oldest);
         starpu_free_on_node_flags(node, (uintptr_t)oldest.address, oldest.size, flags);
     }
 }

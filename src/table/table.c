@@ -1,6 +1,8 @@
 #include "table/interface.h"
 
 #include <inttypes.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 static GMutex lock;
 static GCond none_left;
@@ -164,6 +166,17 @@ bool table_add_event(vsp_table *self, vsp_error **error)
     return true;
 }
 
+/* One call maps new memory in half the time that a fault for each page takes. It is only advice, and may fail. */
+static void map_pages(G_GNUC_UNUSED char *start, G_GNUC_UNUSED size_t size)
+{
+#ifdef MADV_POPULATE_WRITE
+    const size_t page = (size_t)getpagesize(), lead = (uintptr_t)start % page;
+
+    if (size >= 64 * page)
+        madvise(start - lead, size + lead, MADV_POPULATE_WRITE);
+#endif
+}
+
 bool vsp_table_append(vsp_table *table, size_t rows, void **columns, vsp_error **error)
 {
     replica *host = table->host;
@@ -172,13 +185,16 @@ bool vsp_table_append(vsp_table *table, size_t rows, void **columns, vsp_error *
     if (table->filled || !table->events)
         return vsp_error_set(error, VSP_ERROR_USAGE, "rows were added to \"%s\" outside an event.",
                              table->layout->schema.name);
-    if (total >= host->capacity &&
+    bool grows = total >= host->capacity;
+    if (grows &&
         (total > VSP_MAX_ROWS ||
          !replica_grow(host, STARPU_MAIN_RAM, MAX(total, 2 * (uint64_t)table->rows), 2 * table->events, table->rows)))
         return table_out_of_memory(table, total, error);
 
     for (uint32_t i = 0; i < table->layout->schema.count; i++)
         columns[i] = replica_at(host, replica_column(host, i) + (size_t)table->rows * table->layout->widths[i]);
+    for (uint32_t i = 0; grows && i < table->layout->schema.count; i++)
+        map_pages(columns[i], rows * table->layout->widths[i]);
     host_offsets(table)[table->events] = table->rows = (uint32_t)total;
     return true;
 }

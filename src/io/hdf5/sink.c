@@ -107,6 +107,19 @@ static bool finish(state *self, bool complete)
     return complete;
 }
 
+/* Only the last nodes of each column's index are used again, and HDF5 would keep megabytes of the others. */
+static hid_t create_file(const char *path)
+{
+    g_auto(h5_id) access = H5Pcreate(H5P_FILE_ACCESS);
+    H5AC_cache_config_t cache = {.version = H5AC__CURR_CACHE_CONFIG_VERSION};
+
+    H5Pget_mdc_config(access, &cache);
+    cache.set_initial_size = true;
+    cache.initial_size = cache.min_size = cache.max_size = 1 << 17;
+    H5Pset_mdc_config(access, &cache);
+    return H5Fcreate(path, H5F_ACC_TRUNC, H5P_DEFAULT, access);
+}
+
 static void *open_h5(vsp_sink *sink, const char *path, vsp_error **error)
 {
     g_autoptr(GMutexLocker) held = h5_enter();
@@ -117,7 +130,7 @@ static void *open_h5(vsp_sink *sink, const char *path, vsp_error **error)
     }
 
     state *self = g_new(state, 1);
-    *self = (state){H5Fcreate(path, H5F_ACC_TRUNC, H5P_DEFAULT, H5P_DEFAULT), g_array_new(false, false, sizeof(group))};
+    *self = (state){create_file(path), g_array_new(false, false, sizeof(group))};
     if (self->file >= 0 && lay_out(self, sink))
         return self;
     h5_fail(error, VSP_ERROR_SYSTEM, "can't write");
