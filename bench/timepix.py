@@ -32,25 +32,12 @@ def check_equal(ours: Path, theirs: Path) -> None:
 
 
 def peak_mib(command: Command, piece: Path, copies: int, folder: Path) -> float:
-    """Through a pipe and into nothing, so that a long replay needs no disk."""
+    """Through a pipe, so that a long replay needs disk for its output alone."""
     with (
         piece.open("rb") as source,
         subprocess.Popen(["replay-tpx3", str(copies)], stdin=source, stdout=subprocess.PIPE) as replay,
     ):
-        timed = [
-            "time",
-            "-f",
-            "%M",
-            "-o",
-            folder / "peak",
-            *command,
-            "-P",
-            "source.files=-",
-            "-P",
-            "output.file=/dev/null",
-            "-P",
-            "output.type=hdf5",
-        ]
+        timed = ["time", "-f", "%M", "-o", folder / "peak", *command, "-P", "source.files=-"]
         subprocess.run([str(part) for part in timed], stdin=replay.stdout, check=True, timeout=900)
     return int((folder / "peak").read_text()) / 1024
 

@@ -116,6 +116,11 @@ static hid_t create_file(const char *path)
     H5Pget_mdc_config(access, &cache);
     cache.set_initial_size = true;
     cache.initial_size = cache.min_size = cache.max_size = 1 << 17;
+    cache.incr_mode = H5C_incr__off;
+    cache.flash_incr_mode = H5C_flash_incr__off;
+    cache.decr_mode = H5C_decr__off;
+    /* What is evicted must be read back. */
+    cache.evictions_enabled = !g_str_equal(path, "/dev/null");
     H5Pset_mdc_config(access, &cache);
     return H5Fcreate(path, H5F_ACC_TRUNC, H5P_DEFAULT, access);
 }
