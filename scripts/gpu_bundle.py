@@ -1,6 +1,6 @@
 """Makes one folder that runs Vesper's tests and benchmarks on a machine with only the CUDA toolkit and driver.
 
-`make gpu-bundle` calls it. The folder carries this Python too, packed, with the packages that the tests import.
+`make gpu-bundle` calls it. The libraries are packed, and with them this Python and the packages that the tests import.
 """
 
 import importlib
@@ -32,6 +32,7 @@ UNWANTED = shutil.ignore_patterns(
     "lib2to3",
     "pydoc_data",
     "site-packages",
+    "dist-packages",
     "sitecustomize.py",
     "*_mpi",
 )
@@ -45,15 +46,16 @@ def binaries(folder: Path) -> list[Path]:
     return [path for path in sorted(folder.rglob("*")) if path.is_file() and not path.is_symlink() and is_elf(path)]
 
 
-def add_libraries(folder: Path, present: Path) -> None:
-    """Copies what the folder's programs load into its lib/, unless `present` has it."""
-    listing = subprocess.run(["ldd", *binaries(folder)], capture_output=True, text=True, check=False).stdout
+def add_libraries(folders: list[Path], to: Path) -> None:
+    """Copies what the folders' programs load."""
+    programs = [program for folder in folders for program in binaries(folder)]
+    listing = subprocess.run(["ldd", *programs], capture_output=True, text=True, check=False).stdout
     for name, path in set(re.findall(r"^\t(\S+) => (/\S+)", listing, re.M)):
-        if not THEIRS.match(name) and not (present / name).exists():
-            shutil.copy(path, folder / "lib" / name)
+        if not THEIRS.match(name) and not name.startswith("libvesper"):
+            shutil.copy(path, to / name)
 
 
-def pack_python(bundle: Path) -> None:
+def pack_system(bundle: Path) -> None:
     for name in ("pytest", "numpy", "h5py"):
         importlib.import_module(name)
     standard = Path(sysconfig.get_path("stdlib"))
@@ -79,9 +81,10 @@ def pack_python(bundle: Path) -> None:
                 )
             else:
                 shutil.copy(package, home / "lib" / standard.name)
-        add_libraries(home, bundle / "lib")
-        with tarfile.open(bundle / "python.tar.gz", "w:gz", compresslevel=6) as archive:
-            archive.add(home, "python")
+        add_libraries([home, bundle], home / "lib")
+        subprocess.run(["strip", "--strip-debug", *binaries(home / "lib")], check=True)
+        with tarfile.open(bundle / "system.tar.gz", "w:gz", compresslevel=6) as archive:
+            archive.add(home, "system")
 
 
 def main(bindir: Path, libdir: Path, includedir: Path, helpers: Path, bundle: Path) -> None:
@@ -107,9 +110,8 @@ def main(bindir: Path, libdir: Path, includedir: Path, helpers: Path, bundle: Pa
         shutil.copytree(data, bundle / "data" / "timepix", copy_function=shutil.copyfile)
         for folder in (bundle / "data").rglob(""):
             folder.chmod(0o755)
-    add_libraries(bundle, bundle / "lib")
     subprocess.run(["strip", "--strip-debug", *binaries(bundle)], check=True)
-    pack_python(bundle)
+    pack_system(bundle)
 
     size = sum(path.stat().st_size for path in bundle.rglob("*") if path.is_file()) / 2**20
     print(f"{bundle.resolve()} has {size:.0f} MiB. Copy it to a machine with a GPU and call its ./run.")

@@ -76,7 +76,7 @@ static int next_record(csv_reader *self, vsp_error **error)
 
     g_string_truncate(self->joined, 0);
     g_string_append_len(self->joined, line.chars, (gssize)line.length);
-    while (self->joined->len <= LONGEST_LINE && (status = text_reader_next(self->text, &line, error)) > 0) {
+    while (self->joined->len <= LONGEST_LINE && text_reader_next(self->text, &line, error) > 0) {
         g_string_append_len(g_string_append_c(self->joined, '\n'), line.chars, (gssize)line.length);
         size_t quotes = 0;
         for (size_t i = 0; i < line.length; i++)

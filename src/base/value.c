@@ -159,7 +159,7 @@ static bool looks_grouped(const decimal *number)
 
 static const char *store_integer(vsp_type type, bool negative, uint64_t magnitude, void *value)
 {
-    size_t size = vsp_type_size(type);
+    size_t size = MAX(vsp_type_size(type), 1);
     uint64_t most = UINT64_MAX >> (64 - 8 * size + type_is_signed(type));
 
     if (negative && magnitude ? !type_is_signed(type) || magnitude - 1 > most : magnitude > most)

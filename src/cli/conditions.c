@@ -23,7 +23,7 @@ static vsp_store *open_as_of(const char *path, const char *moment, vsp_error **e
 static bool add(char **operands, vsp_error **error)
 {
     guint count = g_strv_length(operands) - 2;
-    vsp_interval interval;
+    vsp_interval interval = {0};
 
     if (intervals ? count || since || until : !count || !since)
         return vsp_error_set(error, VSP_ERROR_USAGE, "give either FILE... with --since, or --intervals FILE.");

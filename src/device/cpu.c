@@ -50,7 +50,8 @@ static int vector_level(void)
         level = MIN(level, 1);
     if (most && !g_ascii_strcasecmp(most, "baseline"))
         level = 0;
-    return known = level;
+    known = level;
+    return level;
 }
 
 const char *cpu_vectors(void)

@@ -142,9 +142,9 @@ void library_place_emitted(launch *self, const staging *from, bool together)
 {
     const placed *to = &self->tables[from->table];
     int index = TABLE_OF(self->recipe, from->table)->over;
-    const placed *over = index == NO_TABLE ? NULL : &self->tables[index];
     vsp_address count = header_address(self, header_table(from->table, TABLE_EMITTED));
-    vsp_address iterations = over ? count_address(self, over) : header_address(self, VSP_I_EVENTS);
+    vsp_address iterations =
+        index == NO_TABLE ? header_address(self, VSP_I_EVENTS) : count_address(self, &self->tables[index]);
     vsp_address starts = scan(self, (values){from->counts, iterations, VSP_UINT32, from->iterations}, 4);
     sorter rows = sorter_new(self, together ? to->bound : 0, header_table(from->table, TABLE_LONGEST));
 
@@ -152,7 +152,8 @@ void library_place_emitted(launch *self, const staging *from, bool together)
         rows.order = take_array(self, to->bound, sizeof(uint32_t));
     library_call(self, "place_emitted", MAX(to->bound, self->work->events), "ppppuppppup", count, from->tags, starts,
                  rows.order, (uint32_t)together, rows.keys, rows.segments, rows.longest,
-                 over ? offsets_address(over) : starts, (uint32_t)!over, offsets_address(to));
+                 index == NO_TABLE ? starts : offsets_address(&self->tables[index]), (uint32_t)(index == NO_TABLE),
+                 offsets_address(to));
     if (together)
         sort(self, rows, count, starts);
     for (uint32_t i = 0; i < to->layout->all_columns; i++)

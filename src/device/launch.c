@@ -97,18 +97,19 @@ uint32_t teams_for(const device *on, uint64_t threads, uint32_t team)
 static void shape(launch *self, int index)
 {
     const recipe_table *table = TABLE_OF(self->recipe, index);
-    const placed *like = table->like == NO_TABLE ? NULL : &self->tables[table->like];
-    uint64_t scaled = like ? (uint64_t)table->scale * like->bound : 0, extra = table->extra;
+    const placed *like = &self->tables[table->like == NO_TABLE ? index : table->like];
+    bool follows = table->like != NO_TABLE;
+    uint64_t scaled = follows ? (uint64_t)table->scale * like->bound : 0, extra = table->extra;
 
-    if (like && TABLE_OF(self->recipe, table->like)->whole) {
+    if (follows && TABLE_OF(self->recipe, table->like)->whole) {
         extra = MIN(extra + scaled, UINT32_MAX);
         scaled = 0;
-        like = NULL;
+        follows = false;
     }
     vsp_address offsets =
-        offsets_address(place_table(self, index, scaled + extra * self->work->events, !like || like->exact));
-    library_call(self, "shape", self->work->events + 1, "ppuu", offsets, like ? offsets_address(like) : offsets,
-                 like ? table->scale : 0, (uint32_t)extra);
+        offsets_address(place_table(self, index, scaled + extra * self->work->events, !follows || like->exact));
+    library_call(self, "shape", self->work->events + 1, "ppuu", offsets, follows ? offsets_address(like) : offsets,
+                 follows ? table->scale : 0, (uint32_t)extra);
 }
 
 static uint32_t iterations_of(const launch *self, int index)

@@ -229,13 +229,15 @@ static bool submit_attempt(task *self)
     attempt->epilogue_callback_func = judge_attempt;
     attempt->callback_func = attempt_ended;
     attempt->epilogue_callback_arg = attempt->callback_arg = self;
+    /* The place holder has its turn in the graph. */
+    attempt->sequential_consistency = 0;
     self->again = false;
     if (self->devices & DEVICE_BIT(CPU_DEVICE))
         idle_task_queued();
     else
         idle_wake();
     /* It fails only where no worker may run the task, and the set isn't empty. */
-    return starpu_task_submit_nodeps(attempt) == 0;
+    return starpu_task_submit(attempt) == 0;
 }
 
 static void attempt_ended(void *data)

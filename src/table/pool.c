@@ -24,7 +24,7 @@ static const int flags = STARPU_MALLOC_PINNED | STARPU_MALLOC_COUNT | STARPU_MAL
 size_t pool_round(size_t size)
 {
     size = MAX(size, SMALLEST);
-    size_t step = (size_t)1 << (g_bit_storage(size - 1) - 3);
+    size_t step = (size_t)1 << (61 - __builtin_clzll(size - 1));
     return ROUND_UP(size, step);
 }
 

@@ -186,9 +186,8 @@ bool vsp_table_append(vsp_table *table, size_t rows, void **columns, vsp_error *
         return vsp_error_set(error, VSP_ERROR_USAGE, "rows were added to \"%s\" outside an event.",
                              table->layout->schema.name);
     bool grows = total >= host->capacity;
-    if (grows &&
-        (total > VSP_MAX_ROWS ||
-         !replica_grow(host, STARPU_MAIN_RAM, MAX(total, 2 * (uint64_t)table->rows), 2 * table->events, table->rows)))
+    if (grows && (total > VSP_MAX_ROWS || !replica_grow(host, STARPU_MAIN_RAM, MAX(total, 2 * (uint64_t)table->rows),
+                                                        2 * table->events, table->rows)))
         return table_out_of_memory(table, total, error);
 
     for (uint32_t i = 0; i < table->layout->schema.count; i++)

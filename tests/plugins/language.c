@@ -204,6 +204,7 @@ VSP_KERNEL(lists, IN_LIST(number, parts), OPTIONAL_IN(number, missing), OPTIONAL
 VSP_KERNEL(functions, IN(row, rows), OUT_LIKE(maths, waves, rows))
 {
     VSP_FOR_ROWS(i, rows) {
+        /* NOLINTNEXTLINE(performance-type-promotion-in-math-fn): devices must promote as C does */
         waves.wave[i] = sin(rows.real[i]) * exp(rows.key[i] / 4.0) + log(1 + rows.small[i]);
         waves.angle[i] = atan2f(rows.real[i], (float)abs(rows.key[i]) + 1);
     }
