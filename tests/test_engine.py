@@ -187,7 +187,10 @@ def test_a_table_too_large_for_a_batch_is_an_error():
 
 
 def start(*arguments, **options):
-    return subprocess.Popen(["vesper", *map(str, arguments)], env=environment(), text=True, **options)
+    """A shell that runs the tests in the background has them ignore SIGINT."""
+    return subprocess.Popen(
+        ["env", "--default-signal=INT", "vesper", *map(str, arguments)], env=environment(), text=True, **options
+    )
 
 
 def wait_for(condition):

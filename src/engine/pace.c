@@ -1,11 +1,11 @@
 #include "engine/pace.h"
 
-/* A CPU task costs some microseconds, and its tables should stay in cache. A device's costs a hundred times as much,
- * and has to fill it. */
+/* Each batch wakes the reader and the writer, who then take a worker's core, and the batches in flight should last
+ * while a payload loads. A device's task has to fill the device. */
 enum {
-    CPU_TASK_NS = 1000000,
+    CPU_TASK_NS = 3000000,
     DEVICE_TASK_NS = 4000000,
-    CPU_ROOM = 12 << 20,
+    CPU_ROOM = 6 << 20,
     GPU_ROOM = 256 << 20,
     GROWTH = 8
 };
