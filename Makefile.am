@@ -12,9 +12,10 @@ pkgconfig_DATA = vesper.pc
 
 include_HEADERS = include/vesper.h
 pkginclude_HEADERS = \
-    include/vesper/base.h include/vesper/conditions.h include/vesper/declare.h include/vesper/each.h \
-    include/vesper/factory.h include/vesper/io.h include/vesper/items.h include/vesper/job.h include/vesper/kernel.h \
-    include/vesper/native.h include/vesper/portable.h include/vesper/table.h
+    include/vesper/base.h include/vesper/command.h include/vesper/conditions.h include/vesper/declare.h \
+    include/vesper/device.h include/vesper/each.h include/vesper/factory.h include/vesper/io.h \
+    include/vesper/items.h include/vesper/job.h include/vesper/kernel.h include/vesper/native.h \
+    include/vesper/portable.h include/vesper/table.h
 
 lib_LTLIBRARIES = libvesper.la
 libvesper_la_SOURCES = \
@@ -23,21 +24,28 @@ libvesper_la_SOURCES = \
     src/base/stream.c src/base/stream.h src/base/text.c src/base/text.h src/base/value.c src/base/value.h \
     src/table/interface.c src/table/interface.h src/table/layout.c src/table/layout.h src/table/pool.c \
     src/table/pool.h src/table/table.c src/table/table.h \
-    src/device/cpu.c src/device/cpu.h src/device/cpu_library.c src/device/device.h src/device/device_library.c \
-    src/device/enqueue.h src/device/flatten.c src/device/flatten.h src/device/generate.c src/device/generate.h \
-    src/device/idle.c src/device/idle.h src/device/launch.c src/device/launch.h src/device/native.c \
-    src/device/nvrtc.c src/device/program.c src/device/program.h src/device/recipe.h src/device/runtime.c \
-    src/device/runtime.h \
+    src/device/codelet.c src/device/codelet.h src/device/constraint.c src/device/constraint.h src/device/cpu.c \
+    src/device/cpu.h src/device/cpu_library.c src/device/device.h src/device/device_library.c src/device/enqueue.h \
+    src/device/flatten.c src/device/flatten.h src/device/generate.c src/device/generate.h src/device/idle.c \
+    src/device/idle.h src/device/launch.c src/device/launch.h src/device/native.c src/device/nvrtc.c \
+    src/device/program.c src/device/program.h src/device/recipe.h src/device/runtime.c src/device/runtime.h \
+    src/device/tasks.h \
+    src/command/buffer.c src/command/buffer.h src/command/compute.c src/command/compute.h src/command/defer.c \
+    src/command/defer.h src/command/event.c src/command/event.h src/command/hub.c src/command/hub.h \
+    src/command/kernel.c src/command/kernel.h src/command/map.c src/command/source_kernel.c src/command/transfer.c \
+    src/command/wait.c \
     src/conditions/condition.c src/conditions/condition.h src/conditions/database.c src/conditions/database.h \
     src/conditions/files.c src/conditions/files.h src/conditions/interval.c src/conditions/interval.h \
     src/conditions/providers.c src/conditions/providers.h src/conditions/store.h src/conditions/store_read.c \
     src/conditions/store_write.c \
-    src/graph/describe.c src/graph/factory.c src/graph/factory.h src/graph/job.c src/graph/job.h \
-    src/graph/job_file.c src/graph/placement.c src/graph/plan.c src/graph/plan.h src/graph/recipe_library.c \
-    src/graph/recipe_writer.c src/graph/recipe_writer.h src/graph/sink.c src/graph/sink.h src/graph/size.c \
-    src/graph/size.h src/graph/source.c src/graph/source.h src/graph/wiring.c \
-    src/engine/batch.c src/engine/compiler.c src/engine/pace.c src/engine/pace.h src/engine/reader.c \
-    src/engine/run.c src/engine/run.h src/engine/summary.c src/engine/task.c src/engine/writer.c \
+    src/graph/describe.c src/graph/factory.c src/graph/factory.h src/graph/factory_kernel.c src/graph/job.c \
+    src/graph/job.h src/graph/job_file.c src/graph/placement.c src/graph/placement.h src/graph/plan.c \
+    src/graph/plan.h src/graph/recipe_library.c src/graph/recipe_writer.c src/graph/recipe_writer.h src/graph/sink.c \
+    src/graph/sink.h src/graph/size.c src/graph/size.h src/graph/source.c src/graph/source.h src/graph/variant.c \
+    src/graph/variant.h src/graph/wiring.c \
+    src/engine/attempt.c src/engine/batch.c src/engine/compiler.c src/engine/feed.c src/engine/pace.c \
+    src/engine/pace.h src/engine/reader.c src/engine/run.c src/engine/run.h src/engine/summary.c src/engine/task.c \
+    src/engine/task.h src/engine/writer.c \
     src/io/csv_columns.c src/io/csv_columns.h src/io/csv_payload.c src/io/csv_sink.c src/io/csv_source.c \
     src/io/matrix_payload.c
 libvesper_la_CPPFLAGS = $(AM_CPPFLAGS) $(CORE_CFLAGS) $(STARPU_CFLAGS)

@@ -6,12 +6,13 @@ import json
 import tempfile
 from pathlib import Path
 
+import commands
 import timepix
 from measure import Row, output_of
 
 import conditions
 
-SUITES = {"timepix": timepix.measure, "conditions": conditions.measure}
+SUITES = {"timepix": timepix.measure, "conditions": conditions.measure, "commands": commands.measure}
 
 
 def show(row: Row) -> None:

@@ -1,4 +1,4 @@
-/* A source of equal events, a factory that reads all over its condition, and a sink that sums. */
+/* A source of equal events, a factory that reads all over its condition, a trivial one, and a sink that sums. */
 #include <vesper.h>
 
 VSP_TABLE(number, (uint64_t, n));
@@ -17,6 +17,12 @@ VSP_KERNEL(apply_gains, IN(number, numbers), CONDITION(gain, gains), OUT_LIKE(nu
         }
         results.n[i] = sum;
     }
+}
+
+VSP_KERNEL(add_one, IN(number, in), OUT_LIKE(number, out, in))
+{
+    VSP_FOR_ROWS(i, in)
+        out.n[i] = in.n[i] + 1;
 }
 
 #ifndef VSP_DEVICE

@@ -102,6 +102,9 @@ def main(bindir: Path, libdir: Path, includedir: Path, helpers: Path, bundle: Pa
     )
     for name in ("tests", "bench", "examples"):
         shutil.copytree(ROOT / name, bundle / name, ignore=shutil.ignore_patterns("__pycache__", "*.h5"))
+    located = f"PKG_CONFIG=pkg-config --define-variable=prefix={bindir.parent}"
+    environment = {**os.environ, "PKG_CONFIG_PATH": str(libdir / "pkgconfig")}
+    subprocess.run(["make", "-s", "-C", bundle / "examples" / "native", located], env=environment, check=True)
     for name in ("pyproject.toml", "COPYING"):
         shutil.copy(ROOT / name, bundle)
     shutil.copy(ROOT / "scripts" / "run-on-gpu", bundle / "run")

@@ -49,7 +49,7 @@ static void jobs_run_one_after_another(void)
             vsp_run_free(run);
             vsp_plan_free(plan);
         }
-        vsp_runtime_stop(runtime);
+        g_assert_true(vsp_runtime_stop(runtime, NULL));
     }
     vsp_job_free(job);
 }
@@ -79,7 +79,7 @@ static void cancelling_keeps_the_old_file(void)
     assert_output("old");
     vsp_run_free(run);
     vsp_plan_free(plan);
-    vsp_runtime_stop(runtime);
+    g_assert_true(vsp_runtime_stop(runtime, NULL));
     vsp_job_free(job);
 }
 
@@ -100,7 +100,7 @@ static void misuse_is_an_error(void)
     assert_error(&error, VSP_ERROR_USAGE, "is taken");
     vsp_run_free(run);
     vsp_plan_free(plan);
-    vsp_runtime_stop(runtime);
+    g_assert_true(vsp_runtime_stop(runtime, NULL));
     vsp_job_free(job);
 }
 

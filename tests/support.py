@@ -3,6 +3,7 @@
 import functools
 import json
 import os
+import re
 import shutil
 import subprocess
 import tempfile
@@ -20,9 +21,10 @@ ENVIRONMENT = {"POCL_DEVICES": "pthread pthread", "POCL_MEMORY_LIMIT": "2"}
 
 CPU = ("--workers", "cpu=2")
 OPENCL = ("--workers", "cpu=1,opencl=1", "--on", "opencl")
-MIXED = ("--workers", "cpu=1,opencl=2")
+WAITING = ("-P", "job.wait_for_kernels=true")
+MIXED = (*WAITING, "--workers", "cpu=1,opencl=2")
 CUDA = ("--workers", "cpu=1,cuda=1", "--on", "cuda")
-CUDA_MIXED = ("--workers", "cpu=2,cuda=1")
+CUDA_MIXED = (*WAITING, "--workers", "cpu=2,cuda=1")
 
 
 def needs(*things):
@@ -102,6 +104,17 @@ def missing(thing):
         words in done.stderr for words in ("built without", "more workers than", "can't load NVRTC")
     ), done.stderr
     return done.stderr.strip()
+
+
+def build(command):
+    """Runs a user's shell command, with pkg-config finding the Vesper under test."""
+    prefix = Path(shutil.which("vesper")).parent.parent
+    found = next(prefix.rglob("vesper.pc"), None)
+    if not found or missing("cc") or missing("pkg-config"):
+        pytest.skip("nothing can be built against the bundle")
+    Path("vesper.pc").write_text(re.sub(r"^prefix=.*", f"prefix={prefix}", found.read_text()))
+    env = environment({"PKG_CONFIG_PATH": os.getcwd()})
+    subprocess.run(command, shell=True, env=env, check=True, timeout=400)
 
 
 def read_h5(path, table):

@@ -8,7 +8,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from support import BACK_ENDS, CPU, ROOT, TIMEPIX_JOB, environment, needs, run, vesper
+from support import BACK_ENDS, CPU, ROOT, TIMEPIX_JOB, build, environment, needs, run, vesper
 from test_engine import JOB, alone
 
 
@@ -165,19 +165,13 @@ def test_the_library_exports_only_what_its_headers_declare():
     )
 
 
-@needs("cc", "pkg-config")
 @pytest.mark.parametrize("workers", BACK_ENDS)
 def test_the_readmes_factory_builds_and_runs(workers):
-    prefix = Path(shutil.which("vesper")).parent.parent
     if not (ROOT / "README.md").exists():
         pytest.skip("the bundle has no README")
     shutil.copytree(ROOT / "examples" / "gain", ".", dirs_exist_ok=True)
     readme = (ROOT / "README.md").read_text()
     assert Path("gain.c").read_text() in readme
-    command = re.search(r"^cc .*", readme, re.M)[0].replace(
-        "pkg-config", f"pkg-config --define-variable=prefix={prefix}"
-    )
-    found = environment({"PKG_CONFIG_PATH": str(next(prefix.rglob("pkgconfig")))})
-    subprocess.run(command, shell=True, env=found, check=True, timeout=120)
+    build(re.search(r"^cc .*", readme, re.M)[0])
     summary = run(Path("job.ini"), *workers)
     assert summary["stdout"] == "run,event,energy\n0,1,100\n0,1,100\n0,2,2\n" and summary["fallbacks"] == 0

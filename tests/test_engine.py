@@ -58,7 +58,7 @@ def test_output_is_in_input_order_though_batches_end_out_of_it():
 def test_batches_grow_for_cheap_events_and_stay_small_for_costly_ones():
     cheap = run(JOB.replace("file = out.h5", "type = weighted_sum"), *CPU, source__count=2 * 10**6)
     assert int(cheap["stdout"]) == sum((n + 1) * (n + 2) for n in range(2 * 10**6)) and cheap["batches"] < 2000
-    assert run(alone("dawdle", "calls"), *CPU, f__microseconds=4000)["batches"] == 100
+    assert run(alone("dawdle", "calls"), *CPU, f__microseconds=20000)["batches"] == 100
 
 
 def test_growing_an_output_never_calls_a_host_factory_twice():
@@ -102,17 +102,14 @@ def test_a_preference_that_cannot_be_met_is_counted_and_a_pin_is_refused():
     summary = run(JOB, *CPU, "--on", "cuda", "--batch", 10)
     assert summary["fallbacks"] == 20 and "there is no cuda worker" in summary["stderr"]
     assert (
-        'factory "first" must run on cuda, but the workers are: cpu'
+        'factory "first" can run on none of the job\'s workers:\n  cpu: it must run on cuda'
         in run(JOB, *CPU, first__on="cuda", status=2)["error"]
     )
 
 
 @needs("opencl")
 def test_host_code_is_refused_without_a_cpu_worker():
-    assert (
-        "can't run on opencl0: it is host code"
-        in run(alone("dawdle", "calls"), "--workers", "opencl=1", status=2)["error"]
-    )
+    assert "opencl0: it is host code" in run(alone("dawdle", "calls"), "--workers", "opencl=1", status=2)["error"]
 
 
 @needs("opencl")

@@ -104,6 +104,7 @@ typedef enum vsp_kind {
     VSP_KIND_SINK,        /* vsp_sink_type */
     VSP_KIND_PROVIDER,    /* vsp_provider_type */
     VSP_KIND_FORMAT,      /* vsp_format_type */
+    VSP_KIND_PREDICATE,   /* vsp_predicate_type */
 } vsp_kind;
 
 /* Makes a type known to every job of the process. The descriptor starts with its own size, so that it can grow, and

@@ -42,7 +42,9 @@ typedef enum vsp_item_kind {
     VSP_ITEM_END_REPEAT,
     VSP_ITEM_LIBRARY, /* name: the operation; detail: its arguments */
     VSP_ITEM_CPU,
-    VSP_ITEM_NATIVE, /* name: the kind of device */
+    VSP_ITEM_NATIVE,  /* name: the kind of device */
+    VSP_ITEM_NEEDS,   /* detail: as the key `needs` */
+    VSP_ITEM_CODELET, /* function: a struct starpu_codelet */
 } vsp_item_kind;
 
 enum {

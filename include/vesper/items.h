@@ -96,6 +96,8 @@
 #define VSP_I_ITEM_NATIVE_CPU(step) OTHER, VSP_I_ENTRY(VSP_ITEM_CPU, NULL, NULL, 0, &vsp_i_step_##step, NULL)
 #define VSP_I_ITEM_NATIVE_CUDA(function) OTHER, VSP_I_ENTRY(VSP_ITEM_NATIVE, "cuda", NULL, 0, NULL, function)
 #define VSP_I_ITEM_NATIVE_OPENCL(function) OTHER, VSP_I_ENTRY(VSP_ITEM_NATIVE, "opencl", NULL, 0, NULL, function)
+#define VSP_I_ITEM_STARPU_CODELET(codelet) OTHER, VSP_I_ENTRY(VSP_ITEM_CODELET, NULL, NULL, 0, NULL, &(codelet))
+#define VSP_I_ITEM_NEEDS(text) OTHER, VSP_I_ENTRY(VSP_ITEM_NEEDS, NULL, text, 0, NULL, NULL)
 
 #define VSP_I_LIBRARY(name, ...) OTHER, VSP_I_ENTRY(VSP_ITEM_LIBRARY, name, #__VA_ARGS__, 0, NULL, NULL)
 #define VSP_I_STEP_ENTRY(step) VSP_I_ENTRY(VSP_ITEM_STEP, NULL, NULL, 0, &vsp_i_step_##step, NULL)

@@ -2,7 +2,7 @@
 #ifndef VESPER_JOB_H
 #define VESPER_JOB_H
 
-#include <vesper/base.h>
+#include <vesper/command.h>
 
 VSP_BEGIN_DECLS
 
@@ -25,21 +25,27 @@ VSP_API const char *vsp_job_get(const vsp_job *job, const char *key);
 /* Loads the job's plugins, which making a plan does too. */
 VSP_API bool vsp_job_load_plugins(const vsp_job *job, vsp_error **error);
 
-/* StarPU and its workers. A process has one at a time, and runs one job at a time on it. */
-typedef struct vsp_runtime vsp_runtime;
+/* Gives the job a table, named as the schema, that vsp_run_submit() will bring. Such a job has no other source. */
+VSP_API bool vsp_job_feed(vsp_job *job, const vsp_schema *schema, vsp_error **error);
+/* Makes such a job keep a table of each batch, for vsp_cmd_table(). It then needs no sink. */
+VSP_API void vsp_job_keep(vsp_job *job, const char *table);
 
-/* Starts the workers that job.workers and job.scheduler ask for. `job` may be NULL. It sets some of StarPU's
- * environment variables, so no other thread may use the environment meanwhile. */
+/* Starts the workers that job.workers and job.scheduler ask for. `job` may be NULL. A process has one runtime at a
+ * time, which runs one job at a time. It sets some of StarPU's environment variables, so no other thread may use the
+ * environment meanwhile. */
 VSP_API vsp_runtime *vsp_runtime_start(const vsp_job *job, vsp_error **error);
-/* Free every run and plan first. */
-VSP_API void vsp_runtime_stop(vsp_runtime *runtime);
+/* Waits for commands and callbacks, and stops. It refuses, and the runtime goes on, while there is a plan, a map or an
+ * open user event. Afterwards its buffers, tables and kernels can only be released, and its events asked and released.
+ */
+VSP_API bool vsp_runtime_stop(vsp_runtime *runtime, vsp_error **error);
 
 /* A checked job. It doesn't refer to the vsp_job. It has its first input open, so it runs once. */
 typedef struct vsp_plan vsp_plan;
 
 VSP_API vsp_plan *vsp_plan_new(const vsp_job *job, vsp_runtime *runtime, vsp_error **error);
 VSP_API void vsp_plan_free(vsp_plan *plan);
-/* Compiles every kernel for each device that may run it. Unlike a run, it fails if any doesn't compile. */
+/* Compiles every kernel for each device that may run it, and leaves out those where that fails. Unlike a run, it fails
+ * if the CPU is all that a factory has left. */
 VSP_API bool vsp_plan_compile(vsp_plan *plan, vsp_error **error);
 /* Compiles every kernel for a CUDA architecture such as "sm_90", which needs no GPU. */
 VSP_API bool vsp_plan_compile_cuda(const vsp_plan *plan, const char *architecture, vsp_error **error);
@@ -54,6 +60,21 @@ typedef enum vsp_counter {
 
 /* Free the run before its plan. */
 VSP_API vsp_run *vsp_run_start(vsp_plan *plan, vsp_error **error);
+/* The same, but nothing is read until those events have ended. If one fails, the job does. */
+VSP_API vsp_run *vsp_run_start_after(vsp_plan *plan, vsp_wait_list after, vsp_error **error);
+/* An event that ends as the run does, for the caller to release. */
+VSP_API vsp_cmd_event *vsp_run_event(vsp_run *run);
+/* Hands a job one batch without a copy: a table for each vsp_job_feed(), in that order, and an id for each of their
+ * events. With `ids` NULL they are numbered on in run 0. Writes to the tables that are under way come first, and later
+ * ones are refused. Batches keep the order of these calls; if one fails, or its wait list, the job does. The event ends
+ * when the sinks have had the batch. Never blocks. */
+VSP_API vsp_cmd_event *vsp_run_submit(vsp_run *run, vsp_table *const *tables, size_t count, const vsp_event_id *ids,
+                                      vsp_wait_list after, vsp_error **error);
+/* Waits for a submitted batch, and returns a table that vsp_job_keep() named, for the caller to release. It is still
+ * on the device that made it, and can only be read. */
+VSP_API vsp_table *vsp_cmd_table(vsp_cmd_event *batch, const char *name, vsp_error **error);
+/* Says that no more batches will be submitted, so that the run can end. vsp_run_finish() says so too. */
+VSP_API void vsp_run_close(vsp_run *run);
 /* Whether the run has ended within that time. A negative time has no limit. */
 VSP_API bool vsp_run_wait(vsp_run *run, double seconds);
 /* Waits for the end, and tells whether the job succeeded. */

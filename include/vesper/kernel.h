@@ -4,7 +4,7 @@
 
 #include <math.h>
 
-#include <vesper/factory.h>
+#include <vesper/command.h>
 #include <vesper/items.h>
 
 #define VSP_GLOBAL /* qualifies a pointer into a table */
@@ -145,5 +145,9 @@ VSP_I_INLINE uint32_t vsp_i_emit(vsp_emitter *emitter, uint32_t iteration)
 /* Uninitialised memory, aligned to 64 bytes, until the task ends. NULL if there is none, and the task has failed. */
 #define vsp_temporary(size) vsp_i_temporary(vsp_i_k.call, size)
 #define vsp_state() (vsp_i_k.call->state)
+/* A user event, for the caller to complete and release from any thread. Until then the task holds no worker and hasn't
+ * ended: its inputs and outputs stay valid, though not its scratch. Failing it fails the event in hand. NULL if the
+ * factory emits rows or has several steps, and the task has failed. */
+#define vsp_defer() vsp_i_defer(vsp_i_k.call, vsp_i_k.iteration)
 
 #endif

@@ -6,7 +6,7 @@
 #ifndef VESPER_NATIVE_H
 #define VESPER_NATIVE_H
 
-#include <vesper/base.h>
+#include <vesper/device.h>
 
 VSP_BEGIN_DECLS
 
@@ -23,6 +23,7 @@ typedef struct vsp_address {
 
 /* The device's cudaStream_t or cl_command_queue, which is the same for the whole job. */
 VSP_API void *vsp_native_queue(const vsp_native *call);
+VSP_API const vsp_device *vsp_native_device(const vsp_native *call);
 VSP_API const vsp_params *vsp_native_params(const vsp_native *call);
 VSP_API void *vsp_native_state(const vsp_native *call);
 VSP_API uint32_t vsp_native_events(const vsp_native *call);

@@ -32,7 +32,7 @@ typedef struct vsp_event_id {
     int64_t time; /* in ns, or VSP_NO_TIME */
 } vsp_event_id;
 
-/* Vesper owns every table. One thread uses it at a time. */
+/* Vesper owns every table but those of command.h. One thread uses it at a time. */
 typedef struct vsp_table vsp_table;
 
 /* The schema's name is the table's name in the job. */

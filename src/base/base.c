@@ -106,3 +106,8 @@ uint64_t now_ns(void)
     clock_gettime(CLOCK_MONOTONIC, &time);
     return (uint64_t)time.tv_sec * 1000000000 + (uint64_t)time.tv_nsec;
 }
+
+int64_t deadline_after(double seconds)
+{
+    return g_get_monotonic_time() + (int64_t)(1e6 * (seconds >= 0 && seconds < 1e9 ? seconds : 1e9));
+}

@@ -36,5 +36,7 @@ char *resolve_path(const char *folder, const char *relative);
 char *cache_folder(const char *name);
 
 uint64_t now_ns(void);
+/* For g_cond_wait_until(). A negative time has no limit. */
+int64_t deadline_after(double seconds);
 
 #endif

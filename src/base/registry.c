@@ -4,18 +4,18 @@
 #include <gmodule.h>
 
 static GMutex lock;
-static GPtrArray *registered[VSP_KIND_FORMAT + 1];
+static GPtrArray *registered[VSP_KIND_PREDICATE + 1];
 
 const char *kind_name(vsp_kind kind)
 {
-    static const char *const names[] = {NULL, "factory", "source", "sink", "provider", "format"};
+    static const char *const names[] = {NULL, "factory", "source", "sink", "provider", "format", "predicate"};
 
     return names[kind];
 }
 
 void vsp_register(vsp_kind kind, const void *type)
 {
-    if (kind < VSP_KIND_FACTORY || kind > VSP_KIND_FORMAT)
+    if (kind < VSP_KIND_FACTORY || kind > VSP_KIND_PREDICATE)
         return;
     g_mutex_lock(&lock);
     if (!registered[kind])

@@ -326,3 +326,18 @@ char *value_format(char *to, vsp_type type, const void *value)
     *to = '-';
     return format_digits(to + 1, -(uint64_t)number, 0);
 }
+
+bool value_parse_bytes(const char *text, uint64_t *bytes)
+{
+    static const char units[] = "kmgt";
+    size_t length = strspn(text, G_CSET_DIGITS ".");
+    g_autofree char *unit = g_strstrip(g_ascii_strdown(text + length, -1));
+    const char *power = *unit ? strchr(units, *unit) : NULL, *rest = unit + (power != NULL);
+    double value = 0;
+
+    if (value_parse(VSP_DOUBLE, text, length, false, &value) ||
+        (*rest && strcmp(rest, "b") != 0 && strcmp(rest, "ib") != 0))
+        return false;
+    *bytes = (uint64_t)MIN(ldexp(value, power ? 10 * (int)(power - units + 1) : 0), 0x1p63);
+    return true;
+}

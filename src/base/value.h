@@ -21,6 +21,9 @@ const char *value_parse(vsp_type type, const char *text, size_t length, bool com
 /* Writes a number so that it reads back exactly, in at most VALUE_TEXT_MAX bytes and with no zero. Returns the end. */
 char *value_format(char *to, vsp_type type, const void *value);
 
+/* Reads "256 MiB", "1G" or "4096". Every unit is a power of 1024. */
+bool value_parse_bytes(const char *text, uint64_t *bytes);
+
 int64_t value_as_integer(vsp_type type, const void *value);
 double value_as_real(vsp_type type, const void *value);
 

@@ -15,9 +15,14 @@ enum {
     EXIT_SIGNAL = 128
 };
 
+static inline void stop_runtime(vsp_runtime *runtime)
+{
+    vsp_runtime_stop(runtime, NULL);
+}
+
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(vsp_error, vsp_error_free)
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(vsp_job, vsp_job_free)
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(vsp_runtime, vsp_runtime_stop)
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(vsp_runtime, stop_runtime)
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(vsp_plan, vsp_plan_free)
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(vsp_run, vsp_run_free)
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(vsp_store, vsp_store_close)

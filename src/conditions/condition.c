@@ -139,9 +139,12 @@ condition_set *condition_set_new(void)
 
 void condition_set_free(condition_set *self)
 {
-    for (guint i = 0; i < self->list->len; i++)
-        g_hash_table_remove_all(((condition *)self->list->pdata[i])->payloads);
-    tables_wait();
+    for (guint i = 0; i < self->list->len; i++) {
+        const condition *one = self->list->pdata[i];
+        g_hash_table_remove_all(one->payloads);
+        for (guint k = 0; k < one->tables->len; k++)
+            tables_wait(&CONDITION_TABLE(one, k)->traffic);
+    }
     g_ptr_array_unref(self->list);
     g_hash_table_unref(self->stores);
     g_free(self);

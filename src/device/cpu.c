@@ -2,6 +2,8 @@
 
 #include <alloca.h>
 
+#include "device/codelet.h"
+
 enum {
     ALIGNMENT = 64
 };
@@ -250,7 +252,7 @@ static void *make_argument(cpu_task *task, const argument *given, char *room)
 
     if (item->kind == VSP_ITEM_PARAM) {
         *(any_list *)room = (any_list){given->param->count, given->param->values};
-        return item->flags & VSP_ITEM_IS_LIST ? room : given->param->values;
+        return item->flags & VSP_ITEM_IS_LIST ? room : (void *)work_values(task->work, given->param);
     }
     if (item->flags & VSP_ITEM_IS_OBJECT) {
         vsp_table *table = task->replicas[given->table]->table;
@@ -332,6 +334,8 @@ static void run_operations(cpu_task *task)
         } else if (op->kind == OP_REPEAT) {
             repeat(task, op);
             i += op->length;
+        } else if (op->kind == OP_CODELET) {
+            codelet_on_cpu(task, op);
         } else {
             cpu_library(task, op);
             free_temporaries(task, earlier);

@@ -56,6 +56,7 @@ static bool open_device(device *self, vsp_error **error)
     self->compiler = g_strdup_printf("sm_%d%d NVRTC %s", facts->major, facts->minor, version ? version : "missing");
     self->memory = self->largest_buffer = facts->totalGlobalMem;
     self->has_double = true;
+    self->capability = (uint32_t)(10 * facts->major + facts->minor);
     self->team = VSP_I_LARGEST_TEAM;
     self->most_teams = (uint32_t)(facts->multiProcessorCount * facts->maxThreadsPerMultiProcessor) / self->team;
     return true;
@@ -109,14 +110,27 @@ static void *queue(const device *self G_GNUC_UNUSED)
     return starpu_cuda_get_local_stream();
 }
 
-static bool launch(const device *self, void *kernel, const launch_argument *arguments, size_t count, uint32_t teams,
-                   uint32_t team, vsp_error **error)
+static bool launch(const device *self, void *kernel, const launch_argument *arguments, size_t count, grid shape,
+                   vsp_error **error)
 {
-    void **values = g_newa(void *, count);
+    void **values = g_newa(void *, count + 1);
+    size_t shared = 0, teams[3];
 
-    for (size_t i = 0; i < count; i++)
-        values[i] = (void *)arguments[i].value;
-    return check_driver(driver.cuLaunchKernel(kernel, teams, 1, 1, team, 1, 1, 0, queue(self), values, NULL),
+    for (size_t i = 0, given = 0; i < count; i++) {
+        if (arguments[i].value)
+            values[given++] = (void *)arguments[i].value;
+        else
+            shared += arguments[i].size;
+    }
+    /* As in OpenCL, there are just the threads that were asked for. */
+    if (!*shape.team) {
+        for (*shape.team = self->team; *shape.threads % *shape.team;)
+            --*shape.team;
+    }
+    for (int i = 0; i < 3; i++)
+        teams[i] = MIN(shape.threads[i] / shape.team[i], UINT_MAX);
+    return check_driver(driver.cuLaunchKernel(kernel, teams[0], teams[1], teams[2], shape.team[0], shape.team[1],
+                                              shape.team[2], shared, queue(self), values, NULL),
                         "cuLaunchKernel", error);
 }
 
@@ -130,6 +144,35 @@ static bool read_bytes(const device *self, void *to, vsp_address from, size_t si
 {
     return check(cudaMemcpyAsync(to, VSP_CUDA_POINTER(char, from), size, cudaMemcpyDeviceToHost, queue(self)),
                  "cudaMemcpyAsync", error);
+}
+
+static bool copy_bytes(const device *self, vsp_address to, vsp_address from, size_t size, vsp_error **error)
+{
+    return check(cudaMemcpyAsync(VSP_CUDA_POINTER(char, to), VSP_CUDA_POINTER(char, from), size,
+                                 cudaMemcpyDeviceToDevice, queue(self)),
+                 "cudaMemcpyAsync", error);
+}
+
+static void *mark(const device *self)
+{
+    cudaEvent_t event = NULL;
+
+    if (cudaEventCreate(&event) != cudaSuccess)
+        return NULL;
+    cudaEventRecord(event, queue(self));
+    return event;
+}
+
+static uint64_t between(void *earlier, void *later)
+{
+    float ms = 0;
+
+    return cudaEventElapsedTime(&ms, earlier, later) == cudaSuccess ? (uint64_t)(1e6 * ms) : 0;
+}
+
+static void drop_mark(void *event)
+{
+    cudaEventDestroy(event);
 }
 
 /* A stream starts its work unasked. */
@@ -149,5 +192,9 @@ const backend cuda_backend = {
     .launch = launch,
     .write = write_bytes,
     .read = read_bytes,
+    .copy = copy_bytes,
+    .mark = mark,
     .flush = flush,
+    .between = between,
+    .drop_mark = drop_mark,
 };

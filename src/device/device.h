@@ -11,7 +11,7 @@ enum {
     MOST_DEVICES = 32,
     CPU_DEVICE = 0
 };
-typedef uint32_t device_set;
+typedef vsp_devices device_set;
 #define DEVICE_BIT(index) ((device_set)1 << (index))
 
 typedef enum {
@@ -24,28 +24,46 @@ typedef enum {
 typedef struct device device;
 
 typedef struct {
-    const void *value;
+    const void *value; /* NULL for that much of a team's memory */
     size_t size;
 } launch_argument;
 
-/* `launch`, `write`, `read` and `flush` only enqueue, and only the device's worker calls them. */
+/* OpenCL's global and local sizes, which are 1 past the rank. A team of 0 is left to the back end. */
+typedef struct {
+    unsigned rank;
+    size_t threads[3], team[3];
+} grid;
+
+static inline grid grid_of(uint32_t teams, uint32_t team)
+{
+    return (grid){1, {(size_t)teams * team, 1, 1}, {team, 1, 1}};
+}
+
+/* From `launch` to `flush` they only enqueue. Only the device's worker calls those and the ones that follow. */
 typedef struct {
     enum starpu_worker_archtype workers;
     /* Before StarPU starts. An OpenCL device can be just the CPU again. */
     unsigned (*count)(bool with_cpus);
     void (*install_copies)(struct starpu_data_copy_methods *methods);
     bool (*open)(device *self, vsp_error **error);
+    void (*close)(device *self); /* may be NULL */
     GBytes *(*compile)(const device *self, const char *source, vsp_error **error);
     void *(*load)(const device *self, GBytes *binary, vsp_error **error);
     void (*unload)(const device *self, void *module);
     void *(*find_kernel)(const device *self, void *module, const char *name, uint32_t *largest_team, vsp_error **error);
     void (*drop_kernel)(void *kernel);
     void *(*queue)(const device *self);
-    bool (*launch)(const device *self, void *kernel, const launch_argument *arguments, size_t count, uint32_t teams,
-                   uint32_t team, vsp_error **error);
+    bool (*launch)(const device *self, void *kernel, const launch_argument *arguments, size_t count, grid shape,
+                   vsp_error **error);
     bool (*write)(const device *self, vsp_address to, const void *from, size_t size, vsp_error **error);
     bool (*read)(const device *self, void *to, vsp_address from, size_t size, vsp_error **error);
+    bool (*copy)(const device *self, vsp_address to, vsp_address from, size_t size, vsp_error **error);
+    /* Notes when all before it has been done. NULL if it can't. */
+    void *(*mark)(const device *self);
     void (*flush)(const device *self);
+    /* In ns, once both have been passed. */
+    uint64_t (*between)(void *earlier, void *later);
+    void (*drop_mark)(void *mark);
 } backend;
 
 struct device {
@@ -60,6 +78,11 @@ struct device {
     uint64_t memory, largest_buffer;
     bool has_double, is_cpu;
     uint32_t team, most_teams;
+    char *extensions;
+    uint32_t capability;
+    vsp_device facts;
+    void *clock; /* the back end's, for marks */
+    GMutex compiling;
     GHashTable *programs;
 };
 

@@ -42,8 +42,9 @@ void library_call(launch *self, const char *name, uint64_t threads, const char *
     const device *on = self->device;
     const kernel *found = program_kernel(self->steps->library[on->index], name, &self->error);
     if (found) {
-        on->backend->launch(on, found->handle, list, count, teams_for(on, threads, on->team),
-                            MIN(on->team, found->largest_team), &self->error);
+        on->backend->launch(on, found->handle, list, count,
+                            grid_of(teams_for(on, threads, on->team), MIN(on->team, found->largest_team)),
+                            &self->error);
     }
     self->launches++;
 }

@@ -26,7 +26,9 @@ struct launch {
     uint32_t rounds, launches;
     void *arena;
     uint64_t arena_used, arena_size;
-    block header; /* on the host; after it the outputs' rows are read back */
+    const launch *before; /* in its task, while they are being enqueued */
+    block header;         /* on the host; after it the outputs' rows are read back */
+    GArray *blocks;       /* of the device's memory, which an adopted codelet is using */
 };
 
 static inline vsp_address address_plus(vsp_address start, uint64_t bytes)

@@ -47,9 +47,10 @@ void idle_wake(void)
         syscall(SYS_futex, &epoch, FUTEX_WAKE_PRIVATE, INT_MAX, NULL, NULL, 0);
 }
 
-void idle_task_queued(void)
+void idle_announce(bool for_cpus_too)
 {
-    queued++;
+    if (for_cpus_too)
+        queued++;
     idle_wake();
 }
 

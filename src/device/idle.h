@@ -2,11 +2,14 @@
 #ifndef DEVICE_IDLE_H
 #define DEVICE_IDLE_H
 
+#include <stdbool.h>
+
 void idle_start(void);
 void idle_stop(void);
 
-/* A task that a CPU worker may take is about to be scheduled, and later it has been taken. */
-void idle_task_queued(void);
+/* A task is about to be scheduled. */
+void idle_announce(bool for_cpus_too);
+/* One that was announced for the CPUs too has been taken, by any worker. */
 void idle_task_taken(void);
 /* Devices may have tasks or transfers to poll while the sum of these changes is above zero. */
 void idle_keep_devices(int change);

@@ -2,6 +2,8 @@
 
 #include <inttypes.h>
 
+#include "device/codelet.h"
+
 enum {
     ARENA_UNIT = 256,
     FIRST_ROUNDS = 16
@@ -37,6 +39,14 @@ bool device_recipe_compile(device_recipe *self, device *on, vsp_error **error)
     g_autofree char *source = generate_factory(self->recipe, on->has_double);
     self->kernels[on->index] = program_get(on, source, error);
     return self->kernels[on->index] != NULL;
+}
+
+bool device_recipe_is_cached(const device_recipe *self, const device *on)
+{
+    g_autofree char *library = generate_library(on->has_double);
+    g_autofree char *source = recipe_has_steps(self->recipe) ? generate_factory(self->recipe, on->has_double) : NULL;
+
+    return program_is_cached(on, library) && (!source || program_is_cached(on, source));
 }
 
 const layout *arena_layout(void)
@@ -155,8 +165,8 @@ static void launch_step(launch *self, const operation *op, GArray *list, uint32_
     generate_entry_name(name, self->recipe, op);
     const kernel *found = program_kernel(self->steps->kernels[self->device->index], name, &self->error);
     if (found) {
-        self->device->backend->launch(self->device, found->handle, AT(list, launch_argument, 0), list->len, teams,
-                                      MIN(team, found->largest_team), &self->error);
+        self->device->backend->launch(self->device, found->handle, AT(list, launch_argument, 0), list->len,
+                                      grid_of(teams, MIN(team, found->largest_team)), &self->error);
     }
     self->launches++;
 }
@@ -238,6 +248,19 @@ static void native(launch *self, const operation *op)
         native_call(self, op);
 }
 
+/* Where an earlier launch of the task has put that table, or NULL. */
+static const placed *made_earlier(const launch *self, const vsp_table *table)
+{
+    for (const launch *other = self->before; other; other = other->before) {
+        for (guint i = 0; i < other->recipe->tables->len; i++) {
+            const recipe_table *made = TABLE_OF(other->recipe, i);
+            if (made->made && made->port != NO_PORT && other->work->tables[made->port] == table)
+                return &other->tables[i];
+        }
+    }
+    return NULL;
+}
+
 static void take_inputs(launch *self)
 {
     for (guint i = 0; i < self->recipe->tables->len; i++) {
@@ -246,8 +269,9 @@ static void take_inputs(launch *self)
         *table = (placed){.layout = declared->layout, .yield = table->yield};
         if (declared->made)
             continue;
-        table->bound = self->work->tables[declared->port]->rows;
-        table->exact = true;
+        const placed *fresh = made_earlier(self, self->work->tables[declared->port]);
+        table->bound = fresh ? fresh->bound : self->work->tables[declared->port]->rows;
+        table->exact = !fresh || fresh->exact;
         if (self->dry)
             continue;
         const replica *given = self->work->replicas[declared->port];
@@ -273,17 +297,19 @@ static void enqueue(launch *self)
             i += op->length;
         } else if (op->kind == OP_NATIVE) {
             native(self, op);
+        } else if (op->kind == OP_CODELET) {
+            codelet_on_device(self, op);
         } else {
             library_operation(self, op);
         }
     }
 }
 
-static launch *measure(device_recipe *steps, const device *on, work *attempt)
+static launch *measure(device_recipe *steps, const device *on, work *attempt, const launch *before)
 {
     launch *self = g_new(launch, 1);
 
-    *self = (launch){steps, steps->recipe, on, attempt, .dry = true, .rounds = steps->rounds};
+    *self = (launch){steps, steps->recipe, on, attempt, .dry = true, .rounds = steps->rounds, .before = before};
     self->tables = g_new0(placed, self->recipe->tables->len + 1);
     for (guint i = 0; i < self->recipe->tables->len; i++)
         self->tables[i].yield = steps->yields[i];
@@ -294,47 +320,90 @@ static launch *measure(device_recipe *steps, const device *on, work *attempt)
 static void launch_free(launch *self)
 {
     pool_give(STARPU_MAIN_RAM, &self->header);
+    for (guint i = 0; self->blocks && i < self->blocks->len; i++)
+        pool_give(self->device->node, AT(self->blocks, block, i));
+    if (self->blocks)
+        g_array_unref(self->blocks);
     vsp_error_free(self->error);
     g_free(self->tables);
     g_free(self);
 }
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(launch, launch_free)
 
-static uint32_t arena_rows(const launch *self)
+void launch_drop(launch_part *part)
 {
-    return (uint32_t)MIN(self->arena_size / ARENA_UNIT, VSP_MAX_ROWS);
+    g_clear_pointer(&part->launch, launch_free);
 }
 
-bool launch_plan(device_recipe *steps, const device *on, const work *attempt, vsp_table *arena, vsp_error **error)
+/* Returns the rows of the arena, which the parts use one after another. */
+static uint32_t measure_all(launch_part *parts, size_t count, const device *on)
 {
-    g_autoptr(launch) self = measure(steps, on, (work *)attempt);
-    uint64_t total = pool_round(layout_bytes(arena->layout, capacity_for(arena_rows(self)), 0)), largest = total;
+    uint64_t size = 0;
 
-    if (self->error)
-        return error_copy(error, self->error);
-    for (guint i = 0; i < self->recipe->tables->len; i++) {
-        if (TABLE_OF(self->recipe, i)->port == NO_PORT)
-            continue;
-        uint64_t bytes =
-            pool_round(layout_bytes(self->tables[i].layout, capacity_for(self->tables[i].bound), attempt->events));
-        total += bytes;
-        largest = MAX(largest, bytes);
+    for (size_t i = 0; i < count; i++) {
+        parts[i].launch = measure(parts[i].steps, on, parts[i].work, i ? parts[i - 1].launch : NULL);
+        size = MAX(size, parts[i].launch->arena_size);
     }
+    return (uint32_t)MIN(size / ARENA_UNIT, VSP_MAX_ROWS);
+}
+
+bool device_has_room(const device *on, uint64_t total, uint64_t largest, vsp_error **error)
+{
+    bool too_wide = largest > on->largest_buffer;
+
     /* A device has two tasks in its pipeline. */
-    if (total > on->memory / 2 || largest > on->largest_buffer) {
-        bool too_wide = largest > on->largest_buffer;
-        g_autofree char *needs = format_bytes(too_wide ? largest : total);
-        g_autofree char *has = format_bytes(too_wide ? on->largest_buffer : on->memory / 2);
-        return vsp_error_set(error, VSP_ERROR_DEVICE, "it needs %s %s, and can have %s.", needs,
-                             too_wide ? "in one buffer" : "for this batch", has);
+    if (!too_wide && total <= on->memory / 2)
+        return true;
+    g_autofree char *needs = format_bytes(too_wide ? largest : total);
+    g_autofree char *has = format_bytes(too_wide ? on->largest_buffer : on->memory / 2);
+    return vsp_error_set(error, VSP_ERROR_DEVICE, "it needs %s %s, and can have %s.", needs,
+                         too_wide ? "in one buffer" : "for one task", has);
+}
+
+static bool all_fit(const launch_part *parts, size_t count, const device *on, uint32_t arena_rows, vsp_error **error)
+{
+    uint64_t total = pool_round(layout_bytes(arena_layout(), capacity_for(arena_rows), 0)), largest = total;
+
+    for (const launch_part *part = parts; part < parts + count; part++) {
+        const launch *self = part->launch;
+        if (self->error)
+            return error_copy(error, self->error);
+        for (guint i = 0; i < self->recipe->tables->len; i++) {
+            int port = TABLE_OF(self->recipe, i)->port;
+            if (port == NO_PORT || made_earlier(self, self->work->tables[port]))
+                continue;
+            const placed *table = &self->tables[i];
+            uint64_t bytes = pool_round(layout_bytes(table->layout, capacity_for(table->bound), self->work->events));
+            total += bytes;
+            largest = MAX(largest, bytes);
+        }
     }
-    arena->planned = MAX(arena->planned, arena_rows(self));
+    return device_has_room(on, total, largest, error);
+}
+
+static void plan_outputs(const launch *self)
+{
     for (guint i = 0; i < self->recipe->tables->len; i++) {
         const recipe_table *table = TABLE_OF(self->recipe, i);
-        if (table->made && table->port != NO_PORT)
-            attempt->tables[table->port]->planned = MAX(attempt->tables[table->port]->planned, self->tables[i].bound);
+        vsp_table *made = table->made && table->port != NO_PORT ? self->work->tables[table->port] : NULL;
+        if (made && !made->filled)
+            made->planned = MAX(made->planned, self->tables[i].bound);
     }
-    return true;
+}
+
+bool launch_plan(launch_part *parts, size_t count, const device *on, vsp_table *arena, vsp_error **error)
+{
+    uint32_t arena_rows = measure_all(parts, count, on);
+    bool fits = all_fit(parts, count, on, arena_rows, error);
+
+    if (fits)
+        arena->planned = MAX(arena->planned, arena_rows);
+    for (size_t i = 0; i < count; i++) {
+        if (fits)
+            plan_outputs(parts[i].launch);
+        launch_drop(&parts[i]);
+    }
+    return fits;
 }
 
 static uint32_t *rows_read_back(const launch *self)
@@ -354,13 +423,18 @@ static void write_header(launch *self, uint32_t report)
     for (int i = 0; i < (int)steps->tables->len; i++) {
         uint32_t *shape = words + header_table(i, TABLE_SHAPE);
         const recipe_table *table = TABLE_OF(steps, i);
-        shape[0] = table->made ? 1 : vsp_table_shape(self->work->tables[table->port], shape + 1);
+        const vsp_table *given = table->made ? NULL : self->work->tables[table->port];
+        shape[0] = given && !made_earlier(self, given) ? vsp_table_shape(given, shape + 1) : 1;
     }
     for (guint i = 0; i < steps->params->list->len; i++) {
         const param *one = steps->params->list->pdata[i];
-        memcpy((char *)words + header_param(steps, one), one->values, one->count * vsp_type_size(one->item->type));
+        memcpy((char *)words + header_param(steps, one), work_values(self->work, one),
+               one->count * vsp_type_size(one->item->type));
     }
-    self->device->backend->write(self->device, header_address(self, 0), words, size, &self->error);
+    /* A halt of the launch before stays. */
+    size_t first = self->before ? VSP_I_EVENTS : 0;
+    self->device->backend->write(self->device, header_address(self, first), words + first, size - first * sizeof *words,
+                                 &self->error);
 }
 
 static void read_back(launch *self)
@@ -380,25 +454,35 @@ static void read_back(launch *self)
     }
 }
 
-launch *launch_start(device_recipe *steps, const device *on, work *attempt, replica *arena, uint32_t report)
+static void start_part(launch *self, void *arena, uint32_t report)
 {
-    launch *self = measure(steps, on, attempt);
-
     self->header =
         pool_take(STARPU_MAIN_RAM, header_param(self->recipe, NULL) + self->recipe->tables->len * sizeof(uint32_t));
-    if (!self->header.address || !replica_prepare(arena, on->node, arena_rows(self))) {
+    if (!self->header.address || !arena) {
         g_autofree char *size = format_bytes(self->arena_size);
         vsp_error_set(&self->error, VSP_ERROR_DEVICE, "there is no memory for %s of scratch.", size);
     }
     if (self->error)
-        return self;
+        return;
     self->dry = false;
-    self->arena = arena->memory.address;
+    self->arena = arena;
+    self->launches = self->before ? self->before->launches : 0;
     write_header(self, report);
     enqueue(self);
     read_back(self);
+}
+
+void launch_start(launch_part *parts, size_t count, const device *on, replica *arena, void **marks)
+{
+    replica_prepare(arena, on->node, measure_all(parts, count, on));
+    if (count > 1)
+        marks[0] = on->backend->mark(on);
+    for (size_t i = 0; i < count && !(i && parts[i - 1].launch->error); i++) {
+        start_part(parts[i].launch, arena->memory.address, parts[i].report);
+        if (count > 1)
+            marks[i + 1] = on->backend->mark(on);
+    }
     on->backend->flush(on);
-    return self;
 }
 
 /* Returns whether all that was emitted had room. */
@@ -422,9 +506,14 @@ static bool learn_yields(const launch *self, bool complete)
     return fitted;
 }
 
-launch_outcome launch_finish(launch *self, uint32_t *report)
+bool refuse_unsteady(vsp_error **error)
 {
-    g_autoptr(launch) owned G_GNUC_UNUSED = self;
+    return vsp_error_set(error, VSP_ERROR_DEVICE, "its kernels do something else each time that they run.");
+}
+
+launch_outcome launch_finish(launch_part *part)
+{
+    g_autoptr(launch) self = g_steal_pointer(&part->launch);
     const uint32_t *words = self->header.address;
     work *attempt = self->work;
 
@@ -434,8 +523,8 @@ launch_outcome launch_finish(launch *self, uint32_t *report)
     }
     bool halted = words[VSP_I_HALT] || words[VSP_I_HALT + 1], fitted = learn_yields(self, !halted);
     if (words[VSP_I_FAILED] != VSP_NONE) {
-        if (words[VSP_I_FAILED] < *report) {
-            *report = words[VSP_I_FAILED];
+        if (words[VSP_I_FAILED] < part->report) {
+            part->report = words[VSP_I_FAILED];
             return LAUNCH_AGAIN;
         }
         attempt->failed_event = MIN(words[VSP_I_FAILED], attempt->events - 1);

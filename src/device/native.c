@@ -27,6 +27,11 @@ void *vsp_native_queue(const vsp_native *call)
     return call->launch->device->backend->queue(call->launch->device);
 }
 
+const vsp_device *vsp_native_device(const vsp_native *call)
+{
+    return &call->launch->device->facts;
+}
+
 const vsp_params *vsp_native_params(const vsp_native *call)
 {
     return call->launch->recipe->params;

@@ -95,10 +95,12 @@ static uint64_t number(const device *self, cl_device_info name)
 
 static char *text(const device *self, cl_device_info name)
 {
-    char value[512] = "";
+    size_t size = 0;
 
-    clGetDeviceInfo(id_of(self), name, sizeof value - 1, value, NULL);
-    return g_strstrip(g_strdup(value));
+    clGetDeviceInfo(id_of(self), name, 0, NULL, &size);
+    char *value = g_malloc0(size + 1);
+    clGetDeviceInfo(id_of(self), name, size, value, NULL);
+    return g_strstrip(value);
 }
 
 static const char *options_of(const device *self)
@@ -114,6 +116,8 @@ static bool open_device(device *self, vsp_error **error)
 
     self->model = text(self, CL_DEVICE_NAME);
     self->compiler = g_strjoin(" ", self->model, version, driver, options_of(self), NULL);
+    self->extensions = text(self, CL_DEVICE_EXTENSIONS);
+    self->clock = clCreateCommandQueue(context_of(self), id_of(self), CL_QUEUE_PROFILING_ENABLE, NULL);
     self->memory = number(self, CL_DEVICE_GLOBAL_MEM_SIZE);
     self->largest_buffer = number(self, CL_DEVICE_MAX_MEM_ALLOC_SIZE);
     self->has_double = number(self, CL_DEVICE_DOUBLE_FP_CONFIG) != 0;
@@ -121,6 +125,12 @@ static bool open_device(device *self, vsp_error **error)
     self->team = (uint32_t)MIN(number(self, CL_DEVICE_MAX_WORK_GROUP_SIZE), self->is_cpu ? 32 : VSP_I_LARGEST_TEAM);
     self->most_teams = 8 * (uint32_t)number(self, CL_DEVICE_MAX_COMPUTE_UNITS);
     return (self->team && self->most_teams) || vsp_error_set(error, VSP_ERROR_DEVICE, "its driver doesn't answer.");
+}
+
+static void close_device(device *self)
+{
+    if (self->clock)
+        clReleaseCommandQueue(self->clock);
 }
 
 static bool build(const device *self, cl_program program, vsp_error **error)
@@ -208,16 +218,21 @@ static void *queue(const device *self)
     return found;
 }
 
-static bool launch(const device *self, void *kernel, const launch_argument *arguments, size_t count, uint32_t teams,
-                   uint32_t team, vsp_error **error)
+static bool launch(const device *self, void *kernel, const launch_argument *arguments, size_t count, grid shape,
+                   vsp_error **error)
 {
-    size_t local = team, global = (size_t)teams * team;
+    cl_uint wanted = 0;
 
+    /* With too few, it would go on with those of the last launch. */
+    clGetKernelInfo(kernel, CL_KERNEL_NUM_ARGS, sizeof wanted, &wanted, NULL);
+    if (wanted != count)
+        return vsp_error_set(error, VSP_ERROR_USAGE, "it takes %u arguments, not %zu.", wanted, count);
     for (cl_uint i = 0; i < count; i++) {
         if (!check(clSetKernelArg(kernel, i, arguments[i].size, arguments[i].value), "clSetKernelArg", error))
-            return false;
+            return vsp_error_prefix(error, "argument %u: ", i + 1);
     }
-    return check(clEnqueueNDRangeKernel(queue(self), kernel, 1, NULL, &global, &local, 0, NULL, NULL),
+    return check(clEnqueueNDRangeKernel(queue(self), kernel, shape.rank, NULL, shape.threads,
+                                        *shape.team ? shape.team : NULL, 0, NULL, NULL),
                  "clEnqueueNDRangeKernel", error);
 }
 
@@ -233,6 +248,42 @@ static bool read_bytes(const device *self, void *to, vsp_address from, size_t si
                  "clEnqueueReadBuffer", error);
 }
 
+static bool copy_bytes(const device *self, vsp_address to, vsp_address from, size_t size, vsp_error **error)
+{
+    return check(clEnqueueCopyBuffer(queue(self), from.buffer, to.buffer, from.offset, to.offset, size, 0, NULL, NULL),
+                 "clEnqueueCopyBuffer", error);
+}
+
+/* StarPU's queue keeps no times, so a second one follows it. */
+static void *mark(const device *self)
+{
+    cl_event reached = NULL, timed = NULL;
+
+    if (!self->clock || clEnqueueMarkerWithWaitList(queue(self), 0, NULL, &reached) != CL_SUCCESS)
+        return NULL;
+    clFlush(queue(self));
+    clEnqueueMarkerWithWaitList(self->clock, 1, &reached, &timed);
+    clFlush(self->clock);
+    clReleaseEvent(reached);
+    return timed;
+}
+
+static uint64_t between(void *earlier, void *later)
+{
+    cl_event marks[] = {earlier, later};
+    cl_ulong times[2] = {0};
+
+    clWaitForEvents(2, marks);
+    for (int i = 0; i < 2; i++)
+        clGetEventProfilingInfo(marks[i], CL_PROFILING_COMMAND_END, sizeof *times, &times[i], NULL);
+    return times[0] && times[1] > times[0] ? times[1] - times[0] : 0;
+}
+
+static void drop_mark(void *event)
+{
+    clReleaseEvent(event);
+}
+
 static void flush(const device *self)
 {
     clFlush(queue(self));
@@ -243,6 +294,7 @@ const backend opencl_backend = {
     .count = count,
     .install_copies = install_copies,
     .open = open_device,
+    .close = close_device,
     .compile = compile,
     .load = load,
     .unload = unload,
@@ -252,5 +304,9 @@ const backend opencl_backend = {
     .launch = launch,
     .write = write_bytes,
     .read = read_bytes,
+    .copy = copy_bytes,
+    .mark = mark,
     .flush = flush,
+    .between = between,
+    .drop_mark = drop_mark,
 };

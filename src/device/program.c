@@ -9,8 +9,6 @@ struct program {
     GHashTable *kernels;
 };
 
-static GMutex lock;
-
 /* A cached binary is followed by its checksum, since drivers crash on damaged ones. */
 static GBytes *read_cached(const char *path)
 {
@@ -36,9 +34,30 @@ static void write_cached(const char *path, GBytes *binary)
     g_file_set_contents_full(path, (const char *)whole->data, whole->len, G_FILE_SET_CONTENTS_CONSISTENT, 0600, NULL);
 }
 
+static char *key_of(const device *on, const char *source)
+{
+    g_autofree char *whole = g_strconcat(on->compiler, "\n", source, NULL);
+
+    return g_compute_checksum_for_string(G_CHECKSUM_SHA256, whole, -1);
+}
+
+static char *path_of(const char *key)
+{
+    g_autofree char *folder = cache_folder("kernels");
+
+    return folder ? g_build_filename(folder, key, NULL) : NULL;
+}
+
+bool program_is_cached(const device *on, const char *source)
+{
+    g_autofree char *key = key_of(on, source), *path = path_of(key);
+
+    return path && g_file_test(path, G_FILE_TEST_EXISTS);
+}
+
 static void *build(const device *on, const char *source, const char *key, vsp_error **error)
 {
-    g_autofree char *folder = cache_folder("kernels"), *path = folder ? g_build_filename(folder, key, NULL) : NULL;
+    g_autofree char *path = path_of(key);
     g_autoptr(GBytes) cached = read_cached(path);
     void *module = cached ? on->backend->load(on, cached, NULL) : NULL;
 
@@ -72,10 +91,9 @@ static void program_free(void *data)
 
 program *program_get(device *on, const char *source, vsp_error **error)
 {
-    g_autofree char *whole = g_strconcat(on->compiler, "\n", source, NULL);
-    g_autofree char *key = g_compute_checksum_for_string(G_CHECKSUM_SHA256, whole, -1);
+    g_autofree char *key = key_of(on, source);
 
-    g_mutex_lock(&lock);
+    g_mutex_lock(&on->compiling);
     if (!on->programs)
         on->programs = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, program_free);
     program *self = g_hash_table_lookup(on->programs, key);
@@ -85,7 +103,7 @@ program *program_get(device *on, const char *source, vsp_error **error)
         self->module = build(on, source, key, &self->error);
         g_hash_table_insert(on->programs, g_steal_pointer(&key), self);
     }
-    g_mutex_unlock(&lock);
+    g_mutex_unlock(&on->compiling);
     if (self->module)
         return self;
     error_copy(error, self->error);

@@ -13,6 +13,7 @@ typedef struct {
 
 /* Compiles it, unless that has been done or has failed before. Not for a worker's thread. */
 program *program_get(device *on, const char *source, vsp_error **error);
+bool program_is_cached(const device *on, const char *source);
 /* Only for the device's worker. */
 const kernel *program_kernel(program *self, const char *name, vsp_error **error);
 void programs_free(device *on);

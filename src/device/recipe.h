@@ -53,6 +53,7 @@ typedef enum {
     OP_SORT,
     OP_BIN,
     OP_NATIVE,
+    OP_CODELET,
 } op_kind;
 
 typedef struct {
@@ -65,7 +66,7 @@ typedef struct {
     bool together;          /* its events and groups are worked by teams of several threads */
     uint32_t team;          /* 0 for the device's usual size */
     uint32_t limit, length; /* OP_REPEAT: the most rounds, and how many operations follow in each */
-    void (*native)(void);
+    void (*native)(void);   /* OP_CODELET: the struct starpu_codelet */
 } operation;
 
 typedef struct {
@@ -87,13 +88,30 @@ static inline bool recipe_has_steps(const recipe *self)
     return false;
 }
 
+/* A launch's own value for a parameter. */
+typedef struct {
+    const param *param;
+    const void *value;
+} override;
+
 /* One attempt at a recipe, for one batch. */
 typedef struct {
     vsp_table **tables; /* by port */
     replica **replicas; /* by port, on the worker's memory node */
     uint32_t events;
     vsp_error *error;
-    uint32_t failed_event; /* or VSP_NONE */
+    uint32_t failed_event;     /* or VSP_NONE */
+    const override *overrides; /* up to one without a parameter. May be NULL */
+    GArray *deferred;          /* see command/defer.h */
 } work;
+
+static inline const void *work_values(const work *self, const param *of)
+{
+    for (const override *one = self->overrides; one && one->param; one++) {
+        if (one->param == of)
+            return one->value;
+    }
+    return of->values;
+}
 
 #endif

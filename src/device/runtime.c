@@ -227,6 +227,25 @@ static bool open_devices(vsp_runtime *self, device_kind kind, struct starpu_data
     return true;
 }
 
+static void state_facts(device *self)
+{
+    self->facts = (vsp_device){g_intern_string(self->name),
+                               device_kind_name(self->kind),
+                               self->model ? self->model : "processor",
+                               self->extensions ? self->extensions : "",
+                               self->memory,
+                               self->largest_buffer,
+                               self->index,
+                               self->workers,
+                               self->capability,
+                               self->has_double};
+}
+
+const vsp_device *vsp_runtime_device(const vsp_runtime *runtime, size_t index)
+{
+    return index < runtime->count ? &runtime->devices[index].facts : NULL;
+}
+
 static bool find_devices(vsp_runtime *self, const runtime_options *options, vsp_error **error)
 {
     struct starpu_data_copy_methods *copies = table_interface_init();
@@ -241,6 +260,8 @@ static bool find_devices(vsp_runtime *self, const runtime_options *options, vsp_
         if (options->workers[kind] > (int)got)
             return refuse_count(kind, options->workers[kind], got, error);
     }
+    for (unsigned i = 0; i < self->count; i++)
+        state_facts(&self->devices[i]);
     return true;
 }
 
@@ -257,7 +278,9 @@ static void runtime_free(vsp_runtime *self)
     for (unsigned i = 0; i < self->count; i++) {
         g_free(self->devices[i].model);
         g_free(self->devices[i].compiler);
+        g_free(self->devices[i].extensions);
     }
+    g_hash_table_unref(self->logs_shown);
     g_hash_table_unref(self->models);
     g_free(self);
     started = false;
@@ -276,6 +299,7 @@ vsp_runtime *runtime_start(const runtime_options *options, vsp_error **error)
     *cpu = (device){"cpu", .node = STARPU_MAIN_RAM, .has_double = true, .is_cpu = true};
     cpu->memory = cpu->largest_buffer = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE);
     self->models = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, free_model);
+    self->logs_shown = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
 
     int cores = count_cores(&cpu->model);
     g_autofree char *machine = choose_workers(options, cores, workers, error);
@@ -289,21 +313,22 @@ vsp_runtime *runtime_start(const runtime_options *options, vsp_error **error)
     idle_start();
     if (find_devices(self, options, error))
         return self;
-    vsp_runtime_stop(self);
+    runtime_stop(self);
     return NULL;
 }
 
-void vsp_runtime_stop(vsp_runtime *runtime)
+void runtime_stop(vsp_runtime *self)
 {
-    if (!runtime)
-        return;
     idle_stop();
-    tables_wait();
-    for (unsigned i = 0; i < runtime->count; i++)
-        programs_free(&runtime->devices[i]);
+    tables_wait(NULL);
+    for (device *one = self->devices + 1; one < self->devices + self->count; one++) {
+        programs_free(one);
+        if (one->backend->close)
+            one->backend->close(one);
+    }
     pool_drain();
     starpu_shutdown();
-    runtime_free(runtime);
+    runtime_free(self);
 }
 
 device_set runtime_devices(const vsp_runtime *self)
@@ -346,10 +371,28 @@ char *runtime_names(const vsp_runtime *self, device_set devices)
     return g_string_free(text, false);
 }
 
+void runtime_warn_of_log(vsp_runtime *self, const char *what, const device *on, const vsp_error *log)
+{
+    /* PoCL names a temporary file in each line. */
+    g_autoptr(GRegex) paths = g_regex_new("/\\S*", 0, 0, NULL);
+
+    g_mutex_lock(&self->lock);
+    bool first = g_hash_table_add(self->logs_shown, g_regex_replace(paths, vsp_error_message(log), -1, 0, "", 0, NULL));
+    g_mutex_unlock(&self->lock);
+    if (first)
+        vsp_log(VSP_LOG_WARNING, "%s doesn't compile for %s: %s\nIt runs elsewhere.", what, on->name,
+                vsp_error_message(log));
+    else
+        vsp_log(VSP_LOG_WARNING, "%s doesn't compile for %s either.", what, on->name);
+}
+
 struct starpu_perfmodel *runtime_model(vsp_runtime *self, const char *name, uint32_t (*footprint)(struct starpu_task *))
 {
-    struct starpu_perfmodel *model = g_hash_table_lookup(self->models, name);
+    if (!g_str_has_prefix(self->scheduler, "dm"))
+        return NULL;
 
+    g_autoptr(GMutexLocker) held = g_mutex_locker_new(&self->lock);
+    struct starpu_perfmodel *model = g_hash_table_lookup(self->models, name);
     if (!model) {
         model = g_new(struct starpu_perfmodel, 1);
         *model =
@@ -365,12 +408,14 @@ char *vsp_runtime_describe(const vsp_runtime *runtime)
 
     for (const device *one = runtime->devices; one < runtime->devices + runtime->count; one++) {
         g_autofree char *memory = format_bytes(one->memory);
-        g_string_append_printf(text, "%-8s %s, %s", one->name, one->model ? one->model : "processor", memory);
+        g_autofree char *capability = g_strdup_printf(", sm_%u", one->capability);
+        g_string_append_printf(text, "%-8s %s, %s", one->name, one->facts.model, memory);
         if (one->kind == KIND_CPU)
             g_string_append_printf(text, ", %u worker%s, %s vectors\n", one->workers, one->workers == 1 ? "" : "s",
                                    cpu_vectors());
         else
-            g_string_append_printf(text, "%s%s\n", one->has_double ? "" : ", no double precision",
+            g_string_append_printf(text, "%s%s%s\n", one->capability ? capability : "",
+                                   one->has_double ? "" : ", no double precision",
                                    one->is_cpu ? ", the CPU again" : "");
     }
     unsigned again = count_devices(KIND_OPENCL, true) - count_devices(KIND_OPENCL, false);

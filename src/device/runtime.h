@@ -15,7 +15,9 @@ struct vsp_runtime {
     unsigned count, workers;
     uint8_t device_of_worker[STARPU_NMAXWORKERS];
     const char *scheduler;
-    GHashTable *models;
+    GMutex lock; /* for these two */
+    GHashTable *models, *logs_shown;
+    atomic_uint plans;
     atomic_bool running;
 };
 
@@ -23,6 +25,14 @@ struct vsp_runtime {
 bool runtime_parse_workers(const char *text, runtime_options *options, vsp_error **error);
 bool runtime_check_scheduler(const char *name, vsp_error **error);
 vsp_runtime *runtime_start(const runtime_options *options, vsp_error **error);
+/* Every table must have been freed. */
+void runtime_stop(vsp_runtime *self);
+
+/* The device of the worker that calls. */
+static inline const device *runtime_here(const vsp_runtime *self)
+{
+    return &self->devices[self->device_of_worker[starpu_worker_get_id()]];
+}
 
 /* The devices that have workers. */
 device_set runtime_devices(const vsp_runtime *self);
@@ -30,7 +40,10 @@ device_set runtime_devices(const vsp_runtime *self);
 bool runtime_find(const vsp_runtime *self, const char *name, device_set *found, vsp_error **error);
 /* "cpu, opencl0" */
 char *runtime_names(const vsp_runtime *self, device_set devices);
-/* A history of task times by `footprint`, kept on disk under that name. It lasts as long as the runtime. */
+/* Warns that `what` doesn't compile for that device and runs elsewhere. A compiler's log is shown once. */
+void runtime_warn_of_log(vsp_runtime *self, const char *what, const device *on, const vsp_error *log);
+/* A history of task times by `footprint`, kept on disk under that name. It lasts as long as the runtime. NULL if the
+ * scheduler has no use for one. */
 struct starpu_perfmodel *runtime_model(vsp_runtime *self, const char *name,
                                        uint32_t (*footprint)(struct starpu_task *));
 

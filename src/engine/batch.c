@@ -19,7 +19,7 @@ void batch_init(batch *self, vsp_run *run)
         self->tables[i] = table_new(TABLE(plan, i)->layout, &TABLE(plan, i)->traffic);
     self->tasks = g_new(task *, plan->order->len + 1);
     for (guint i = 0; i < plan->order->len; i++)
-        self->tasks[i] = task_new(&run->stages[i], self);
+        self->tasks[i] = FACTORY(plan, i)->follows ? NULL : task_new(&run->stages[i], self);
 }
 
 void batch_release_conditions(batch *self)
@@ -77,7 +77,7 @@ void send_ahead(vsp_run *run, vsp_payload *payload)
 {
     for (guint i = 0; i < run->plan->order->len; i++) {
         const factory *reader = FACTORY(run->plan, i);
-        device_set places = reader->preferred ? reader->preferred : reader->allowed;
+        device_set places = factory_places(reader);
         if (places & (places - 1) || !(places & run->stages[i].ready & ~DEVICE_BIT(CPU_DEVICE)))
             continue;
         for (unsigned k = 0; k < reader->inputs; k++) {
@@ -109,7 +109,7 @@ static void derive(void *data, vsp_payload *made, vsp_payload **inputs)
         index++;
 
     const factory *maker = FACTORY(self->run->plan, index);
-    vsp_table **tables = task_tables(self->tasks[index]);
+    vsp_table **tables = task_tables(self->tasks[index], 0);
     for (unsigned i = 0; i < maker->ports->len; i++)
         tables[i] = (i < maker->inputs ? hold(self, inputs[i]) : made)->tables[PORT(maker, i)->index];
     self->pending++;
@@ -153,9 +153,22 @@ bool batch_select_conditions(batch *self, const vsp_event_id *first, validity *v
     return take_payloads(self, error);
 }
 
+bool batch_name_event(batch *self, const vsp_event_id *id, vsp_error **error)
+{
+    void *columns[4];
+
+    if (!vsp_table_append(self->tables[EVENTS_TABLE], 1, columns, error))
+        return false;
+    *(uint32_t *)columns[0] = id->run;
+    *(uint32_t *)columns[1] = id->block;
+    *(uint64_t *)columns[2] = id->number;
+    *(int64_t *)columns[3] = id->time;
+    return true;
+}
+
 void batch_release_table(batch *self, unsigned index)
 {
-    if (!--self->users[index])
+    if (!--self->users[index] && !self->tables[index]->owner)
         table_recycle(self->tables[index]);
 }
 
@@ -192,6 +205,14 @@ void batch_task_ended(batch *self)
     fetch_ended(self);
 }
 
+static void find_tables(const batch *self, const factory *of, vsp_table **tables)
+{
+    for (guint i = 0; i < of->ports->len; i++) {
+        const plan_table *table = PORT(of, i);
+        tables[i] = (table->condition ? self->payloads[table->condition->index]->tables : self->tables)[table->index];
+    }
+}
+
 static void submit_graph(batch *self)
 {
     const vsp_plan *plan = self->run->plan;
@@ -199,15 +220,11 @@ static void submit_graph(batch *self)
     for (guint i = 0; i < plan->tables->len; i++)
         self->users[i] = TABLE(plan, i)->readers + 1;
     for (guint i = 0; i < plan->order->len; i++) {
-        const factory *one = FACTORY(plan, i);
-        vsp_table **tables = task_tables(self->tasks[i]);
-        if (one->condition)
+        unsigned index = 0;
+        if (FACTORY(plan, i)->condition || FACTORY(plan, i)->follows)
             continue;
-        for (guint k = 0; k < one->ports->len; k++) {
-            const plan_table *table = PORT(one, k);
-            tables[k] =
-                (table->condition ? self->payloads[table->condition->index]->tables : self->tables)[table->index];
-        }
+        for (const factory *one = FACTORY(plan, i); one; one = one->next)
+            find_tables(self, one, task_tables(self->tasks[i], index++));
         self->pending++;
         task_submit(self->tasks[i], NULL);
     }

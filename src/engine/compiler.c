@@ -1,38 +1,50 @@
 /* Compiling kernels away from the workers. A device joins a factory's attempts once its kernels are ready. */
 #include "engine/run.h"
 
+static bool has_cpu(const factory *of)
+{
+    return of->devices.left & DEVICE_BIT(CPU_DEVICE);
+}
+
+/* Devices that are only a fallback aren't worth the wait, where the CPU is one too. */
+static device_set wanted_by(const factory *of)
+{
+    return (has_cpu(of) ? factory_places(of) : of->devices.left) & ~DEVICE_BIT(CPU_DEVICE);
+}
+
 static bool must_wait(const stage *self)
 {
+    const vsp_plan *plan = self->run->plan;
     const factory *of = self->factory;
+    bool cached = plan->loads_kernels_first;
 
-    return self->run->plan->waits_for_kernels || of->pinned || !(of->allowed & DEVICE_BIT(CPU_DEVICE));
+    if (plan->waits_for_kernels || !has_cpu(of))
+        return true;
+    for (device_set rest = wanted_by(of); rest && cached; rest &= rest - 1) {
+        const device *on = &plan->runtime->devices[__builtin_ctz(rest)];
+        cached = device_recipe_is_cached(of->on_device[on->kind], on);
+    }
+    return cached;
 }
 
 /* Returns false if it can then run nowhere. */
 static bool compile_stage(stage *self, vsp_error **error)
 {
     vsp_runtime *runtime = self->run->plan->runtime;
-    const factory *of = self->factory;
-    g_autoptr(vsp_error) first = NULL;
-    /* Devices that are only a fallback aren't worth the wait, where the CPU is one too. */
-    device_set wanted = of->preferred && of->allowed & DEVICE_BIT(CPU_DEVICE) ? of->preferred : of->allowed;
+    vsp_error *logs[MOST_DEVICES] = {0};
+    device_set failed = 0;
 
-    for (device *on = runtime->devices + 1; on < runtime->devices + runtime->count; on++) {
-        g_autoptr(vsp_error) problem = NULL;
-        if (!(wanted & DEVICE_BIT(on->index)) || self->run->compiler_stops || self->run->failed_batch != NO_BATCH)
-            continue;
-        if (device_recipe_compile(of->on_device[on->kind], on, &problem)) {
+    for (device_set rest = wanted_by(self->factory) & ~self->ready; rest; rest &= rest - 1) {
+        device *on = &runtime->devices[__builtin_ctz(rest)];
+        if (self->run->compiler_stops || self->run->failed_batch != NO_BATCH)
+            break;
+        if (device_recipe_compile(self->factory->on_device[on->kind], on, &logs[on->index]))
             self->ready |= DEVICE_BIT(on->index);
-        } else if (!first) {
-            vsp_error_prefix(&problem, "%s \"%s\" doesn't compile for %s: ", factory_word(of), of->name, on->name);
-            first = g_steal_pointer(&problem);
-        }
+        else
+            failed |= DEVICE_BIT(on->index);
     }
-    if (first && !(self->ready & of->allowed))
-        return error_copy(error, first);
-    if (first)
-        vsp_log(VSP_LOG_WARNING, "%s\nIt runs elsewhere.", vsp_error_message(first));
-    return true;
+    return factory_report_logs(self->factory, runtime, logs, failed && !(self->ready & self->factory->devices.left),
+                               error);
 }
 
 static void *compile_rest(void *data)
@@ -40,7 +52,7 @@ static void *compile_rest(void *data)
     vsp_run *self = data;
 
     for (stage *one = self->stages; one < self->stages + self->plan->order->len; one++) {
-        if (!must_wait(one))
+        if (!one->compiled)
             compile_stage(one, NULL);
     }
     return NULL;
@@ -49,10 +61,11 @@ static void *compile_rest(void *data)
 bool compile_kernels(vsp_run *self, vsp_error **error)
 {
     for (stage *one = self->stages; one < self->stages + self->plan->order->len; one++) {
-        if (must_wait(one) && !compile_stage(one, error))
+        one->compiled = must_wait(one);
+        if (one->compiled && !compile_stage(one, error))
             return false;
     }
-    if (!self->plan->waits_for_kernels && self->plan->runtime->count > 1)
+    if (self->plan->runtime->count > 1)
         self->compiler = g_thread_new("vesper-compile", compile_rest, self);
     return true;
 }

@@ -77,19 +77,12 @@ static bool is_full(const reader *self)
 static bool add_event(reader *self, const vsp_event_id *id)
 {
     vsp_table **tables = self->open->tables;
-    void *columns[4];
 
     for (unsigned i = 0; i < self->tables; i++) {
         if (!table_add_event(tables[i], &self->error))
             return false;
     }
-    if (!vsp_table_append(tables[EVENTS_TABLE], 1, columns, &self->error))
-        return false;
-    *(uint32_t *)columns[0] = id->run;
-    *(uint32_t *)columns[1] = id->block;
-    *(uint64_t *)columns[2] = id->number;
-    *(int64_t *)columns[3] = id->time;
-    return true;
+    return batch_name_event(self->open, id, &self->error);
 }
 
 static bool take_event(reader *self, const vsp_event_id *id)
@@ -157,11 +150,14 @@ void *read_events(void *data)
                    .to_read = (uint64_t)vsp_param_integer(options, "events"),
                    .most_events = (uint32_t)vsp_param_integer(options, "batch")};
 
-    if (compile_kernels(run, &self.error))
+    if (compile_kernels(run, &self.error) && (!run->after || run_await(run, run->after, &self.error)) &&
+        !run->plan->job->fed->len)
         read_all(&self);
     if (self.error)
         run_fail(run, run->submitted, self.error);
     close_batch(&self);
+    if (run->plan->job->fed->len)
+        feed_all(run);
     run->plan->source->reader = NULL;
     g_mutex_lock(&run->lock);
     run->reader_ended = true;

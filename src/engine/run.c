@@ -1,5 +1,7 @@
 #include "engine/run.h"
 
+#include "command/event.h"
+
 void run_fail(vsp_run *self, uint64_t number, vsp_error *error)
 {
     g_mutex_lock(&self->lock);
@@ -36,6 +38,11 @@ static void close_sinks(vsp_run *self)
     self->ended = true;
     g_cond_broadcast(&self->ended_changed);
     g_mutex_unlock(&self->lock);
+
+    vsp_error *outcome = NULL;
+    if (self->error)
+        error_copy(&outcome, self->error);
+    command_end(self->event, outcome);
 }
 
 static void *conduct(void *data)
@@ -49,7 +56,6 @@ static void *conduct(void *data)
     self->compiler_stops = true;
     if (self->compiler)
         g_thread_join(self->compiler);
-    starpu_task_wait_for_all();
     for (unsigned i = 0; i < self->places; i++)
         batch_clear(&self->batches[i]);
     for (unsigned i = 0; i < runtime->count; i++)
@@ -71,7 +77,7 @@ static vsp_run *run_new(vsp_plan *plan)
 
     /* A batch to work on and one to go on with for each worker, one being read and one being written. */
     *self = (vsp_run){plan, .places = places ? places : 2 * plan->runtime->workers + 2, .failed_batch = NO_BATCH,
-                      .started_ns = now_ns()};
+                      .started_ns = now_ns(), .event = promise_new()};
     self->batches = g_new0(batch, self->places);
     self->stages = g_new(stage, plan->order->len + 1);
     for (guint i = 0; i < plan->order->len; i++)
@@ -98,8 +104,10 @@ static bool open_sinks(vsp_plan *plan, vsp_error **error)
     return true;
 }
 
-vsp_run *vsp_run_start(vsp_plan *plan, vsp_error **error)
+vsp_run *vsp_run_start_after(vsp_plan *plan, vsp_wait_list after, vsp_error **error)
 {
+    if (!wait_list_check(after, error))
+        return NULL;
     if (plan->has_run || atomic_exchange(&plan->runtime->running, true)) {
         vsp_error_set(error, VSP_ERROR_USAGE,
                       plan->has_run ? "a plan runs once. Make another from the job."
@@ -114,13 +122,24 @@ vsp_run *vsp_run_start(vsp_plan *plan, vsp_error **error)
     pool_reset_peaks();
 
     vsp_run *self = run_new(plan);
+    self->after = after.count ? vsp_cmd_marker(plan->runtime, after, NULL) : NULL;
     self->writer = g_thread_new("vesper-write", conduct, self);
     return self;
 }
 
+vsp_run *vsp_run_start(vsp_plan *plan, vsp_error **error)
+{
+    return vsp_run_start_after(plan, VSP_NOW, error);
+}
+
+vsp_cmd_event *vsp_run_event(vsp_run *run)
+{
+    return vsp_cmd_retain(run->event);
+}
+
 bool vsp_run_wait(vsp_run *run, double seconds)
 {
-    int64_t deadline = g_get_monotonic_time() + (int64_t)(1e6 * (seconds >= 0 && seconds < 1e9 ? seconds : 1e9));
+    int64_t deadline = deadline_after(seconds);
 
     g_mutex_lock(&run->lock);
     while (!run->ended && g_cond_wait_until(&run->ended_changed, &run->lock, deadline))
@@ -132,6 +151,7 @@ bool vsp_run_wait(vsp_run *run, double seconds)
 
 bool vsp_run_finish(vsp_run *run, vsp_error **error)
 {
+    vsp_run_close(run);
     vsp_run_wait(run, -1);
     return !run->error || error_copy(error, run->error);
 }
@@ -155,6 +175,12 @@ void vsp_run_free(vsp_run *run)
         return;
     vsp_run_cancel(run);
     g_thread_join(run->writer);
+    /* StarPU looks at a task's codelet after its last callback. */
+    starpu_task_wait_for_all();
+    vsp_cmd_release(run->after);
+    vsp_cmd_release(run->event);
+    for (guint i = 0; i < run->plan->order->len; i++)
+        g_free(run->stages[i].fused_name);
     for (guint i = 0; i < run->plan->conditions->list->len; i++)
         g_array_unref(run->histories[i].services);
     vsp_error_free(run->error);

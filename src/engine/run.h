@@ -10,12 +10,16 @@
 
 typedef struct batch batch;
 typedef struct task task;
+typedef struct submission submission;
 
 /* A factory in this run. */
 typedef struct {
     vsp_run *run;
     factory *factory;
     struct starpu_codelet on_cpu, deciding, attempting;
+    struct starpu_codelet fusing; /* it and those after it in its task */
+    char *fused_name;
+    bool compiled;            /* before the first event */
     _Atomic device_set ready; /* its kernels have compiled there */
     atomic_bool warned;
     atomic_uint_fast64_t tasks[MOST_DEVICES], fallbacks, retries, ns;
@@ -31,7 +35,8 @@ struct batch {
     vsp_payload **payloads; /* by condition, where a factory reads it */
     GPtrArray *held;        /* those, and the inputs of the ones that this batch derives */
     GPtrArray *notes;       /* the provenance that starts with it */
-    task **tasks;           /* by stage */
+    task **tasks;           /* by stage; NULL for one that follows another in its task */
+    submission *submission; /* or NULL */
     atomic_uint pending;
     bool fetched, done;
     uint64_t source_bytes;
@@ -55,19 +60,23 @@ struct vsp_run {
     batch *batches;
     unsigned places;
     GThread *reader, *writer, *compiler;
+    vsp_cmd_event *after, *event; /* what it starts after, or NULL; and its own end */
 
     GMutex lock;
     GCond place_freed, batch_done, ended_changed;
     uint64_t submitted, written; /* batches */
     bool reader_ended, ended;
+    GQueue submissions;
+    bool closed; /* to more of them */
     pace pace;
     vsp_error *error;
     atomic_uint_fast64_t failed_batch; /* it and all later ones are skipped */
 
     atomic_bool compiler_stops;
     atomic_uint_fast64_t events_read, events_written;
-    uint64_t *rows;     /* by table */
-    history *histories; /* by condition */
+    atomic_uint_fast64_t waits[MOST_DEVICES]; /* how often the host has had to see a task end there */
+    uint64_t *rows;                           /* by table */
+    history *histories;                       /* by condition */
     uint64_t started_ns, ended_ns;
     uint64_t peak_bytes[MOST_DEVICES];
 };
@@ -87,6 +96,8 @@ void batch_clear(batch *self);
 batch *batch_take(vsp_run *run);
 /* Takes the payloads for its first event, and gives the events that they hold for. */
 bool batch_select_conditions(batch *self, const vsp_event_id *first, validity *valid, vsp_error **error);
+/* Fills the row of the event that the events' table has just been given. */
+bool batch_name_event(batch *self, const vsp_event_id *id, vsp_error **error);
 void batch_release_conditions(batch *self);
 /* Also for one that is lost, since a derived condition's task may be under way. */
 void batch_submit(batch *self);
@@ -96,15 +107,24 @@ void send_ahead(vsp_run *run, vsp_payload *payload);
 
 /* task.c */
 void stage_init(stage *self, vsp_run *run, factory *of);
-task *task_new(stage *of, batch *in);
+/* For a stage and those that are fused with it. */
+task *task_new(stage *first, batch *in);
 void task_free(task *self);
-/* To be filled before each submission, by port. */
-vsp_table **task_tables(task *self);
+/* To be filled before each submission, by port, for each of its factories. */
+vsp_table **task_tables(task *self, unsigned index);
 /* `derives` is the payload that it makes, or NULL. */
 void task_submit(task *self, vsp_payload *derives);
 
 /* compiler.c: compiles what the first event must wait for, and starts a thread for the rest. */
 bool compile_kernels(vsp_run *self, vsp_error **error);
+
+/* feed.c */
+/* For the reader: false if the event or the job has failed. */
+bool run_await(vsp_run *run, vsp_cmd_event *event, vsp_error **error);
+/* For the reader: until the run is closed, or has failed. */
+void feed_all(vsp_run *run);
+/* For the writer: ends a submission, and replaces the tables that have been kept. */
+void batch_hand_over(batch *self, bool written);
 
 void *read_events(void *run);
 /* Returns when the last batch is written. */

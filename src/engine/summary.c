@@ -173,6 +173,7 @@ static void add_devices(JsonBuilder *json, const vsp_run *self)
         add_count(json, "bytes_in", in);
         add_count(json, "bytes_out", out);
         add_count(json, "peak_bytes", self->peak_bytes[on->index]);
+        add_count(json, "waits", self->waits[on->index]);
         json_builder_end_object(json);
     }
     json_builder_end_object(json);

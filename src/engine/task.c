@@ -1,43 +1,21 @@
-/* One factory's work on one batch.
+/* One factory's work on one batch, or that of several that are fused.
  *
  * Where only the CPU comes into question it is a plain StarPU task. Otherwise a task that runs nowhere holds its place
- * in the graph, and once the inputs' sizes are known it submits attempts, each with a frozen set of devices that have
- * the memory for it. Later tasks go on only when an attempt has succeeded, or the job has failed. */
-#include "engine/run.h"
+ * in the graph, and submits attempts once the inputs' sizes are known. Later tasks go on only when those have
+ * succeeded, or the job has failed. */
+#include "engine/task.h"
 
 #include <inttypes.h>
 
+#include "command/defer.h"
 #include "device/cpu.h"
 #include "device/idle.h"
+#include "device/tasks.h"
 
-enum {
-    MOST_ATTEMPTS = 200
-};
-
-struct task {
-    stage *stage;
-    batch *batch;
-    work work;
-    vsp_payload *derives;
-    vsp_table *arena; /* made for its first attempt on a device */
-    struct starpu_task *place_holder;
-    device_set devices, refused;
-    vsp_error *refusal;
-    uint32_t size_class, report, attempts;
-    const device *ran_on;
-    launch *launch;
-    uint64_t began_ns;
-    bool succeeded, again;
-};
-
-static const vsp_runtime *runtime_of(const task *self)
+void task_fail(task *self, vsp_error *error)
 {
-    return self->stage->run->plan->runtime;
-}
-
-static void fail(task *self, vsp_error *error)
-{
-    const factory *of = self->stage->factory;
+    const factory *of = task_factory(self);
+    const work *failed = &self->members[self->done].work;
     const vsp_table *events = self->batch->tables[EVENTS_TABLE];
 
     vsp_error_prefix(&error, "%s \"%s\": ", factory_word(of), of->name);
@@ -52,222 +30,159 @@ static void fail(task *self, vsp_error *error)
                       vsp_error_message(bare), inputs->str);
         vsp_error_prefix(&error, "run %u, event %" PRIu64 ": ", self->batch->first.run, self->batch->first.number);
     } else {
-        uint32_t event = self->work.failed_event == VSP_NONE ? 0 : self->work.failed_event;
+        uint32_t event = failed->failed_event == VSP_NONE ? 0 : failed->failed_event;
         vsp_error_prefix(&error,
                          "run %u, event %" PRIu64 "%s: ", ((const uint32_t *)vsp_table_column(events, 0))[event],
                          ((const uint64_t *)vsp_table_column(events, 2))[event],
-                         self->work.failed_event == VSP_NONE && self->work.events > 1 ? " onwards" : "");
+                         failed->failed_event == VSP_NONE && failed->events > 1 ? " onwards" : "");
     }
-    run_fail(self->stage->run, self->batch->number, error);
+    self->failed = true;
+    run_fail(self->batch->run, self->batch->number, error);
 }
 
 /* A derived table that is like a grid is a grid. */
-static void copy_shapes(const task *self, const recipe *steps)
+static void copy_shapes(const work *self, const recipe *steps)
 {
     for (guint i = 0; i < steps->tables->len; i++) {
         const recipe_table *table = TABLE_OF(steps, i), *like = table;
         while (like->like != NO_TABLE && like->scale == 1 && !like->extra)
             like = TABLE_OF(steps, like->like);
         if (like != table && table->port != NO_PORT && like->port != NO_PORT)
-            memcpy(self->work.tables[table->port]->shape, self->work.tables[like->port]->shape,
-                   sizeof self->work.tables[0]->shape);
+            memcpy(self->tables[table->port]->shape, self->tables[like->port]->shape, sizeof self->tables[0]->shape);
     }
 }
 
-static void succeed(task *self)
+void task_succeed(task *self, uint64_t ns)
 {
-    stage *of = self->stage;
+    stage *of = self->members[self->done].stage;
+    work *made = &self->members[self->done].work;
     const factory *declared = of->factory;
 
     for (guint i = declared->inputs; i < declared->ports->len; i++) {
-        vsp_table *table = self->work.tables[i];
+        vsp_table *table = made->tables[i];
         if (table->layout->object_type && !table->object) {
-            vsp_error_set(&self->work.error, VSP_ERROR_FACTORY, "it left \"%s\" without an object.",
+            vsp_error_set(&made->error, VSP_ERROR_FACTORY, "it left \"%s\" without an object.",
                           table->layout->schema.name);
-            fail(self, g_steal_pointer(&self->work.error));
+            task_fail(self, g_steal_pointer(&made->error));
             return;
         }
         table->filled = true;
     }
     if (self->derives)
-        copy_shapes(self, declared->recipes[self->ran_on->kind]);
+        copy_shapes(made, declared->recipes[self->ran_on->kind]);
+    else
+        self->batch->busy_ns += ns;
+    of->ns += ns;
     of->tasks[self->ran_on->index]++;
     of->fallbacks += declared->may_fall_back && !(declared->preferred & DEVICE_BIT(self->ran_on->index));
-    self->succeeded = true;
+    self->done++;
 }
 
-static void start(task *self, void **buffers)
+void task_begin(task *self)
 {
-    memcpy(self->work.replicas, buffers, self->stage->factory->ports->len * sizeof *buffers);
-    self->ran_on = &runtime_of(self)->devices[runtime_of(self)->device_of_worker[starpu_worker_get_id()]];
+    self->ran_on = runtime_here(task_runtime(self));
+    for (member *one = self->members + self->done; one < self->members + self->done + self->trying; one++) {
+        for (guint i = 0; i < one->stage->factory->ports->len; i++)
+            one->work.replicas[i] = table_replica(one->work.tables[i], self->ran_on->node);
+    }
     self->began_ns = now_ns();
     if (self->devices & DEVICE_BIT(CPU_DEVICE))
         idle_task_taken();
 }
 
-static void stop_clock(task *self)
+static void conclude_on_cpu(task *self, uint64_t ns)
 {
-    uint64_t spent = now_ns() - self->began_ns;
+    vsp_error *error = g_steal_pointer(&self->members[self->done].work.error);
 
-    self->stage->ns += spent;
-    if (!self->derives)
-        self->batch->busy_ns += spent;
+    if (error)
+        task_fail(self, error);
+    else
+        task_succeed(self, ns);
 }
 
-static void run_on_cpu(void **buffers, void *data)
+static void deferred_ended(void *data)
 {
     task *self = data;
 
-    start(self, buffers);
+    conclude_on_cpu(self, self->spent_ns);
+    starpu_task_end_dep_release(self->deferring);
+}
+
+static void run_on_cpu(void **buffers G_GNUC_UNUSED, void *data)
+{
+    task *self = data;
+    work *attempt = &self->members[self->done].work;
+
+    task_begin(self);
     if (batch_is_lost(self->batch))
         return;
-    cpu_run(self->stage->factory->recipes[KIND_CPU], &self->work, starpu_worker_get_local_memory_node());
-    stop_clock(self);
-    if (self->work.error)
-        fail(self, g_steal_pointer(&self->work.error));
-    else
-        succeed(self);
-}
-
-static void run_on_device(void **buffers, void *data)
-{
-    task *self = data;
-    const factory *of = self->stage->factory;
-
-    start(self, buffers);
-    self->launch = launch_start(of->on_device[self->ran_on->kind], self->ran_on, &self->work, buffers[of->ports->len],
-                                self->report);
-}
-
-static void note_refusal(task *self, const device *by, vsp_error *reason)
-{
-    const factory *of = self->stage->factory;
-
-    vsp_error_prefix(&reason, "%s can't run it: ", by->name);
-    if (of->allowed != DEVICE_BIT(by->index) && !atomic_exchange(&self->stage->warned, true))
-        vsp_log(VSP_LOG_WARNING, "%s \"%s\": %s", factory_word(of), of->name, vsp_error_message(reason));
-    self->refused |= DEVICE_BIT(by->index);
-    error_pass(&self->refusal, reason);
-}
-
-/* Before StarPU does anything else, since it may now evict the outputs, and has to know their sizes for that. */
-static void judge_attempt(void *data)
-{
-    task *self = data;
-
-    if (!self->launch)
+    cpu_run(task_factory(self)->recipes[KIND_CPU], attempt, self->ran_on->node);
+    self->spent_ns = now_ns() - self->began_ns;
+    if (!attempt->deferred) {
+        conclude_on_cpu(self, self->spent_ns);
         return;
-    launch_outcome outcome = launch_finish(g_steal_pointer(&self->launch), &self->report);
-    stop_clock(self);
-    self->again = outcome == LAUNCH_AGAIN || outcome == LAUNCH_REFUSED;
-    if (outcome == LAUNCH_DONE)
-        succeed(self);
-    else if (outcome == LAUNCH_FAILED)
-        fail(self, g_steal_pointer(&self->work.error));
-    else if (outcome == LAUNCH_REFUSED)
-        note_refusal(self, self->ran_on, g_steal_pointer(&self->work.error));
+    }
+    self->deferring = starpu_task_get_current();
+    starpu_task_end_dep_add(self->deferring, 1);
+    /* It may end on a thread that is no worker, where the dm schedulers' last look at a task crashes. */
+    self->deferring->where = STARPU_NOWHERE;
+    deferred_await(attempt, deferred_ended, self);
 }
 
-static device_set with_room(task *self, device_set candidates)
+/* Whether one of the members being tried, before that one, has the table too. */
+static bool comes_earlier(const task *self, const member *before, const vsp_table *table)
 {
-    device_set found = candidates & DEVICE_BIT(CPU_DEVICE);
-
-    for (const device *on = runtime_of(self)->devices + 1; on < runtime_of(self)->devices + runtime_of(self)->count;
-         on++) {
-        vsp_error *reason = NULL;
-        if (!(candidates & ~self->refused & DEVICE_BIT(on->index)))
-            continue;
-        if (launch_plan(self->stage->factory->on_device[on->kind], on, &self->work, self->arena, &reason))
-            found |= DEVICE_BIT(on->index);
-        else
-            note_refusal(self, on, reason);
+    for (const member *one = self->members + self->done; one < before; one++) {
+        for (guint i = 0; i < one->stage->factory->ports->len; i++) {
+            if (one->work.tables[i] == table)
+                return true;
+        }
     }
-    return found;
+    return false;
 }
 
-static struct starpu_task *starpu_task_for(task *self, struct starpu_codelet *codelet, bool with_arena)
+struct starpu_task *task_describe(task *self, struct starpu_codelet *codelet, bool with_arena)
 {
-    const factory *of = self->stage->factory;
-    struct starpu_task *made = starpu_task_create();
+    const member *first = self->members + self->done, *end = first + self->trying;
+    unsigned count = with_arena;
 
-    made->cl = codelet;
-    made->cl_arg = self;
-    made->name = of->name;
-    made->nbuffers = (int)of->ports->len + with_arena;
-    if (made->nbuffers > STARPU_NMAXBUFS) {
-        made->dyn_handles = g_new(starpu_data_handle_t, made->nbuffers);
-        made->dyn_modes = g_new(enum starpu_data_access_mode, made->nbuffers);
+    for (const member *one = first; one < end; one++)
+        count += one->stage->factory->ports->len;
+
+    struct starpu_task *made = task_of(codelet, self, count);
+    count = 0;
+    for (const member *one = first; one < end; one++) {
+        const factory *of = one->stage->factory;
+        for (guint i = 0; i < of->ports->len; i++) {
+            if (!comes_earlier(self, one, one->work.tables[i]))
+                task_set_table(made, count++, one->work.tables[i], i < of->inputs ? STARPU_R : STARPU_W);
+        }
     }
-    for (unsigned i = 0; i < (unsigned)made->nbuffers; i++) {
-        enum starpu_data_access_mode mode = i < of->inputs ? STARPU_R : STARPU_W;
-        STARPU_TASK_SET_HANDLE(made, (i < of->ports->len ? self->work.tables[i] : self->arena)->handle, i);
-        STARPU_TASK_SET_MODE(made, mode, i);
-    }
+    if (with_arena)
+        task_set_table(made, count++, self->arena, STARPU_W);
+    made->nbuffers = (int)count;
     return made;
-}
-
-static void attempt_ended(void *data);
-
-/* Returns false if there is none, because the job has failed. */
-static bool submit_attempt(task *self)
-{
-    const factory *of = self->stage->factory;
-    device_set usable = of->allowed & self->stage->ready;
-
-    if (batch_is_lost(self->batch))
-        return false;
-    self->devices = with_room(self, usable & of->preferred);
-    if (!self->devices)
-        self->devices = with_room(self, usable & ~of->preferred);
-    if (!self->devices || self->attempts++ == MOST_ATTEMPTS) {
-        vsp_error_set(&self->refusal, VSP_ERROR_DEVICE, "its kernels do something else each time that they run.");
-        fail(self, g_steal_pointer(&self->refusal));
-        return false;
-    }
-
-    struct starpu_task *attempt = starpu_task_for(self, &self->stage->attempting, true);
-    attempt->epilogue_callback_func = judge_attempt;
-    attempt->callback_func = attempt_ended;
-    attempt->epilogue_callback_arg = attempt->callback_arg = self;
-    /* The place holder has its turn in the graph. */
-    attempt->sequential_consistency = 0;
-    self->again = false;
-    if (self->devices & DEVICE_BIT(CPU_DEVICE))
-        idle_task_queued();
-    else
-        idle_wake();
-    /* It fails only where no worker may run the task, and the set isn't empty. */
-    return starpu_task_submit(attempt) == 0;
-}
-
-static void attempt_ended(void *data)
-{
-    task *self = data;
-
-    self->stage->retries += self->again;
-    if (self->again && submit_attempt(self))
-        return;
-    table_recycle(self->arena);
-    starpu_task_end_dep_release(self->place_holder);
 }
 
 /* The inputs are complete, and the last batch's use of the outputs is over. */
 static void prepare(task *self)
 {
-    const factory *of = self->stage->factory;
-    uint64_t bytes = self->work.events;
+    uint64_t bytes = self->members->work.events;
 
-    for (guint i = 0; i < of->ports->len; i++) {
-        vsp_table *table = self->work.tables[i];
-        if (i < of->inputs) {
-            bytes += PORT(of, i)->condition && !self->derives ? 0 : table_used_bytes(table);
-            continue;
+    for (const member *one = self->members; one < self->members + self->count; one++) {
+        const factory *of = one->stage->factory;
+        for (guint i = 0; i < of->inputs; i++) {
+            if ((self->derives || !PORT(of, i)->condition) && !comes_earlier(self, one, one->work.tables[i]))
+                bytes += table_used_bytes(one->work.tables[i]);
         }
-        table->filled = false;
-        table->events = self->work.events;
-        table->planned = 0;
-        if (table->texts)
-            g_string_chunk_clear(table->texts);
+        for (guint i = of->inputs; i < of->ports->len; i++) {
+            vsp_table *table = one->work.tables[i];
+            table->filled = false;
+            table->events = one->work.events;
+            table->planned = 0;
+            if (table->texts)
+                g_string_chunk_clear(table->texts);
+        }
     }
     self->size_class = g_bit_storage(bytes);
 }
@@ -282,7 +197,7 @@ static void cpu_task_ready(void *data)
     }
     prepare(self);
     self->devices = DEVICE_BIT(CPU_DEVICE);
-    idle_task_queued();
+    idle_announce(true);
 }
 
 static void place_holder_ready(void *data)
@@ -296,21 +211,23 @@ static void place_holder_ready(void *data)
     prepare(self);
     self->arena->planned = 0;
     starpu_task_end_dep_add(holder, 1);
-    if (!submit_attempt(self))
+    if (!attempt_submit(self))
         starpu_task_end_dep_release(holder);
 }
 
 static void task_ended(void *data)
 {
     task *self = data;
-    const factory *of = self->stage->factory;
 
-    g_clear_pointer(&self->refusal, vsp_error_free);
-    if (self->derives && self->succeeded)
-        send_ahead(self->stage->run, self->derives);
-    for (guint i = 0; i < of->ports->len; i++) {
-        if (!PORT(of, i)->condition)
-            batch_release_table(self->batch, PORT(of, i)->index);
+    if (self->derives && self->done)
+        send_ahead(self->batch->run, self->derives);
+    for (member *one = self->members; one < self->members + self->count; one++) {
+        const factory *of = one->stage->factory;
+        g_clear_pointer(&one->refusal, vsp_error_free);
+        for (guint i = 0; i < of->ports->len; i++) {
+            if (!PORT(of, i)->condition)
+                batch_release_table(self->batch, PORT(of, i)->index);
+        }
     }
     self->batch->task_count += !self->derives;
     batch_task_ended(self->batch);
@@ -318,55 +235,71 @@ static void task_ended(void *data)
 
 void task_submit(task *self, vsp_payload *derives)
 {
-    const factory *of = self->stage->factory;
-    bool plain =
-        (of->allowed & self->stage->ready) == DEVICE_BIT(CPU_DEVICE) || of->preferred == DEVICE_BIT(CPU_DEVICE);
-    struct starpu_task *made = starpu_task_for(self, plain ? &self->stage->on_cpu : &self->stage->deciding, false);
+    stage *first = self->members->stage;
+    const factory *of = first->factory;
+    bool plain = self->count == 1 && ((of->devices.left & first->ready) == DEVICE_BIT(CPU_DEVICE) ||
+                                      of->preferred == DEVICE_BIT(CPU_DEVICE));
 
     self->derives = derives;
-    self->work.events = derives ? 1 : self->batch->events;
-    self->work.failed_event = self->report = VSP_NONE;
-    self->refused = self->attempts = 0;
-    self->succeeded = false;
+    self->done = 0;
+    self->trying = self->count;
+    self->failed = false;
+    for (unsigned i = 0; i < self->count; i++) {
+        member *one = &self->members[i];
+        one->work.events = derives ? 1 : self->batch->events;
+        one->work.failed_event = self->parts[i].report = VSP_NONE;
+        one->refused = one->attempts = 0;
+    }
     if (!plain && !self->arena)
         self->arena = table_new(arena_layout(), NULL);
+
+    struct starpu_task *made = task_describe(self, plain ? &first->on_cpu : &first->deciding, false);
     made->prologue_callback_func = plain ? cpu_task_ready : place_holder_ready;
     made->callback_func = task_ended;
     made->prologue_callback_arg = made->callback_arg = self;
     if (starpu_task_submit(made) != 0) {
-        vsp_error_set(&self->refusal, VSP_ERROR_DEVICE, "StarPU has no worker for it.");
-        fail(self, g_steal_pointer(&self->refusal));
+        vsp_error_set(&self->members->refusal, VSP_ERROR_DEVICE, "StarPU has no worker for it.");
+        task_fail(self, g_steal_pointer(&self->members->refusal));
         task_ended(self);
     }
 }
 
-vsp_table **task_tables(task *self)
+vsp_table **task_tables(task *self, unsigned index)
 {
-    return self->work.tables;
+    return self->members[index].work.tables;
 }
 
-task *task_new(stage *of, batch *in)
+task *task_new(stage *first, batch *in)
 {
     task *self = g_new(task, 1);
-    guint ports = of->factory->ports->len + 1;
+    unsigned count = 0;
 
-    *self = (task){of, in, {g_new(vsp_table *, ports), g_new(replica *, ports)}};
+    for (const factory *one = first->factory; one; one = one->next)
+        count++;
+    *self = (task){in, g_new0(member, count + 1), g_new0(launch_part, count + 1), g_new0(void *, count + 1), count};
+    for (unsigned i = 0; i < count; i++) {
+        while (i && first->factory != self->members[i - 1].stage->factory->next)
+            first++;
+        guint ports = first->factory->ports->len + 1;
+        self->members[i] = (member){first, {g_new(vsp_table *, ports), g_new(replica *, ports)}};
+        self->parts[i].work = &self->members[i].work;
+    }
     return self;
 }
 
 void task_free(task *self)
 {
+    if (!self)
+        return;
     table_free(self->arena);
-    g_free(self->work.tables);
-    g_free(self->work.replicas);
+    for (unsigned i = 0; i < self->count; i++) {
+        g_free(self->members[i].work.tables);
+        g_free(self->members[i].work.replicas);
+    }
+    g_free(self->members);
+    g_free(self->parts);
+    g_free(self->marks);
     g_free(self);
-}
-
-static int may_run(unsigned worker, struct starpu_task *attempt, unsigned implementation)
-{
-    const task *self = attempt->cl_arg;
-
-    return !implementation && self->devices & DEVICE_BIT(runtime_of(self)->device_of_worker[worker]);
 }
 
 static uint32_t footprint(struct starpu_task *of)
@@ -374,32 +307,38 @@ static uint32_t footprint(struct starpu_task *of)
     return ((const task *)of->cl_arg)->size_class;
 }
 
-/* Times are kept for each type with each set of parameters. */
-static struct starpu_perfmodel *model_for(vsp_runtime *runtime, const factory *of)
+/* Times are kept for each type with each set of parameters, and for each row of those that is fused. */
+static struct starpu_perfmodel *model_for(vsp_runtime *runtime, const factory *first, bool fused)
 {
     guint hash = 0;
 
-    if (!g_str_has_prefix(runtime->scheduler, "dm"))
-        return NULL;
-    for (guint i = 0; i < of->params->list->len; i++) {
-        for (char **text = ((const param *)of->params->list->pdata[i])->texts; *text; text++)
-            hash = 31 * hash + g_str_hash(*text);
+    for (const factory *of = first; of; of = fused ? of->next : NULL) {
+        hash = 31 * hash + g_str_hash(of->type->name);
+        for (guint i = 0; i < of->params->list->len; i++) {
+            for (char **text = ((const param *)of->params->list->pdata[i])->texts; *text; text++)
+                hash = 31 * hash + g_str_hash(*text);
+        }
     }
-    g_autofree char *name = g_strdup_printf("%.100s-%08x", of->type->name, hash);
+    g_autofree char *name = g_strdup_printf("%.100s-%08x", first->type->name, hash);
     return runtime_model(runtime, name, footprint);
 }
 
 void stage_init(stage *self, vsp_run *run, factory *of)
 {
-    struct starpu_codelet plain = {.name = of->name, .nbuffers = STARPU_VARIABLE_NBUFFERS, .cpu_funcs = {run_on_cpu}};
+    GString *name = g_string_new(of->name);
 
-    *self = (stage){run, of, .ready = DEVICE_BIT(CPU_DEVICE)};
-    self->deciding = plain;
-    self->deciding.opencl_funcs[0] = self->deciding.cuda_funcs[0] = run_on_device;
-    self->deciding.opencl_flags[0] = STARPU_OPENCL_ASYNC;
-    self->deciding.cuda_flags[0] = STARPU_CUDA_ASYNC;
+    for (const factory *later = of->next; later; later = later->next)
+        g_string_append_printf(name, "+%s", later->name);
+    *self = (stage){run,
+                    of,
+                    codelet_of(of->name, run_on_cpu, NULL),
+                    codelet_of(of->name, run_on_cpu, attempt_on_device),
+                    .fused_name = g_string_free(name, false),
+                    .ready = DEVICE_BIT(CPU_DEVICE)};
     self->attempting = self->deciding;
-    self->attempting.can_execute = may_run;
-    self->on_cpu = plain;
-    self->on_cpu.model = self->attempting.model = model_for(run->plan->runtime, of);
+    self->attempting.can_execute = attempt_may_run;
+    self->on_cpu.model = self->attempting.model = model_for(run->plan->runtime, of, false);
+    self->fusing = self->attempting;
+    self->fusing.name = self->fused_name;
+    self->fusing.model = model_for(run->plan->runtime, of, true);
 }

@@ -22,7 +22,8 @@ static bool tell_sink(vsp_sink *sink, const batch *next, vsp_error **error)
 static bool tell_sinks(const vsp_plan *plan, const batch *next, vsp_error **error)
 {
     for (guint i = 0; i < plan->tables->len; i++) {
-        const vsp_table *table = next->tables[i];
+        vsp_table *table = next->tables[i];
+        table->lent = TABLE(plan, i)->written;
         if (TABLE(plan, i)->written && (table->host->lost || !table->host->memory.address))
             return table_out_of_memory(table, table->rows, error);
     }
@@ -70,18 +71,19 @@ static uint64_t write_batch(vsp_run *self, batch *next)
     vsp_error *error = NULL;
     uint64_t bytes = 0;
 
-    if (!next->fetched)
-        return 0;
-    if (!batch_is_lost(next) && tell_sinks(self->plan, next, &error))
+    if (next->fetched && !batch_is_lost(next) && tell_sinks(self->plan, next, &error))
         bytes = count(self, next);
     else if (error)
         run_fail(self, next->number, error);
-    for (guint i = 0; i < self->plan->tables->len; i++) {
-        if (TABLE(self->plan, i)->written) {
+    for (guint i = 0; next->fetched && i < self->plan->tables->len; i++) {
+        const plan_table *table = TABLE(self->plan, i);
+        next->tables[i]->lent = false;
+        if (table->written)
             table_end_fetch(next->tables[i]);
+        if (table->written && !table->kept)
             batch_release_table(next, i);
-        }
     }
+    batch_hand_over(next, bytes > 0);
     return bytes;
 }
 

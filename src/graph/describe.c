@@ -11,18 +11,49 @@ static void add_table(GString *text, const char *word, const layout *columns, co
                            columns->object_type ? columns->object_type : list, note);
 }
 
+static bool list_needs(const vsp_item *item, void *data)
+{
+    GString *text = data;
+
+    if (item->kind == VSP_ITEM_NEEDS && *item->detail)
+        g_string_append_printf(text, "%s%s", text->len ? "; " : ", and the device meets: ", item->detail);
+    return true;
+}
+
+static const char *code_for(const factory *one, device_kind kind)
+{
+    const recipe *steps = one->recipes[kind];
+
+    for (guint i = 0; i < steps->operations->len; i++) {
+        const operation *op = OPERATION_OF(steps, i);
+        if (op->kind == OP_CODELET)
+            return "a StarPU codelet";
+        if (op->kind == OP_NATIVE || (op->kind == OP_STEP && op->step->kind != VSP_STEP_PORTABLE))
+            return kind == KIND_CPU ? "host code" : "native code";
+    }
+    return "portable kernels";
+}
+
 static void add_placement(GString *text, const vsp_plan *plan, const factory *one)
 {
-    g_autofree char *allowed = runtime_names(plan->runtime, one->allowed),
+    g_autofree char *allowed = runtime_names(plan->runtime, one->devices.left),
                     *preferred = runtime_names(plan->runtime, one->preferred);
+    g_autoptr(GString) needs = g_string_new(NULL);
+    const setting *own = section_find(one->section, "needs");
 
+    type_each_item(one->type, list_needs, needs);
+    if (own)
+        list_needs(&(vsp_item){VSP_ITEM_NEEDS, .detail = own->value}, needs);
     g_string_append_printf(text, "    %-9s %s%s%s\n", "runs on", allowed, *preferred ? ", preferring " : "", preferred);
     for (const device *on = plan->runtime->devices; on < plan->runtime->devices + plan->runtime->count; on++) {
-        const char *obstacle = placement_obstacle(one, on);
-        if (on->workers && !(one->allowed & DEVICE_BIT(on->index)))
-            g_string_append_printf(text, "    %-9s %s: %s\n", "not on", on->name,
-                                   obstacle ? obstacle : "its key `on` says so");
+        if (one->devices.reasons[on->index])
+            g_string_append_printf(text, "    %-9s %s: %s\n", "not on", on->name, one->devices.reasons[on->index]);
+        else if (on->workers)
+            g_string_append_printf(text, "    %-9s %s: it has %s%s%s\n", "can use", on->name, code_for(one, on->kind),
+                                   one->pinned ? ", is pinned there" : "", needs->str);
     }
+    if (one->next)
+        g_string_append_printf(text, "    %-9s with %s, into one task\n", "fused", one->next->name);
     g_string_append_printf(text, "    %-9s", "code for");
     for (device_kind kind = KIND_CPU; kind < KIND_COUNT; kind++) {
         if (one->recipes[kind])
@@ -103,6 +134,8 @@ static bool list_item(const vsp_item *item, void *data)
 
     if (item->kind == VSP_ITEM_HELP)
         g_string_append_printf(self->help, "%s %s", self->help->len ? "" : ":", item->detail);
+    if (item->kind == VSP_ITEM_NEEDS)
+        g_string_append_printf(self->lines, "    %-9s %s\n", "needs", item->detail);
     if (item->kind > VSP_ITEM_PARAM || !g_hash_table_add(self->seen, (char *)item->name) ||
         item->flags & VSP_ITEM_IS_SCRATCH)
         return true;
@@ -126,7 +159,7 @@ static void list_type(GString *text, vsp_kind kind, const descriptor *type)
         type_each_item(&(vsp_factory_type){.items = type->items}, list_item, &(listing){help, lines, seen});
     g_string_append_printf(text, "%s%s %s%s\n%s", text->len ? "\n" : "", kind_name(kind), type->name, help->str,
                            lines->str);
-    if (kind != VSP_KIND_FACTORY && kind != VSP_KIND_PROVIDER && type->extensions)
+    if (kind != VSP_KIND_FACTORY && kind != VSP_KIND_PROVIDER && kind != VSP_KIND_PREDICATE && type->extensions)
         g_string_append_printf(text, "    %-9s %s\n", "files", type->extensions);
 }
 
@@ -136,7 +169,7 @@ char *vsp_describe_types(const char *name, vsp_error **error)
     GString *text = g_string_new(NULL);
 
     registry_load_installed();
-    for (vsp_kind kind = VSP_KIND_FACTORY; kind <= VSP_KIND_FORMAT; kind++) {
+    for (vsp_kind kind = VSP_KIND_FACTORY; kind <= VSP_KIND_PREDICATE; kind++) {
         g_autoptr(GPtrArray) types = registry_list(kind);
         for (guint i = 0; i < types->len; i++) {
             const descriptor *type = types->pdata[i];

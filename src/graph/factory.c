@@ -3,6 +3,8 @@
 #include "base/registry.h"
 #include "graph/job.h"
 
+static const char *const own_keys[] = {"type", "on", "needs"};
+
 struct vsp_setup {
     factory *factory;
     GHashTable *properties;
@@ -22,6 +24,21 @@ bool factory_refuse(const factory *self, vsp_error **error, const char *format, 
     va_end(arguments);
     return section_refuse(self->section, "type", error, "type \"%s\" (%s): %s", self->type->name, self->type->file,
                           message);
+}
+
+bool factory_report_logs(const factory *self, vsp_runtime *runtime, vsp_error **logs, bool fatal, vsp_error **error)
+{
+    g_autofree char *what = g_strdup_printf("%s \"%s\"", factory_word(self), self->name);
+
+    for (const device *on = runtime->devices; on < runtime->devices + runtime->count; on++) {
+        g_autoptr(vsp_error) log = logs[on->index];
+        if (log && fatal)
+            vsp_error_set(error, vsp_error_get_code(log), "%s doesn't compile for %s: %s", what, on->name,
+                          vsp_error_message(log));
+        else if (log)
+            runtime_warn_of_log(runtime, what, on, log);
+    }
+    return !fatal;
 }
 
 bool type_each_item(const vsp_factory_type *type, bool (*visit)(const vsp_item *item, void *data), void *data)
@@ -86,8 +103,8 @@ static bool declare(const vsp_item *item, void *data)
     factory *self = ((visitor *)data)->factory;
     vsp_error **error = ((visitor *)data)->error;
 
-    if (item->kind == VSP_ITEM_PARAM) {
-        if (!g_ascii_strcasecmp(item->name, "type") || !g_ascii_strcasecmp(item->name, "on"))
+    for (size_t i = 0; item->kind == VSP_ITEM_PARAM && i < G_N_ELEMENTS(own_keys); i++) {
+        if (!g_ascii_strcasecmp(item->name, own_keys[i]))
             return factory_refuse(self, error, "a parameter can't be named \"%s\", which is a key of every factory.",
                                   item->name);
     }
@@ -143,8 +160,8 @@ static bool bind_all(factory *self, vsp_error **error)
 {
     g_autoptr(GPtrArray) keys = g_ptr_array_new_with_free_func(g_free);
 
-    g_ptr_array_add(keys, g_strdup("type"));
-    g_ptr_array_add(keys, g_strdup("on"));
+    for (size_t i = 0; i < G_N_ELEMENTS(own_keys); i++)
+        g_ptr_array_add(keys, g_strdup(own_keys[i]));
     for (guint i = 0; i < self->declarations->len; i++) {
         declaration *one = DECLARATION(self, i);
         if (one->item->flags & VSP_ITEM_IS_SCRATCH)
@@ -191,6 +208,7 @@ void factory_free(factory *self)
     }
     if (self->destroy_state)
         self->destroy_state(self->state);
+    choice_clear(&self->devices);
     g_ptr_array_unref(self->declarations);
     g_ptr_array_unref(self->ports);
     params_free(self->params);

@@ -3,6 +3,7 @@
 #define GRAPH_FACTORY_H
 
 #include "conditions/condition.h"
+#include "device/constraint.h"
 #include "device/launch.h"
 
 typedef struct factory factory;
@@ -13,8 +14,9 @@ typedef struct {
     factory *producer;    /* NULL for the source's, and for a provider's */
     condition *condition; /* or NULL */
     unsigned index;       /* among the batch's, or the condition's */
-    unsigned readers;     /* sinks count as one */
+    unsigned readers;     /* sinks and keeping count as one */
     bool written;         /* by a sink */
+    bool kept;            /* for the program that submits the batches */
     traffic traffic;
 } plan_table;
 
@@ -53,7 +55,10 @@ struct factory {
     recipe *recipes[KIND_COUNT]; /* NULL where it has none; kinds may share one */
     device_recipe *on_device[KIND_COUNT];
     const char *host_only; /* why no device can run it, or NULL */
-    device_set allowed, preferred;
+    choice devices;        /* where it may run */
+    device_set preferred;
+    factory *next;      /* in its task, if they are fused */
+    bool follows;       /* another in its task */
     bool pinned;        /* by its own key `on` */
     bool may_fall_back; /* the job prefers a kind of device that it has code for */
     enum {
@@ -66,6 +71,12 @@ struct factory {
 #define DECLARATION(factory, index) ((declaration *)(factory)->declarations->pdata[index])
 #define PORT(factory, index) ((plan_table *)(factory)->ports->pdata[index])
 
+/* Where it runs as long as all goes well. */
+static inline device_set factory_places(const factory *self)
+{
+    return self->preferred ? self->preferred : self->devices.left;
+}
+
 /* Finds its type and checks its keys. The section must outlive it. */
 factory *factory_new(const section *from, vsp_error **error);
 void factory_free(factory *self);
@@ -74,6 +85,9 @@ declaration *factory_find(const factory *self, const char *name);
 const char *factory_word(const factory *self);
 /* A usage error about a mistake in the type itself. Returns false. */
 bool factory_refuse(const factory *self, vsp_error **error, const char *format, ...) VSP_PRINTF(3);
+
+/* Takes compilers' logs, by device. Makes an error of the first if `fatal`, and else warns of each. */
+bool factory_report_logs(const factory *self, vsp_runtime *runtime, vsp_error **logs, bool fatal, vsp_error **error);
 
 /* Calls `visit` for each item of a type, and for each item of its steps, until that returns false. */
 bool type_each_item(const vsp_factory_type *type, bool (*visit)(const vsp_item *item, void *data), void *data);

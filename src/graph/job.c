@@ -1,7 +1,7 @@
 #include "graph/job.h"
 
+#include "command/buffer.h"
 #include "conditions/providers.h"
-#include "device/runtime.h"
 
 static const vsp_item job_items[] =
     VSP_ITEMS(PARAM_LIST(vsp_text, plugins, "", "plugins to load"),
@@ -12,13 +12,15 @@ static const vsp_item job_items[] =
               PARAM(uint64_t, skip, 0, "events to pass over"),
               PARAM(uint64_t, events, 18446744073709551615U, "the most events to process"),
               PARAM(vsp_text, conditions_cache, "256 MiB", "room for payloads that no batch uses"),
-              PARAM(vsp_text, wait_for_kernels, "", "whether to compile for devices before the first event"));
+              PARAM(vsp_text, wait_for_kernels, "", "whether to compile for devices before the first event"),
+              PARAM(bool, fuse, true, "whether factories in a row on one device share a task"));
 
 vsp_job *vsp_job_new(void)
 {
     vsp_job *self = g_new(vsp_job, 1);
 
-    *self = (vsp_job){NULL, g_ptr_array_new_with_free_func((GDestroyNotify)section_free)};
+    *self = (vsp_job){NULL, g_ptr_array_new_with_free_func((GDestroyNotify)section_free), g_ptr_array_new(),
+                      g_ptr_array_new_with_free_func(g_free)};
     g_ptr_array_add(self->sections, section_new(SECTION_JOB, "job", "[job]"));
     g_ptr_array_add(self->sections, section_new(SECTION_SOURCE, "source", "[source]"));
     return self;
@@ -32,6 +34,9 @@ vsp_job *job_copy(const vsp_job *original)
     g_ptr_array_set_size(self->sections, 0);
     for (guint i = 0; i < original->sections->len; i++)
         g_ptr_array_add(self->sections, section_copy(JOB_SECTION(original, i)));
+    g_ptr_array_extend(self->fed, original->fed, NULL, NULL);
+    for (guint i = 0; i < original->kept->len; i++)
+        vsp_job_keep(self, original->kept->pdata[i]);
     return self;
 }
 
@@ -40,6 +45,8 @@ void vsp_job_free(vsp_job *job)
     if (!job)
         return;
     g_ptr_array_unref(job->sections);
+    g_ptr_array_unref(job->fed);
+    g_ptr_array_unref(job->kept);
     g_free(job->path);
     g_free(job);
 }
@@ -91,6 +98,24 @@ bool vsp_job_add(vsp_job *job, const char *kind, const char *name, vsp_error **e
     g_autofree char *place = g_strdup_printf("[%s %s]", kind, name);
 
     return job_add_section(job, kind, name, place, error) != NULL;
+}
+
+bool vsp_job_feed(vsp_job *job, const vsp_schema *schema, vsp_error **error)
+{
+    const layout *columns = user_layout(schema, error);
+
+    for (guint i = 0; columns && i < job->fed->len; i++) {
+        if (g_str_equal(((const layout *)job->fed->pdata[i])->schema.name, schema->name))
+            return vsp_error_set(error, VSP_ERROR_USAGE, "the job is fed a table \"%s\" already.", schema->name);
+    }
+    if (columns)
+        g_ptr_array_add(job->fed, (layout *)columns);
+    return columns != NULL;
+}
+
+void vsp_job_keep(vsp_job *job, const char *table)
+{
+    g_ptr_array_add(job->kept, g_strdup(table));
 }
 
 void vsp_job_remove_sinks(vsp_job *job)
@@ -176,7 +201,7 @@ static bool names_opencl(const vsp_job *job)
     return false;
 }
 
-vsp_runtime *vsp_runtime_start(const vsp_job *job, vsp_error **error)
+static vsp_runtime *start_for(const vsp_job *job, vsp_error **error)
 {
     runtime_options options = {{-1, -1, -1}};
 
@@ -202,4 +227,18 @@ vsp_runtime *vsp_runtime_start(const vsp_job *job, vsp_error **error)
     if (section_find(params->section, key))
         vsp_error_prefix(error, "%s: ", section_place(params->section, key));
     return NULL;
+}
+
+vsp_runtime *vsp_runtime_start(const vsp_job *job, vsp_error **error)
+{
+    vsp_runtime *runtime = start_for(job, error);
+
+    if (runtime)
+        hub_start(runtime);
+    return runtime;
+}
+
+bool vsp_runtime_stop(vsp_runtime *runtime, vsp_error **error)
+{
+    return !runtime || (hub_runs(runtime, error) && hub_stop(error));
 }

@@ -6,6 +6,8 @@
 struct vsp_job {
     char *path;          /* or NULL */
     GPtrArray *sections; /* [job] and [source] first */
+    GPtrArray *fed;      /* layouts */
+    GPtrArray *kept;     /* names */
 };
 
 #define JOB_SECTION(job, index) ((section *)(job)->sections->pdata[index])

@@ -1,5 +1,10 @@
-/* Where each factory may run, and where the job would like it to. */
+#include "graph/placement.h"
+
 #include "graph/plan.h"
+
+enum {
+    MOST_FUSED = 32
+};
 
 static bool has_double(const recipe *steps)
 {
@@ -13,82 +18,132 @@ static bool has_double(const recipe *steps)
     return false;
 }
 
-const char *placement_obstacle(const factory *self, const device *on)
+static const char *obstacle(const factory *self, const device *on)
 {
     if (!self->recipes[on->kind])
         return self->host_only && on->kind != KIND_CPU ? self->host_only : "it has only native code for other devices";
     return on->has_double || !has_double(self->recipes[on->kind]) ? NULL : "it needs double precision";
 }
 
-/* Also notes which kinds the key names, whether or not they have workers. */
-static bool find_devices(const vsp_plan *plan, const section *from, device_set *found, bool kinds[KIND_COUNT],
-                         vsp_error **error)
-{
-    const setting *given = section_find(from, "on");
-    g_autofree char *text = g_strdelimit(g_strdup(given ? given->value : ""), ",", ';');
-    g_auto(GStrv) names = split_list(text);
+typedef struct {
+    factory *factory;
+    vsp_error **error;
+} needing;
 
-    *found = 0;
-    for (char **name = names; *name; name++) {
-        device_set one;
-        if (!runtime_find(plan->runtime, *name, &one, error))
-            return vsp_error_prefix(error, "%s: ", section_place(from, "on"));
-        *found |= one;
-        for (device_kind kind = KIND_CPU; kind < KIND_COUNT; kind++)
-            kinds[kind] |= !g_ascii_strncasecmp(*name, device_kind_name(kind), strlen(device_kind_name(kind)));
-    }
-    return true;
+static bool need(const vsp_item *item, void *data)
+{
+    const needing *self = data;
+    g_autoptr(vsp_error) problem = NULL;
+
+    return item->kind != VSP_ITEM_NEEDS || choice_need(&self->factory->devices, item->detail, &problem) ||
+           factory_refuse(self->factory, self->error, "%s", vsp_error_message(problem));
 }
 
-static bool refuse_placement(const vsp_plan *plan, const factory *one, device_set wanted, vsp_error **error)
+bool factory_choose_devices(factory *self, const vsp_runtime *runtime, vsp_error **error)
 {
-    g_autofree char *all = runtime_names(plan->runtime, runtime_devices(plan->runtime));
-    g_autofree char *on = section_text(one->section, "on");
+    const setting *on = section_find(self->section, "on"), *needs = section_find(self->section, "needs");
+    g_autofree char *names = section_text(self->section, "on");
 
-    if (!wanted)
-        return section_refuse(one->section, "on", error, "%s \"%s\" must run on %s, but the workers are: %s.",
-                              factory_word(one), one->name, on, all);
-
-    const device *first = &plan->runtime->devices[__builtin_ctz(wanted)];
-    g_autofree char *names = runtime_names(plan->runtime, wanted);
-    return section_refuse(one->section, "on", error, "%s \"%s\" can't run on %s: %s.%s", factory_word(one), one->name,
-                          names, placement_obstacle(one, first), on ? "" : " Add workers that it can use.");
+    self->devices = choice_of_all(runtime);
+    self->pinned = names != NULL;
+    if (names && !choice_pin(&self->devices, on->value, error))
+        return vsp_error_prefix(error, "%s: ", on->place);
+    for (const device *one = runtime->devices; one < runtime->devices + runtime->count; one++) {
+        if (obstacle(self, one))
+            choice_exclude(&self->devices, DEVICE_BIT(one->index), "%s", obstacle(self, one));
+    }
+    return type_each_item(self->type, need, &(needing){self, error}) &&
+           (!needs || choice_need(&self->devices, needs->value, error) ||
+            vsp_error_prefix(error, "%s: ", needs->place));
 }
 
 static bool place(const vsp_plan *plan, factory *one, device_set preferred, const bool kinds[KIND_COUNT],
                   vsp_error **error)
 {
-    g_autofree char *on = section_text(one->section, "on");
-    device_set wanted = runtime_devices(plan->runtime);
-    bool own_kinds[KIND_COUNT] = {0};
-
-    one->pinned = on != NULL;
-    if (on && !find_devices(plan, one->section, &wanted, own_kinds, error))
+    if (!factory_choose_devices(one, plan->runtime, error))
         return false;
-    for (unsigned i = 0; i < plan->runtime->count; i++) {
-        if (wanted & DEVICE_BIT(i) && !placement_obstacle(one, &plan->runtime->devices[i]))
-            one->allowed |= DEVICE_BIT(i);
-    }
-    for (device_kind kind = KIND_CPU; kind < KIND_COUNT && !on; kind++)
+    for (device_kind kind = KIND_CPU; kind < KIND_COUNT && !one->pinned; kind++)
         one->may_fall_back |= kinds[kind] && one->recipes[kind];
-    one->preferred = on ? 0 : one->allowed & preferred;
-    return one->allowed || refuse_placement(plan, one, wanted, error);
+    one->preferred = one->pinned ? 0 : one->devices.left & preferred;
+    if (one->devices.left)
+        return true;
+
+    g_autofree char *reasons = choice_explain(&one->devices);
+    return section_refuse(one->section, section_find(one->section, "needs") ? "needs" : "on", error,
+                          "%s \"%s\" can run on none of the job's workers:%s", factory_word(one), one->name, reasons);
 }
 
 bool plan_place(vsp_plan *self, vsp_error **error)
 {
-    const char *on = vsp_param_text(self->params, "on");
+    const setting *on = section_find(self->params->section, "on");
     bool kinds[KIND_COUNT] = {0};
-    device_set preferred;
+    device_set preferred = 0;
 
-    if (!find_devices(self, self->params->section, &preferred, kinds, error))
-        return false;
-    if (*on && !preferred)
-        vsp_log(VSP_LOG_WARNING, "%s: there is no %s worker, so the job runs elsewhere.",
-                section_place(self->params->section, "on"), on);
+    if (on && !find_named_devices(self->runtime, on->value, &preferred, kinds, error))
+        return vsp_error_prefix(error, "%s: ", on->place);
+    if (on && *vsp_param_text(self->params, "on") && !preferred)
+        vsp_log(VSP_LOG_WARNING, "%s: there is no %s worker, so the job runs elsewhere.", on->place, on->value);
     for (guint i = 0; i < self->order->len; i++) {
         if (!place(self, FACTORY(self, i), preferred, kinds, error))
             return false;
     }
+    plan_fuse(self);
     return true;
+}
+
+/* What a factory's code on its devices means for those after it in one task. */
+typedef struct {
+    bool native;    /* so it can't tell that an earlier kernel has gone wrong */
+    bool uncertain; /* a kernel may go wrong, or the host doesn't know its numbers of rows */
+} traits;
+
+static traits traits_of(const factory *self, const vsp_runtime *runtime)
+{
+    const vsp_factory_type *type = self->type;
+    traits found = {0};
+
+    for (device_set rest = factory_places(self); rest; rest &= rest - 1) {
+        const recipe *steps = self->recipes[runtime->devices[__builtin_ctz(rest)].kind];
+        int unshaped = 0;
+        for (guint i = 0; i < steps->tables->len; i++)
+            unshaped += TABLE_OF(steps, i)->made;
+        for (guint i = 0; i < steps->operations->len; i++) {
+            op_kind kind = OPERATION_OF(steps, i)->kind;
+            unshaped -= kind == OP_SHAPE;
+            found.native |= kind == OP_NATIVE || kind == OP_CODELET;
+            found.uncertain |= kind == OP_REPEAT;
+        }
+        found.uncertain |=
+            unshaped || (recipe_has_steps(steps) && memmem(type->sources, (size_t)(type->sources_end - type->sources),
+                                                           "vsp_fail", strlen("vsp_fail")));
+    }
+    return found;
+}
+
+void plan_fuse(vsp_plan *self)
+{
+    factory *last = NULL;
+    unsigned length = 0;
+    bool uncertain = false;
+
+    for (guint i = 0; i < self->order->len; i++) {
+        factory *one = FACTORY(self, i);
+        one->next = NULL;
+        one->follows = false;
+        if (one->condition)
+            continue;
+        if (factory_places(one) & DEVICE_BIT(CPU_DEVICE) || !vsp_param_integer(self->params, "fuse")) {
+            last = NULL;
+            continue;
+        }
+        traits its = traits_of(one, self->runtime);
+        one->follows =
+            last && factory_places(last) == factory_places(one) && length < MOST_FUSED && !(its.native && uncertain);
+        if (last && one->follows)
+            last->next = one;
+        length = one->follows ? length + 1 : 1;
+        uncertain = its.uncertain || (one->follows && uncertain);
+        /* Native code that runs out of room halts nothing. */
+        last = its.native && its.uncertain ? NULL : one;
+    }
 }

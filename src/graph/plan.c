@@ -3,34 +3,22 @@
 #include "base/value.h"
 #include "conditions/providers.h"
 #include "device/generate.h"
+#include "graph/placement.h"
 
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(vsp_plan, vsp_plan_free)
-
-/* "256 MiB", "1G" or "4096". Every unit is a power of 1024. */
-static bool parse_bytes(const vsp_params *params, const char *key, uint64_t *bytes, vsp_error **error)
-{
-    static const char units[] = "kmgt";
-    const char *text = vsp_param_text(params, key);
-    size_t length = strspn(text, G_CSET_DIGITS ".");
-    g_autofree char *unit = g_strstrip(g_ascii_strdown(text + length, -1));
-    const char *power = *unit ? strchr(units, *unit) : NULL, *rest = unit + (power != NULL);
-    double value = 0;
-
-    if (value_parse(VSP_DOUBLE, text, length, false, &value) ||
-        (*rest && strcmp(rest, "b") != 0 && strcmp(rest, "ib") != 0))
-        return vsp_param_refuse(params, key, error, "\"%s\" is no size. Write it as 512 MiB or 2 GiB.", text);
-    *bytes = (uint64_t)MIN(ldexp(value, power ? 10 * (int)(power - units + 1) : 0), 0x1p63);
-    return true;
-}
 
 static bool read_options(vsp_plan *self, vsp_error **error)
 {
     const char *waits = vsp_param_text(self->params, "wait_for_kernels");
+    const char *room = vsp_param_text(self->params, "conditions_cache");
 
-    self->waits_for_kernels = *vsp_param_text(self->params, "workers") || *vsp_param_text(self->params, "on");
+    self->waits_for_kernels = *vsp_param_text(self->params, "on");
+    self->loads_kernels_first = !*waits && *vsp_param_text(self->params, "workers");
     if (*waits && value_parse(VSP_BOOL, waits, strlen(waits), false, &self->waits_for_kernels))
         return vsp_param_refuse(self->params, "wait_for_kernels", error, "\"%s\" is neither true nor false.", waits);
-    return parse_bytes(self->params, "conditions_cache", &self->conditions->budget, error);
+    return value_parse_bytes(room, &self->conditions->budget) ||
+           vsp_param_refuse(self->params, "conditions_cache", error, "\"%s\" is no size. Write it as 512 MiB or 2 GiB.",
+                            room);
 }
 
 static bool add_section(vsp_plan *self, const section *from, vsp_error **error)
@@ -61,9 +49,13 @@ static bool add_sections(vsp_plan *self, vsp_error **error)
         if (!add_section(self, JOB_SECTION(self->job, i), error))
             return false;
     }
-    self->source = source_new(JOB_SECTION(self->job, SECTION_SOURCE), error);
-    return self->source && (self->sinks->len || section_refuse(self->params->section, NULL, error,
-                                                               "the job has no [sink NAME], so nothing would run."));
+    self->source = source_new(JOB_SECTION(self->job, SECTION_SOURCE), self->job->fed, error);
+    if (self->job->kept->len && !self->job->fed->len)
+        return vsp_error_set(error, VSP_ERROR_USAGE,
+                             "only a job that is fed keeps tables. A sink can call vsp_table_keep().");
+    return self->source &&
+           (self->sinks->len || self->job->kept->len ||
+            section_refuse(self->params->section, NULL, error, "the job has no [sink NAME], so nothing would run."));
 }
 
 static const char *replaced_input(const vsp_sink *sink, const vsp_params *params)
@@ -172,6 +164,7 @@ vsp_plan *vsp_plan_new(const vsp_job *job, vsp_runtime *runtime, vsp_error **err
         .condition_tables = g_ptr_array_new_with_free_func(g_free),
         .events = layout_from("events", VSP_SCHEMA(vsp_event), NULL),
     };
+    runtime->plans++;
     self->params = job_params(self->job, error);
     if (!self->params || !read_options(self, error) || !vsp_job_load_plugins(self->job, error) ||
         !add_sections(self, error) || !plan_wire(self, error) || !plan_place(self, error) || !check_all(self, error))
@@ -183,6 +176,8 @@ void vsp_plan_free(vsp_plan *plan)
 {
     if (!plan)
         return;
+    for (guint i = 0; i < plan->tables->len; i++)
+        tables_wait(&TABLE(plan, i)->traffic);
     g_ptr_array_unref(plan->sinks);
     condition_set_free(plan->conditions);
     g_ptr_array_unref(plan->factories);
@@ -193,20 +188,34 @@ void vsp_plan_free(vsp_plan *plan)
     layout_free(plan->events);
     params_free(plan->params);
     vsp_job_free(plan->job);
+    plan->runtime->plans--;
     g_free(plan->configuration);
     g_free(plan);
+}
+
+static bool compile_factory(vsp_runtime *runtime, factory *one, vsp_error **error)
+{
+    device_set wanted = one->devices.left & ~DEVICE_BIT(CPU_DEVICE), failed = 0;
+    vsp_error *logs[MOST_DEVICES] = {0};
+
+    for (device_set rest = wanted; rest; rest &= rest - 1) {
+        device *on = &runtime->devices[__builtin_ctz(rest)];
+        failed |= device_recipe_compile(one->on_device[on->kind], on, &logs[on->index]) ? 0 : DEVICE_BIT(on->index);
+    }
+    if (!factory_report_logs(one, runtime, logs, failed && failed == wanted, error))
+        return false;
+    choice_exclude(&one->devices, failed, "its kernels don't compile there");
+    one->preferred &= ~failed;
+    return true;
 }
 
 bool vsp_plan_compile(vsp_plan *plan, vsp_error **error)
 {
     for (guint i = 0; i < plan->order->len; i++) {
-        const factory *one = FACTORY(plan, i);
-        for (device *on = plan->runtime->devices + 1; on < plan->runtime->devices + plan->runtime->count; on++) {
-            if (one->allowed & DEVICE_BIT(on->index) && !device_recipe_compile(one->on_device[on->kind], on, error))
-                return vsp_error_prefix(error, "%s \"%s\" doesn't compile for %s: ", factory_word(one), one->name,
-                                        on->name);
-        }
+        if (!compile_factory(plan->runtime, FACTORY(plan, i), error))
+            return false;
     }
+    plan_fuse(plan);
     return true;
 }
 

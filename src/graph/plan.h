@@ -24,7 +24,7 @@ struct vsp_plan {
     GPtrArray *condition_tables; /* likewise plan_table */
     layout *events;
     char *configuration;
-    bool waits_for_kernels, has_run;
+    bool waits_for_kernels, loads_kernels_first, has_run;
 };
 
 #define FACTORY(plan, index) ((factory *)(plan)->order->pdata[index])
@@ -34,8 +34,5 @@ struct vsp_plan {
 
 /* Orders the factories that the sinks need, opens the source, and gives every input its table. */
 bool plan_wire(vsp_plan *self, vsp_error **error);
-bool plan_place(vsp_plan *self, vsp_error **error);
-/* Why the factory has no code for that device, or NULL. */
-const char *placement_obstacle(const factory *self, const device *on);
 
 #endif

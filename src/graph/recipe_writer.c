@@ -1,6 +1,8 @@
 /* From a factory's items to its recipes. */
 #include "graph/recipe_writer.h"
 
+#include "device/codelet.h"
+
 static void clear_table(void *data)
 {
     g_free(((recipe_table *)data)->name);
@@ -262,6 +264,49 @@ static bool add_native(writer *self, const vsp_item *item)
     return true;
 }
 
+static bool check_modes(writer *self, const struct starpu_codelet *codelet, const operation *op)
+{
+    int count = 0;
+
+    for (guint i = 0; i < op->arguments->len; i++) {
+        const vsp_item *item = AT(op->arguments, argument, i)->item;
+        for (uint32_t k = 0; item->schema && k < item->schema->count; k++, count++) {
+            bool known = count < codelet->nbuffers && (codelet->dyn_modes || count < STARPU_NMAXBUFS);
+            if (known && item->kind != VSP_ITEM_SIZED && STARPU_CODELET_GET_MODE(codelet, count) & STARPU_W)
+                return factory_refuse(self->factory, self->error,
+                                      "its codelet writes buffer %d, which is the input %s.%s.", count, item->name,
+                                      item->schema->columns[k].name);
+        }
+    }
+    return codelet->nbuffers == STARPU_VARIABLE_NBUFFERS || codelet->nbuffers == count ||
+           factory_refuse(self->factory, self->error, "its codelet has %d buffers, and its tables %d columns.",
+                          codelet->nbuffers, count);
+}
+
+static bool add_codelet(writer *self, const vsp_item *adopted)
+{
+    const vsp_item *items = self->factory->type->items;
+
+    for (const vsp_item *item = items; item->kind; item++) {
+        if (item->kind == VSP_ITEM_EMITTED || item->kind == VSP_ITEM_STEP || item->kind == VSP_ITEM_LIBRARY ||
+            item->flags & VSP_ITEM_IS_OBJECT || (item->schema && item->flags & VSP_ITEM_IS_LIST))
+            return factory_refuse(self->factory, self->error,
+                                  "a StarPU codelet goes with no steps, emitted tables, lists of inputs or objects.");
+        if (!add_made(self, item))
+            return false;
+    }
+    add_operation(self, (operation){OP_CODELET, .native = adopted->function,
+                                    .arguments = g_array_new(false, false, sizeof(argument))});
+
+    operation *op = OPERATION_OF(self->recipe, self->recipe->operations->len - 1);
+    g_array_set_clear_func(op->arguments, clear_argument);
+    for (const vsp_item *item = items; item->kind; item++) {
+        if (item->kind <= VSP_ITEM_PARAM && !add_argument(self, op, item))
+            return false;
+    }
+    return check_modes(self, (const struct starpu_codelet *)adopted->function, op);
+}
+
 static bool check_complete(writer *self)
 {
     for (guint i = 0; i < self->factory->declarations->len; i++) {
@@ -292,7 +337,7 @@ static bool write_recipe(factory *of, bool (*add)(writer *, const vsp_item *), c
 /* What a type has to offer each back end. */
 typedef struct {
     bool has_steps, has_host_step, has_host_data;
-    const vsp_item *natives[KIND_COUNT];
+    const vsp_item *natives[KIND_COUNT], *codelet;
 } survey;
 
 static bool look_at(const vsp_item *item, void *data)
@@ -302,10 +347,24 @@ static bool look_at(const vsp_item *item, void *data)
     self->has_steps |= item->kind == VSP_ITEM_STEP || item->kind == VSP_ITEM_LIBRARY;
     self->has_host_step |= item->kind == VSP_ITEM_STEP && item->step->kind != VSP_STEP_PORTABLE;
     self->has_host_data |= item->flags & VSP_ITEM_IS_OBJECT || (item->schema && schema_has_text(item->schema));
+    if (item->kind == VSP_ITEM_CODELET)
+        self->codelet = item;
     if (item->kind == VSP_ITEM_CPU)
         self->natives[KIND_CPU] = item;
     if (item->kind == VSP_ITEM_NATIVE)
         self->natives[g_str_equal(item->name, "cuda") ? KIND_CUDA : KIND_OPENCL] = item;
+    return true;
+}
+
+static bool adopt_codelet(factory *self, const survey *has, vsp_error **error)
+{
+    for (device_kind kind = KIND_CPU; kind < (has->has_host_data ? KIND_OPENCL : KIND_COUNT); kind++) {
+        if (has->natives[kind] || !codelet_function_for((const struct starpu_codelet *)has->codelet->function, kind))
+            continue;
+        if (!write_recipe(self, add_codelet, has->codelet, &self->recipes[kind], error))
+            return false;
+        self->on_device[kind] = kind == KIND_CPU ? NULL : device_recipe_new(self->recipes[kind]);
+    }
     return true;
 }
 
@@ -316,7 +375,7 @@ bool factory_write_recipes(factory *self, vsp_error **error)
     type_each_item(self->type, look_at, &has);
     if (has.has_host_step || has.has_host_data)
         self->host_only = has.has_host_step ? "it is host code" : "it uses text or a host object";
-    if (has.has_steps && !write_recipe(self, add_portable, NULL, &self->recipes[KIND_CPU], error))
+    if (has.has_steps && !has.codelet && !write_recipe(self, add_portable, NULL, &self->recipes[KIND_CPU], error))
         return false;
 
     recipe *portable = self->recipes[KIND_CPU];
@@ -326,6 +385,8 @@ bool factory_write_recipes(factory *self, vsp_error **error)
             return false;
         self->on_device[kind] = self->recipes[kind] ? device_recipe_new(self->recipes[kind]) : NULL;
     }
+    if (has.codelet && !adopt_codelet(self, &has, error))
+        return false;
     if (!has.natives[KIND_CPU])
         return true;
     if (portable != self->recipes[KIND_OPENCL] && portable != self->recipes[KIND_CUDA])

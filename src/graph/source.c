@@ -63,9 +63,28 @@ static void clear_wanted(void *data)
     layout_free(((wanted_table *)data)->layout);
 }
 
-vsp_source *source_new(const section *from, vsp_error **error)
+static void *open_nothing(vsp_source *self, vsp_stream *stream G_GNUC_UNUSED, vsp_error **error G_GNUC_UNUSED)
 {
-    const vsp_source_type *type = find_type(from, error);
+    return self;
+}
+
+static bool declare_fed(vsp_source *self, const GPtrArray *fed, vsp_error **error)
+{
+    if (fed->len && self->params->section->settings->len) {
+        const setting *first = self->params->section->settings->pdata[0];
+        return section_refuse(self->params->section, first->key, error, "a job that is fed has no keys in [source].");
+    }
+    for (guint i = 0; i < fed->len; i++) {
+        if (vsp_source_declare(self, &((const layout *)fed->pdata[i])->schema, error) < 0)
+            return false;
+    }
+    return true;
+}
+
+vsp_source *source_new(const section *from, const GPtrArray *fed, vsp_error **error)
+{
+    static const vsp_source_type program = {sizeof program, "program", .without_files = true, .open = open_nothing};
+    const vsp_source_type *type = fed->len ? &program : find_type(from, error);
 
     if (!type)
         return NULL;
@@ -77,7 +96,7 @@ vsp_source *source_new(const section *from, vsp_error **error)
                          g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free),
                          g_ptr_array_new_with_free_func(g_free)};
     g_array_set_clear_func(self->wanted, clear_wanted);
-    if (declare(self, error))
+    if (declare_fed(self, fed, error) && declare(self, error))
         return self;
     source_free(self);
     return NULL;

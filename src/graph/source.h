@@ -35,8 +35,8 @@ struct vsp_source {
     bool within_event;
 };
 
-/* Checks its keys and its files. The section must outlive it. */
-vsp_source *source_new(const section *from, vsp_error **error);
+/* Checks its keys and its files. The section must outlive it. If `fed` has layouts, it only declares those. */
+vsp_source *source_new(const section *from, const GPtrArray *fed, vsp_error **error);
 void source_free(vsp_source *self);
 /* Notes that something reads this table. `columns` is NULL for a sink, which takes all that there are. */
 void source_want(vsp_source *self, const char *name, const vsp_schema *columns);

@@ -141,6 +141,11 @@ static bool order_factories(wiring *self)
                 source_want(self->plan->source, *name, NULL);
         }
     }
+    for (guint i = 0; i < self->plan->job->kept->len; i++) {
+        factory *maker = g_hash_table_lookup(self->makers, self->plan->job->kept->pdata[i]);
+        if (maker && !visit(self, maker))
+            return false;
+    }
     return true;
 }
 
@@ -370,6 +375,20 @@ static bool wire_sink(wiring *self, vsp_sink *sink)
     return true;
 }
 
+static bool keep_table(wiring *self, const char *name)
+{
+    plan_table *table = g_hash_table_lookup(self->tables, name);
+
+    if (!table || (!table->producer && table->index != EVENTS_TABLE)) {
+        g_autofree char *hint = table ? g_strdup("") : suggest_table(self, name);
+        return vsp_error_set(self->error, VSP_ERROR_USAGE, "the job is to keep \"%s\", which no factory produces.%s",
+                             name, hint);
+    }
+    table->readers += !table->written && !table->kept;
+    table->kept = true;
+    return true;
+}
+
 bool plan_wire(vsp_plan *self, vsp_error **error)
 {
     g_autoptr(GHashTable) makers = g_hash_table_new(g_str_hash, g_str_equal),
@@ -388,6 +407,10 @@ bool plan_wire(vsp_plan *self, vsp_error **error)
     }
     for (guint i = 0; i < self->sinks->len; i++) {
         if (!wire_sink(&state, SINK(self, i)))
+            return false;
+    }
+    for (guint i = 0; i < self->job->kept->len; i++) {
+        if (!keep_table(&state, self->job->kept->pdata[i]))
             return false;
     }
     return true;

@@ -101,8 +101,8 @@ int replica_copy(const replica *from, unsigned from_node, replica *to, unsigned 
         return 0;
     }
 
-    size_t total = (table->events + (size_t)1) * sizeof(uint32_t);
-    int status = copy(from, replica_offsets(from), to, replica_offsets(to), total, data);
+    size_t total = columns->flat ? 0 : (table->events + (size_t)1) * sizeof(uint32_t);
+    int status = total ? copy(from, replica_offsets(from), to, replica_offsets(to), total, data) : 0;
     bool on_hosts =
         starpu_node_get_kind(from_node) == STARPU_CPU_RAM && starpu_node_get_kind(to_node) == STARPU_CPU_RAM;
     for (uint32_t i = 0; i < columns->schema.count && table->rows; i++) {
@@ -113,10 +113,11 @@ int replica_copy(const replica *from, unsigned from_node, replica *to, unsigned 
             status = -EAGAIN;
         total += size;
     }
-    if (table->traffic) {
-        table->traffic->bytes_from[from_node] += total;
-        table->traffic->bytes_to[to_node] += total;
-        table->traffic->copies_to[to_node]++;
+    traffic *counters = table->traffic;
+    if (counters) {
+        counters->bytes_from[from_node] += total;
+        counters->bytes_to[to_node] += total;
+        counters->copies_to[to_node]++;
     }
     starpu_interface_data_copy(from_node, to_node, total);
     return status;

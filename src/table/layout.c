@@ -23,6 +23,37 @@ layout *layout_from(const char *name, const vsp_schema *schema, vsp_error **erro
     return g_steal_pointer(&self);
 }
 
+static layout *layout_copy(const layout *original)
+{
+    layout *self =
+        layout_from(original->schema.name, &(vsp_schema){NULL, original->columns, original->all_columns}, NULL);
+
+    self->schema.count = original->schema.count;
+    for (uint32_t i = 0; i < self->all_columns; i++)
+        self->before[i] = original->before[i];
+    return self;
+}
+
+const layout *layout_intern(const layout *original)
+{
+    static GMutex lock;
+    static GHashTable *known;
+    g_autofree char *columns = schema_describe(&(vsp_schema){NULL, original->columns, original->all_columns});
+    g_autoptr(GString) key = g_string_new(NULL);
+
+    g_string_printf(key, "%s\n%s\n%u", original->schema.name, columns, original->schema.count);
+    for (uint32_t i = 0; i < original->all_columns; i++)
+        g_string_append_printf(key, " %u", original->before[i]);
+    g_mutex_lock(&lock);
+    if (!known)
+        known = g_hash_table_new(g_str_hash, g_str_equal);
+    layout *self = g_hash_table_lookup(known, key->str);
+    if (!self)
+        g_hash_table_insert(known, g_strdup(key->str), self = layout_copy(original));
+    g_mutex_unlock(&lock);
+    return self;
+}
+
 void layout_free(layout *self)
 {
     if (!self)
@@ -158,6 +189,21 @@ bool schema_satisfies(const vsp_schema *have, const vsp_schema *wanted, vsp_erro
         }
     }
     return true;
+}
+
+bool layout_matches(const layout *have, const layout *wanted, vsp_error **error)
+{
+    bool same = have->row_bytes == wanted->row_bytes;
+
+    if (!schema_satisfies(&have->schema, &wanted->schema, error))
+        return false;
+    for (uint32_t i = 0; i < wanted->schema.count; i++)
+        same &= have->before[layout_find(have, wanted->columns[i].name)] == wanted->before[i];
+    if (same)
+        return true;
+    g_autofree char *columns = schema_describe(&wanted->schema);
+    return vsp_error_set(error, VSP_ERROR_USAGE, "\"%s\" must have just these columns, in this order: %s.",
+                         have->schema.name, columns);
 }
 
 bool schema_has_text(const vsp_schema *schema)

@@ -18,11 +18,14 @@ typedef struct {
     uint32_t *widths, *before; /* bytes in a row: of each column, and of those stored before it */
     uint32_t row_bytes;
     const char *object_type; /* for a condition that is a host object, which has no columns */
+    bool flat;               /* a buffer, which has no offsets */
 } layout;
 
 layout *layout_new(const char *name);
 /* Copies the columns of `schema`, which may be NULL. */
 layout *layout_from(const char *name, const vsp_schema *schema, vsp_error **error);
+/* A copy that lasts for good, and is the same for equal layouts. Thread-safe. */
+const layout *layout_intern(const layout *original);
 void layout_free(layout *self);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(layout, layout_free)
 
@@ -35,6 +38,8 @@ bool layout_omit(layout *self, const char *name);
 void layout_rename(layout *self, const char *name);
 void layout_retarget(layout *self, uint32_t column, const char *target);
 
+/* Whether it has just the columns of `wanted`, each stored in the same place. The message names no place. */
+bool layout_matches(const layout *have, const layout *wanted, vsp_error **error);
 /* Whether it has each column of `wanted`, with the same type. The message names no place. */
 bool schema_satisfies(const vsp_schema *have, const vsp_schema *wanted, vsp_error **error);
 bool schema_has_text(const vsp_schema *schema);

@@ -19,9 +19,11 @@ vsp_table *table_new(const layout *columns, traffic *counters)
 {
     vsp_table *self = g_new(vsp_table, 1);
 
-    *self = (vsp_table){.layout = columns, .traffic = counters};
+    *self = (vsp_table){.layout = columns, .traffic = counters, .references = 1};
     g_mutex_lock(&lock);
     living++;
+    if (counters)
+        counters->living++;
     g_mutex_unlock(&lock);
     table_register(self);
     if (host_only()) {
@@ -37,6 +39,28 @@ void table_free(vsp_table *self)
         starpu_data_unregister_submit(self->handle);
 }
 
+void table_unref(vsp_table *self)
+{
+    if (!--self->references)
+        g_free(self);
+}
+
+static void uncount(vsp_table *self)
+{
+    traffic *counters = atomic_exchange(&self->traffic, NULL);
+
+    if (counters && !--counters->living)
+        g_cond_broadcast(&none_left);
+}
+
+void table_detach(vsp_table *self)
+{
+    self->layout = layout_intern(self->layout);
+    g_mutex_lock(&lock);
+    uncount(self);
+    g_mutex_unlock(&lock);
+}
+
 void table_destroy(vsp_table *table)
 {
     pool_give(STARPU_MAIN_RAM, &table->host->memory);
@@ -44,17 +68,19 @@ void table_destroy(vsp_table *table)
         table->destroy_object(table->object);
     if (table->texts)
         g_string_chunk_free(table->texts);
-    g_free(table);
+    table->host = NULL;
     g_mutex_lock(&lock);
+    uncount(table);
     if (!--living)
         g_cond_broadcast(&none_left);
     g_mutex_unlock(&lock);
+    table_unref(table);
 }
 
-void tables_wait(void)
+void tables_wait(const traffic *counters)
 {
     g_mutex_lock(&lock);
-    while (living)
+    while (counters ? counters->living : living)
         g_cond_wait(&none_left, &lock);
     g_mutex_unlock(&lock);
 }
@@ -72,7 +98,7 @@ size_t layout_bytes(const layout *columns, uint32_t capacity, uint32_t events)
 
 size_t table_used_bytes(const vsp_table *self)
 {
-    return layout_bytes(self->layout, self->rows, self->events);
+    return layout_bytes(self->layout, self->rows, self->events) - (self->layout->flat ? sizeof(uint32_t) : 0);
 }
 
 replica *table_replica(const vsp_table *self, unsigned node)
@@ -243,12 +269,14 @@ uint32_t vsp_table_events(const vsp_table *table)
 
 const uint32_t *vsp_table_offsets(const vsp_table *table)
 {
-    return host_offsets(table);
+    return !table->host || !table->host->memory.address ? NULL : host_offsets(table);
 }
 
 const void *vsp_table_column(const vsp_table *table, uint32_t column)
 {
-    return column < table->layout->schema.count ? replica_at(table->host, replica_column(table->host, column)) : NULL;
+    if (column >= table->layout->schema.count || !vsp_table_offsets(table))
+        return NULL;
+    return replica_at(table->host, replica_column(table->host, column));
 }
 
 vsp_text vsp_table_keep_text(vsp_table *table, const char *chars, size_t length)

@@ -10,6 +10,7 @@
 /* What StarPU has moved of all the tables of one name. */
 typedef struct {
     atomic_uint_fast64_t bytes_to[STARPU_MAXNODES], bytes_from[STARPU_MAXNODES], copies_to[STARPU_MAXNODES];
+    unsigned living; /* of those tables */
 } traffic;
 
 /* StarPU's "interface" on one node. Replicas of one table may differ in capacity. */
@@ -28,20 +29,26 @@ struct vsp_table {
     uint32_t shape[1 + VSP_MAX_RANK]; /* the rank, which is 0 if it is no grid, then the sizes */
     starpu_data_handle_t handle;
     replica *host;
-    traffic *traffic; /* may be NULL */
+    traffic *_Atomic traffic; /* may be NULL */
     GStringChunk *texts;
     void *object;
     void (*destroy_object)(void *);
     size_t object_bytes;
-    uint64_t short_since; /* when allocations began to fail */
+    uint64_t short_since;   /* when allocations began to fail */
+    vsp_buffer *owner;      /* if it is a user's */
+    bool lent;              /* to the sinks, which may keep it */
+    atomic_uint references; /* its handle's, and its owner's if that outlasts the runtime */
 };
 
 /* An empty table with a handle. The layout and the counters must outlive it. */
 vsp_table *table_new(const layout *columns, traffic *counters);
 /* Never blocks: StarPU frees it after its last task. */
 void table_free(vsp_table *self);
-/* Returns once every freed table has gone. */
-void tables_wait(void);
+void table_unref(vsp_table *self);
+/* Returns once the tables with those counters, or all for NULL, have been freed and have gone. */
+void tables_wait(const traffic *counters);
+/* Makes it independent of its plan. */
+void table_detach(vsp_table *self);
 
 /* A capacity for that many rows and a spare one. */
 uint32_t capacity_for(uint64_t rows);

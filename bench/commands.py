@@ -1,0 +1,70 @@
+"""What a command costs beside the bare call, and what fusing factories gains."""
+
+import os
+import statistics
+import subprocess
+from pathlib import Path
+
+from measure import Row, alternate, output_of, require, seconds_of
+
+FACTORIES, EVENTS, BATCH = 10, 1_000_000, 1000
+
+
+def timed(folder: Path, what: str, kind: str) -> float:
+    """Both sides get StarPU's cheapest scheduler."""
+    variables = {**os.environ, "STARPU_SCHED": "lws", "STARPU_HOME": str(folder), "STARPU_SILENT": "1"}
+    done = subprocess.run(["time-commands", what, kind], stdout=subprocess.PIPE, env=variables, check=True, timeout=900)
+    return float(done.stdout)
+
+
+def launches(folder: Path, rounds: int, kind: str) -> list[Row]:
+    bare, *ours = alternate(
+        2 * rounds + 1,
+        lambda: timed(folder, "bare-task", kind),
+        lambda: timed(folder, "launch", kind),
+        lambda: timed(folder, "chained-launch", kind),
+    )
+    return [
+        Row(
+            f"A launch on {kind}, {how}, against a bare StarPU task",
+            [own / theirs for own, theirs in zip(times, bare)],
+            "x",
+            1.5,
+            True,
+            f"{1e6 * statistics.median(times):.1f} us against {1e6 * statistics.median(bare):.1f} us",
+        )
+        for how, times in zip(("with no wait list", "after the one before"), ours)
+    ]
+
+
+def copies(folder: Path, rounds: int, kind: str) -> Row:
+    bare, ours = alternate(rounds, lambda: timed(folder, "bare-copy", kind), lambda: timed(folder, "copy", kind))
+    note = f"{0.5 / statistics.median(ours):.1f} GiB/s against {0.5 / statistics.median(bare):.1f} GiB/s"
+    shares = [100 * theirs / own for own, theirs in zip(ours, bare)]
+    return Row(f"256 MiB to {kind} and back, against the driver's calls", shares, "%", 90, note=note)
+
+
+def fusion(folder: Path, rounds: int, kind: str) -> Row:
+    job = folder / "chain.ini"
+    tables = ["numbers", *(f"t{i}" for i in range(FACTORIES))]
+    job.write_text(
+        f"[job]\nplugins = workload\nworkers = {kind}=1\nbatch = {BATCH}\nevents = {EVENTS}\n[source]\ntype = endless\n"
+        + "".join(f"[factory f{i}]\ntype = add_one\nin.in = {tables[i]}\nout.out = t{i}\n" for i in range(FACTORIES))
+        + f"[sink output]\ntype = sum\ntables = {tables[-1]}\n"
+    )
+    apart, fused = (["vesper", "run", str(job), "--quiet", "-P", f"job.fuse={fuse}"] for fuse in ("false", "true"))
+    total = EVENTS * (EVENTS - 1) // 2 + EVENTS * FACTORIES
+    require(int(output_of(apart)) == int(output_of(fused)) == total, "the chain's sum is wrong")
+    slow, fast = alternate(rounds, lambda: seconds_of(apart), lambda: seconds_of(fused))
+    note = f"{statistics.median(fast):.2f} s against {statistics.median(slow):.2f} s; {EVENTS // BATCH} batches"
+    gains = [a / b for a, b in zip(slow, fast)]
+    return Row(f"{FACTORIES} small factories on {kind} in one task, against a task each", gains, "x", note=note)
+
+
+def measure(folder: Path, rounds: int, has_gpu: bool) -> list[Row]:
+    rows = launches(folder, rounds, "cpu")
+    kind = "cuda" if has_gpu else "opencl"
+    if subprocess.run(["vesper", "devices", "--workers", f"{kind}=1"], capture_output=True, check=False).returncode:
+        print("There is no CUDA or OpenCL device, so launches and copies there aren't measured.")
+        return rows
+    return [*rows, *launches(folder, rounds, kind), copies(folder, rounds, kind), fusion(folder, rounds, kind)]

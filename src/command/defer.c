@@ -1,0 +1,74 @@
+#include "command/defer.h"
+
+#include "command/event.h"
+#include "device/cpu.h"
+
+typedef struct {
+    vsp_cmd_event *done;
+    uint32_t event;
+} deferral;
+
+typedef struct {
+    vsp_cmd_event event;
+    work *work;
+    void (*then)(void *data);
+    void *data;
+} join;
+
+vsp_cmd_event *vsp_i_defer(vsp_call *call, uint32_t event)
+{
+    const cpu_task *task = (const cpu_task *)call;
+    work *attempt = task->work;
+
+    /* Emitted rows move as their table grows, and a later step would read what isn't there yet. */
+    for (guint i = 0; i < task->recipe->operations->len; i++) {
+        const operation *op = OPERATION_OF(task->recipe, i);
+        bool fine = op->kind == OP_SHAPE || (op->kind == OP_STEP && i + 1 == task->recipe->operations->len);
+        for (guint k = 0; fine && op->arguments && k < op->arguments->len; k++)
+            fine = AT(op->arguments, argument, k)->item->kind != VSP_ITEM_EMITTED;
+        if (!fine) {
+            vsp_i_fail(call, event, "only a factory of one step that emits no rows can defer its work.");
+            return NULL;
+        }
+    }
+
+    deferral made = {vsp_cmd_user_event(hub.runtime, NULL), MIN(event, attempt->events - 1)};
+    if (!attempt->deferred)
+        attempt->deferred = g_array_new(false, false, sizeof(deferral));
+    g_array_append_val(attempt->deferred, made);
+    return event_ref(made.done);
+}
+
+static void go_on(vsp_cmd_event *event)
+{
+    const join *self = (const join *)event;
+    work *attempt = self->work;
+    g_autoptr(GArray) deferred = g_steal_pointer(&attempt->deferred);
+
+    for (const deferral *one = AT(deferred, deferral, 0); one < AT(deferred, deferral, deferred->len); one++) {
+        if (one->done->error &&
+            (!attempt->error || (attempt->failed_event != VSP_NONE && one->event < attempt->failed_event))) {
+            g_clear_pointer(&attempt->error, vsp_error_free);
+            vsp_error_set(&attempt->error, VSP_ERROR_FACTORY, "%s", vsp_error_message(one->done->error));
+            attempt->failed_event = one->event;
+        }
+        event_unref(one->done);
+    }
+    self->then(self->data);
+    command_end(event, NULL);
+}
+
+void deferred_await(work *attempt, void (*then)(void *data), void *data)
+{
+    static const command_kind kind = {go_on, .despite_failure = true, .unlisted = true};
+    join *self = command_new(&kind, sizeof *self, 0);
+    guint count = attempt->deferred->len;
+    g_autofree vsp_cmd_event **events = g_new(vsp_cmd_event *, count);
+
+    self->work = attempt;
+    self->then = then;
+    self->data = data;
+    for (guint i = 0; i < count; i++)
+        events[i] = AT(attempt->deferred, deferral, i)->done;
+    vsp_cmd_release(command_enqueue(&self->event, (vsp_wait_list){events, count}, NULL, NULL));
+}

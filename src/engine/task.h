@@ -1,0 +1,56 @@
+/* Between task.c and attempt.c. */
+#ifndef ENGINE_TASK_H
+#define ENGINE_TASK_H
+
+#include "engine/run.h"
+
+/* One factory's work on one batch. */
+typedef struct {
+    stage *stage;
+    work work;
+    device_set refused;
+    vsp_error *refusal;
+    uint32_t attempts;
+} member;
+
+struct task {
+    batch *batch;
+    member *members; /* several, if they are fused */
+    launch_part *parts;
+    void **marks;
+    unsigned count;
+    unsigned done, trying; /* the members that have succeeded, and those after them that the attempt has */
+    vsp_payload *derives;
+    vsp_table *arena; /* made for its first attempt on a device */
+    struct starpu_task *place_holder, *deferring;
+    device_set devices;
+    uint32_t size_class;
+    const device *ran_on;
+    uint64_t began_ns, spent_ns;
+    bool failed;
+};
+
+static inline const vsp_runtime *task_runtime(const task *self)
+{
+    return self->batch->run->plan->runtime;
+}
+
+static inline const factory *task_factory(const task *self)
+{
+    return self->members[self->done].stage->factory;
+}
+
+/* These are of the first member that isn't done. */
+void task_fail(task *self, vsp_error *error);
+void task_succeed(task *self, uint64_t ns);
+/* On a worker, before it runs the members that are being tried. */
+void task_begin(task *self);
+/* A StarPU task with the tables of the members that are being tried. */
+struct starpu_task *task_describe(task *self, struct starpu_codelet *codelet, bool with_arena);
+
+/* Returns false if there is none, because the job has failed. */
+bool attempt_submit(task *self);
+void attempt_on_device(void **buffers, void *data);
+int attempt_may_run(unsigned worker, struct starpu_task *attempt, unsigned implementation);
+
+#endif

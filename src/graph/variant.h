@@ -1,0 +1,36 @@
+/* A factory type outside any job, bound to what one launch gives it. Later launches that give the same use it again. */
+#ifndef GRAPH_VARIANT_H
+#define GRAPH_VARIANT_H
+
+#include "command/kernel.h"
+#include "graph/factory.h"
+
+/* What one of the launch's arguments is to the factory. */
+typedef struct {
+    char *name;
+    const layout *layout; /* of a table */
+    int port;
+    const param *param; /* or a parameter, */
+    char *text;         /* which is built in if it has this */
+    bool spelled;
+    size_t size;
+} binding;
+
+typedef struct variant variant;
+struct variant {
+    build build;
+    section *section;
+    factory *factory;
+    binding *bindings; /* by argument */
+    size_t count;
+    plan_table *tables; /* by port */
+    variant *next;
+};
+
+variant *variant_new(vsp_kernel *of, const vsp_factory_type *type, const vsp_launch *how, vsp_error **error);
+void variant_free(variant *self);
+bool variant_fits(const variant *self, const vsp_launch *how);
+/* Whether the outputs have the rows that the factory will give them. Sets the number of events. */
+bool variant_check_sizes(const variant *self, vsp_table *const *tables, uint32_t *events, vsp_error **error);
+
+#endif
