@@ -7,7 +7,8 @@
 
 enum {
     LARGE = 256 << 20,
-    COPIES = 8
+    COPIES = 8,
+    WINDOW = 100 /* in flight at most, since StarPU is slower with long queues */
 };
 
 static const char *kind;
@@ -84,6 +85,8 @@ static void submit_bare(int count)
         task->cl_arg = &step;
         task->handles[0] = handle;
         require(starpu_task_submit(task) == 0, "no worker");
+        if (i % WINDOW == WINDOW - 1)
+            starpu_task_wait_for_all();
     }
     starpu_task_wait_for_all();
 }
@@ -135,6 +138,8 @@ static void submit_launches(int count)
         require(next, "");
         vsp_cmd_release(last);
         last = next;
+        if (i % WINDOW == WINDOW - 1)
+            vsp_cmd_wait(last, -1);
     }
     vsp_cmd_release(last);
     require(vsp_cmd_finish(runtime, &error), "");

@@ -65,6 +65,32 @@ def test_a_failure_within_a_fused_task_names_its_factory(workers):
     assert summary["error"] == 'run 0, event 7: factory "f1": a bad number' and not summary["factories"]["f2"]["tasks"]
 
 
+@pytest.mark.parametrize("workers", DEVICES)
+def test_only_the_fused_factory_that_is_refused_falls_back(workers):
+    summary = run(chain("shy", "affine scale=2", "affine scale=3"), *workers, "--batch", 50)
+    assert numbers(2) == [6 * n for n in range(100)]
+    assert [factory["fallbacks"] for factory in summary["factories"].values()] == [2, 0, 0]
+
+
+@pytest.mark.parametrize("workers", DEVICES)
+def test_fused_factories_that_do_not_fit_together_run_apart(workers):
+    small = {"STARPU_LIMIT_OPENCL_MEM": "64", "STARPU_LIMIT_CUDA_MEM": "64"}
+    summary = run(chain(*["affine scale=2"] * 10), *workers, "--batch", 500000, source__count=500000, env=small)
+    assert numbers(9) == [1024 * n for n in range(500000)]
+    assert summary["fallbacks"] == 0 and 1 < summary["devices"][f"{workers[-1]}0"]["waits"] < 10
+
+
+@pytest.mark.parametrize(
+    "factory, words",
+    [
+        ("too_few", "has 1 buffers, and its tables 2 columns"),
+        ("writes_input", "writes buffer 0, which is the input in.n"),
+    ],
+)
+def test_a_codelet_that_does_not_match_its_tables_is_refused(factory, words):
+    assert words in run(chain(factory), *CPU, status=2)["error"]
+
+
 @needs("two opencl")
 def test_a_consumer_on_another_device_ends_the_fused_task():
     job = chain("affine scale=2 on=opencl0", "affine scale=3 on=opencl0", "affine scale=5 on=opencl1", "affine on=cpu")

@@ -73,7 +73,7 @@ VSP_API bool vsp_cmd_finish(vsp_runtime *runtime, vsp_error **error);
 /* Mutable bytes, which StarPU keeps coherent between the host and the devices. */
 typedef struct vsp_buffer vsp_buffer;
 
-/* Its content is undefined. */
+/* Its content is undefined. A factory can use buffers and tables, but not make them. */
 VSP_API vsp_buffer *vsp_buffer_new(vsp_runtime *runtime, size_t size, vsp_error **error);
 VSP_API vsp_buffer *vsp_buffer_retain(vsp_buffer *buffer);
 /* Never blocks. The memory goes when the last command that uses it has ended. */
@@ -182,7 +182,8 @@ typedef struct vsp_launch {
 #define VSP_ARGUMENTS(...)                                                                                             \
     .arguments = VSP_I_ARRAY(const vsp_argument, __VA_ARGS__), .count = VSP_I_LENGTH(const vsp_argument, __VA_ARGS__)
 
-/* One StarPU task, on whichever of its devices the scheduler picks. `launch` and its values are copied. */
+/* One StarPU task, on whichever of its devices the scheduler picks. `launch` and its values are copied. It is refused
+ * if `*error` is set already. */
 VSP_API vsp_cmd_event *vsp_cmd_launch(vsp_kernel *kernel, const vsp_launch *launch, vsp_wait_list after,
                                       vsp_error **error);
 

@@ -37,9 +37,17 @@ vsp_table *table_own(vsp_table *table)
     return own(table)->table;
 }
 
+/* StarPU lets no worker wait for a new handle. */
+static bool may_make(const vsp_runtime *runtime, vsp_error **error)
+{
+    return hub_runs(runtime, error) &&
+           (starpu_worker_get_id() < 0 ||
+            vsp_error_set(error, VSP_ERROR_USAGE, "a running factory can't make a buffer or a table."));
+}
+
 vsp_buffer *vsp_buffer_new(vsp_runtime *runtime, size_t size, vsp_error **error)
 {
-    if (!hub_runs(runtime, error))
+    if (!may_make(runtime, error))
         return NULL;
 
     g_autofree char *asked = format_bytes(size), *most = format_bytes(runtime->devices[CPU_DEVICE].memory);
@@ -137,7 +145,7 @@ const layout *user_layout(const vsp_schema *schema, vsp_error **error)
 vsp_table *vsp_table_new(vsp_runtime *runtime, const vsp_schema *schema, uint32_t events, const uint32_t *counts,
                          vsp_error **error)
 {
-    const layout *columns = hub_runs(runtime, error) ? user_layout(schema, error) : NULL;
+    const layout *columns = may_make(runtime, error) ? user_layout(schema, error) : NULL;
 
     if (!columns)
         return NULL;

@@ -118,6 +118,8 @@ static void wrong_arguments_are_refused(void)
     refused(vsp_cmd_launch(mixing, VSP_LAUNCH(.threads = {10}, .team = {4}), VSP_NOW, &problem), "whole teams of 4");
     refused(vsp_cmd_launch(mixing, VSP_LAUNCH(VSP_ARGUMENTS({VSP_READS(NULL)}), .threads = {1}), VSP_NOW, &problem),
             "argument 1: the buffer is NULL");
+    refused(mix(mixing, buffer, buffer, 1, vsp_find_devices(runtime, "cuda7", NULL, &problem), VSP_NOW),
+            "no device will do");
     refused(mix(mixing, buffer, buffer, 1, 1U << 30, VSP_NOW), "can run nowhere");
     if (g_str_equal(last_device()->kind, "opencl"))
         fails(vsp_cmd_launch(

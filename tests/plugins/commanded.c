@@ -63,6 +63,27 @@ VSP_KERNEL(churn, IN(number, in), OUT_LIKE(number, out, in), PARAM(uint32_t, rou
 }
 
 #ifndef VSP_DEVICE
+#include <starpu.h>
+
+#include <vesper/native.h>
+
+static bool refuse(__attribute__((unused)) vsp_native *call, vsp_error **error)
+{
+    return vsp_error_set(error, VSP_ERROR_DEVICE, "the launch was refused.");
+}
+
+VSP_FACTORY(shy, STEP(churn), NATIVE_OPENCL(refuse), NATIVE_CUDA(refuse));
+
+static void never_called(__attribute__((unused)) void **buffers, __attribute__((unused)) void *packed)
+{
+    abort();
+}
+
+static struct starpu_codelet of_one = {.cpu_funcs = {never_called}, .nbuffers = 1, .modes = {STARPU_R}};
+static struct starpu_codelet in_place = {.cpu_funcs = {never_called}, .nbuffers = 2, .modes = {STARPU_RW, STARPU_W}};
+VSP_FACTORY(too_few, IN(number, in), OUT_LIKE(number, out, in), STARPU_CODELET(of_one));
+VSP_FACTORY(writes_input, IN(number, in), OUT_LIKE(number, out, in), STARPU_CODELET(in_place));
+
 VSP_PREDICATE(is_second, device)
 {
     return device->index == 2;

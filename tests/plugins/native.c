@@ -36,10 +36,15 @@ static bool on_device(vsp_native *call, bool cuda, vsp_error **error)
                           vsp_native_offsets(call, "rows")};
     vsp_address to[] = {vsp_native_column(call, "same", "n"), vsp_native_column(call, "again", "n"),
                         vsp_native_offsets(call, "again")};
+    static void *queues[32];
+    void **queue = &queues[vsp_native_device(call)->index];
     size_t rows = vsp_native_rows(call, "rows");
     size_t sizes[] = {rows * sizeof(int64_t), vsp_min(rows, vsp_native_rows(call, "again")) * sizeof(int64_t),
                       (vsp_native_events(call) + 1) * sizeof(uint32_t)};
 
+    if (*queue && *queue != vsp_native_queue(call))
+        return vsp_error_set(error, VSP_ERROR_FACTORY, "the queue has changed.");
+    *queue = vsp_native_queue(call);
     for (int i = 0; i < 3; i++) {
         bool copied = cuda && copy_cuda(call, to[i], from[i], sizes[i]);
         if (!copied && (cuda || !copy_opencl(call, to[i], from[i], sizes[i])))
