@@ -36,6 +36,13 @@ def test_random_graphs_under_each_scheduler(workers, seed, scheduler):
     c_test("/random/graphs-match-a-sequential-model", workers, seed, STARPU_SCHED=scheduler)
 
 
+@pytest.mark.parametrize("workers", WORKERS[1:])
+@pytest.mark.parametrize("scheduler", ["lws", "dmdas"])
+def test_buffers_on_a_small_device(workers, scheduler):
+    small = {"STARPU_LIMIT_OPENCL_MEM": "64", "STARPU_LIMIT_CUDA_MEM": "64", "STARPU_SCHED": scheduler}
+    c_test("/transfers/buffers-take-turns-on-a-small-device", workers, **small)
+
+
 @pytest.mark.parametrize("workers", WORKERS)
 def test_the_commands_example(workers):
     shutil.copy(ROOT / "examples" / "commands" / "main.c", ".")

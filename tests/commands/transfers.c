@@ -236,11 +236,48 @@ static void a_buffer_past_two_gib_has_all_its_bytes(void)
     vsp_buffer_release(buffer);
 }
 
+/* test_commands.py also runs it on devices that hold only four of them. */
+static void buffers_take_turns_on_a_small_device(void)
+{
+    const size_t size = 13 << 20;
+    vsp_kernel *kernel = mixing_kernel();
+    vsp_buffer *buffers[10];
+    uint8_t expected[G_N_ELEMENTS(buffers)], seen[2];
+    const size_t count = G_N_ELEMENTS(buffers);
+
+    for (size_t i = 0; i < count; i++) {
+        buffers[i] = new_buffer(size);
+        expected[i] = (uint8_t)i;
+        succeeds(vsp_cmd_fill(vsp_whole(buffers[i]), &expected[i], 1, VSP_NOW, NULL));
+    }
+    for (size_t round = 0; round < 3; round++) {
+        for (size_t i = 0; i < count; i++)
+            vsp_cmd_release(vsp_cmd_migrate(buffers[i], VSP_ONLY(last_device()), VSP_NOW, NULL));
+        for (size_t i = 0; i < count; i += 2) {
+            vsp_cmd_release(mix(kernel, buffers[i], buffers[i + 1], 1, VSP_ONLY(last_device()), VSP_NOW));
+            expected[i] = (uint8_t)(3 * expected[i] + expected[i + 1]);
+        }
+        succeeds(vsp_cmd_marker(runtime, VSP_NOW, NULL));
+        for (size_t i = 0; i < count; i += 2) {
+            vsp_cmd_release(vsp_cmd_copy(vsp_part(buffers[i + 1], 0, 1), vsp_part(buffers[i], 1, 1), VSP_NOW, NULL));
+            vsp_cmd_release(vsp_cmd_copy(vsp_part(buffers[i], 0, 1), vsp_part(buffers[i + 1], 1, 1), VSP_NOW, NULL));
+        }
+        succeeds(vsp_cmd_marker(runtime, VSP_NOW, NULL));
+    }
+    for (size_t i = 0; i < count; i++) {
+        succeeds(vsp_cmd_read(seen, vsp_part(buffers[i], 0, 2), VSP_NOW, NULL));
+        g_assert_cmpmem(seen, 2, ((uint8_t[]){expected[i ^ 1], expected[i]}), 2);
+        vsp_buffer_release(buffers[i]);
+    }
+    vsp_kernel_release(kernel);
+}
+
 void add_transfer_tests(void)
 {
     add_test("/transfers/complete-while-every-worker-is-busy", complete_while_every_worker_is_busy);
     add_test("/transfers/a-map-holds-up-only-what-conflicts", a_map_holds_up_only_what_conflicts);
     add_test("/transfers/a-failed-unmap-still-unmaps", a_failed_unmap_still_unmaps);
+    add_test("/transfers/buffers-take-turns-on-a-small-device", buffers_take_turns_on_a_small_device);
     add_test("/transfers/columns-are-moved-one-by-one", columns_are_moved_one_by_one);
     add_test("/transfers/a-buffer-past-two-gib-has-all-its-bytes", a_buffer_past_two_gib_has_all_its_bytes);
 }

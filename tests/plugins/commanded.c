@@ -62,6 +62,11 @@ VSP_KERNEL(churn, IN(number, in), OUT_LIKE(number, out, in), PARAM(uint32_t, rou
     }
 }
 
+VSP_PREDICATE(is_second, device)
+{
+    return device->index == 2;
+}
+
 #ifndef VSP_DEVICE
 #include <starpu.h>
 
@@ -83,11 +88,6 @@ static struct starpu_codelet of_one = {.cpu_funcs = {never_called}, .nbuffers = 
 static struct starpu_codelet in_place = {.cpu_funcs = {never_called}, .nbuffers = 2, .modes = {STARPU_RW, STARPU_W}};
 VSP_FACTORY(too_few, IN(number, in), OUT_LIKE(number, out, in), STARPU_CODELET(of_one));
 VSP_FACTORY(writes_input, IN(number, in), OUT_LIKE(number, out, in), STARPU_CODELET(in_place));
-
-VSP_PREDICATE(is_second, device)
-{
-    return device->index == 2;
-}
 
 typedef struct request request;
 struct request {
