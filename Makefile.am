@@ -102,7 +102,7 @@ install-data-hook:
 uninstall-hook:
 	rm -f '$(DESTDIR)$(plugindir)/timepix.so' '$(DESTDIR)$(plugindir)/hdf5.so'
 
-EXTRA_DIST = $(DEVICE_TEXTS) .ci .clang-format .clang-tidy README.md autogen.sh bench docs examples pyproject.toml quickstart \
+EXTRA_DIST = $(DEVICE_TEXTS) .ci .clang-format .clang-tidy README.md autogen.sh $(BENCH_FILES) docs examples pyproject.toml quickstart \
     scripts tests
 
 include tests/local.am
