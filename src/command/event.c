@@ -207,6 +207,7 @@ static void follow(vsp_cmd_event *self, vsp_cmd_event *earlier)
         return;
 
     follower *place = &self->places[self->waiting++];
+    /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): join_graph() has made a place for each */
     *place = (follower){self};
     *(earlier->followers ? &earlier->last_follower->next : &earlier->followers) = place;
     earlier->last_follower = place;

@@ -39,8 +39,9 @@ static void call_on_cpu(source_launch *self, void **memory)
 {
     for (size_t i = 0; i < self->count; i++) {
         const bound_argument *one = &self->arguments[i];
-        if (!one->buffer)
-            memory[i] = one->value ? one->value : g_try_malloc(one->size);
+        if (one->buffer)
+            continue;
+        memory[i] = one->value ? one->value : g_try_malloc(one->size);
         if (!memory[i])
             vsp_error_set(&self->base.base.error, VSP_ERROR_SYSTEM, "there is no memory for argument %zu.", i + 1);
     }
@@ -102,7 +103,7 @@ static bool check_argument(const vsp_argument *one, vsp_error **error)
         return true;
     if (!buffer_check(one->buffer, error))
         return false;
-    if (!one->buffer->size)
+    if (!vsp_whole(one->buffer).size)
         return vsp_error_set(error, VSP_ERROR_USAGE, "it is a table, which only a factory's kernel takes.");
     return (one->access >= VSP_ACCESS_READ && one->access <= VSP_ACCESS_WRITE) ||
            vsp_error_set(error, VSP_ERROR_USAGE, "it needs an access, as VSP_READS() gives it.");

@@ -175,7 +175,7 @@ static void choose_devices(transfer *self)
 
     self->to.on = to ? buffer_home(to) : host;
     self->from.on = from ? buffer_home(from) : self->seed ? self->to.on : host;
-    if (!to && starpu_data_is_on_node(from->table->handle, STARPU_MAIN_RAM))
+    if (!to && from && starpu_data_is_on_node(from->table->handle, STARPU_MAIN_RAM))
         self->from.on = host;
     if (!to || !from || to == from)
         return;
