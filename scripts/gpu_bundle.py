@@ -75,9 +75,11 @@ def pack_system(bundle: Path) -> None:
         shutil.copy(sys.executable, home / "bin" / "python3")
         shutil.copytree(standard, home / "lib" / standard.name, ignore=UNWANTED)
         for package in packages:
+            # Debian's h5py imports its own tests.
+            unwanted = shutil.ignore_patterns("__pycache__", "*_mpi") if package.name == "h5py" else UNWANTED
             if package.is_dir():
                 shutil.copytree(
-                    package, home / "lib" / standard.name / package.name, ignore=UNWANTED, ignore_dangling_symlinks=True
+                    package, home / "lib" / standard.name / package.name, ignore=unwanted, ignore_dangling_symlinks=True
                 )
             else:
                 shutil.copy(package, home / "lib" / standard.name)

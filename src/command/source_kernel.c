@@ -37,6 +37,8 @@ static const source_kernel *kernel_of(const source_launch *self)
 
 static void call_on_cpu(source_launch *self, void **memory)
 {
+    GSList *team_memory = NULL;
+
     for (size_t i = 0; i < self->count; i++) {
         const bound_argument *one = &self->arguments[i];
         if (one->buffer)
@@ -44,13 +46,12 @@ static void call_on_cpu(source_launch *self, void **memory)
         memory[i] = one->value ? one->value : g_try_malloc(one->size);
         if (!memory[i])
             vsp_error_set(&self->base.base.error, VSP_ERROR_SYSTEM, "there is no memory for argument %zu.", i + 1);
+        else if (!one->value)
+            team_memory = g_slist_prepend(team_memory, memory[i]);
     }
     if (!self->base.base.error)
         kernel_of(self)->cpu(memory, self->shape.threads);
-    for (size_t i = 0; i < self->count; i++) {
-        if (!self->arguments[i].buffer && !self->arguments[i].value)
-            g_free(memory[i]);
-    }
+    g_slist_free_full(team_memory, g_free);
 }
 
 static void enqueue_on_device(source_launch *self, const device *on, void *const *memory)
