@@ -24,7 +24,7 @@
 #define RECORD_NO_BATCH UINT64_MAX
 
 enum {
-    RECORD_FORMAT = 1
+    RECORD_FORMAT = 2
 };
 
 typedef struct {
@@ -73,6 +73,10 @@ typedef enum {
     RECORD_MARK,     /* says `name` */
     RECORD_MEMORY,   /* the memory node `place` has `amount` bytes in use */
     RECORD_CHORE,    /* of the source or sink `name`, on the worker `place`. `detail` is StarPU's job */
+    /* These came with format 2. */
+    RECORD_LAUNCH,   /* the worker `place` enqueues a task's work on its device */
+    RECORD_ALLOCATE, /* or free, `amount` bytes of the memory node `place`. `detail` is 1 on a worker's thread */
+    RECORD_DRAIN,    /* a round's last batch has been submitted */
     RECORD_KINDS
 } record_kind;
 

@@ -329,6 +329,10 @@ static bool take(loader *loading, const record *from)
         if (self->windows->len)
             AT(self->windows, point, self->windows->len - 1)->value = from->begin;
         return self->windows->len > 0;
+    case RECORD_LAUNCH:
+    case RECORD_ALLOCATE:
+    case RECORD_DRAIN:
+        return true;
     case RECORD_END:
         return loading->complete = true;
     case RECORD_BATCH:
@@ -389,8 +393,8 @@ static bool read_chunks(loader *self, FILE *file, const char *path, vsp_error **
     if (fstat(fileno(file), &facts) != 0 || !fread(&header, sizeof header, 1, file) ||
         memcmp(header.magic, RECORD_MAGIC, sizeof header.magic) != 0)
         return vsp_error_set(error, VSP_ERROR_DATA, "%s is empty, or is no trace of Vesper's. Record it again.", path);
-    if (header.format != RECORD_FORMAT) {
-        return vsp_error_set(error, VSP_ERROR_DATA, "%s has format %u, and this Vesper reads format %d.", path,
+    if (!header.format || header.format > RECORD_FORMAT) {
+        return vsp_error_set(error, VSP_ERROR_DATA, "%s has format %u, and this Vesper reads up to %d.", path,
                              header.format, RECORD_FORMAT);
     }
     for (off_t at = sizeof header; fread(&chunk, sizeof chunk, 1, file); at += (off_t)sizeof chunk + chunk.size) {
