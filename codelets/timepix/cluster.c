@@ -1,41 +1,116 @@
-/* Clusters. A gap longer than the window closes them all, so each stretch between two gaps is one thread's work. */
-#include "cluster.h"
+/* Clusters. Hits are neighbours if their pixels touch and they lie within a window of each other. No cluster reaches
+ * from one connected component of those into another, and a component that lasts no longer than a window is a cluster.
+ * So devices find the components in parallel, and go hit by hit only through those that last longer. */
+#include "cluster_components.h"
+#include "cluster_near.h"
 
-VSP_TABLE(tpx_link, (uint32_t, label), (uint8_t, notes));
+#define LINK_ITEMS IN(tpx_ordered, ordered), WINDOW_ITEM
+#define LINKING(hit) {ordered, links, vsp_rows_of(ordered, vsp_event_of(ordered, hit)), window_ticks(window_ns)}
 
-VSP_STEP(link, CLUSTER_ITEMS, SCRATCH(tpx_link, links, ordered))
+VSP_STEP(look, LINK_ITEMS, SCRATCH(tpx_link, links, ordered))
 {
     int64_t window = window_ticks(window_ns);
 
-    VSP_FOR_ROWS(first, ordered) {
-        uint32_t event = vsp_event_of(ordered, first), end = vsp_end(ordered, event), hit = first;
-        if (first > vsp_first(ordered, event) && ordered.ticks[first] - ordered.ticks[first - 1] <= window)
-            continue;
-        do {
-            links.notes[hit] = link_hit(ordered, links.label, first, hit, window);
-            hit++;
-        } while (hit < end && ordered.ticks[hit] - ordered.ticks[hit - 1] <= window);
+    VSP_FOR_ROWS(hit, ordered) {
+        uint32_t event = vsp_event_of(ordered, hit);
+        uint8_t notes = 0;
+        links.near[hit] = ordered.tot[hit] ? look_around(ordered, vsp_rows_of(ordered, event), hit, window, &notes) : 0;
+        links.notes[hit] = notes;
+        links.slots[hit][0] = links.slots[hit][1] = VSP_NONE;
     }
 }
 
-/* A cluster's first hit gathers the rest, which all lie in its window. */
-VSP_STEP(gather, CLUSTER_ITEMS, IN(tpx_link, links), EMIT(tpx_candidate, candidates, ordered),
-         EMIT(tpx_energy, energies, ordered))
+VSP_STEP(flood, LINK_ITEMS, UPDATE(tpx_link, links))
 {
     int64_t window = window_ticks(window_ns);
 
-    VSP_FOR_ROWS(first, ordered) {
-        if (links.label[first] != first)
+    VSP_FOR_ROWS(hit, ordered) {
+        uint64_t members = links.near[hit] ? flood_masks(links.near, ordered.ticks, hit, window) : 0;
+        bool has_earlier = members << (64 - MASK_REACH);
+        links.members[hit] = has_earlier ? 0 : (uint32_t)(members >> MASK_REACH);
+        links.is_wide[hit] = members == TOO_WIDE;
+        if (members != TOO_WIDE)
             continue;
-        uint32_t event = vsp_event_of(ordered, first), end = vsp_end(ordered, event);
+        linking self = LINKING(hit);
+        links.parent[hit] = hit;
+        links.later[hit][0] = links.later[hit][1] = VSP_NONE;
+        enter_cell(&self, hit);
+    }
+}
+
+VSP_STEP(link, LINK_ITEMS, UPDATE(tpx_link, links))
+{
+    VSP_FOR_ROWS(hit, ordered) {
+        if (!links.is_wide[hit])
+            continue;
+        linking self = LINKING(hit);
+        links.notes[hit] = unite_with_earlier(&self, hit);
+    }
+}
+
+VSP_STEP(split, LINK_ITEMS, UPDATE(tpx_link, links))
+{
+    VSP_FOR_ROWS(hit, ordered) {
+        if (!links.is_wide[hit])
+            continue;
+        linking self = LINKING(hit);
+        if (find_root(&self, hit) != hit)
+            continue;
+        links.members[hit] = 1;
+        if (ordered.ticks[list_component(&self, hit)] - ordered.ticks[hit] > self.window)
+            split_component(&self, hit);
+    }
+}
+
+typedef struct {
+    uint32_t first, hit, members;
+    bool is_wide, scans;
+} member_walk;
+
+VSP_FUNCTION member_walk begin_walk(VSP_IN(tpx_link) links, uint32_t first)
+{
+    member_walk walk = {first, first, links.members[first], links.is_wide[first] != 0, false};
+
+    return walk;
+}
+
+/* Goes to the cluster's next hit, if it has one. */
+VSP_FUNCTION bool walk_on(member_walk *walk, VSP_IN(tpx_ordered) ordered, VSP_IN(tpx_link) links, uint32_t event,
+                          int64_t window)
+{
+    if (!walk->is_wide) {
+        walk->members &= walk->members - 1;
+        walk->hit = walk->first + lowest_bit(walk->members);
+        return walk->members != 0;
+    }
+    if (!walk->scans && links.next[walk->hit] != UNLISTED) {
+        walk->hit = links.next[walk->hit];
+        return walk->hit != VSP_NONE;
+    }
+    walk->scans = true;
+    while (++walk->hit < vsp_end(ordered, event) && ordered.ticks[walk->hit] - ordered.ticks[walk->first] <= window) {
+        if (links.is_wide[walk->hit] && links.parent[walk->hit] == walk->first)
+            return true;
+    }
+    return false;
+}
+
+/* A cluster's first hit gathers the rest, in their order. */
+VSP_STEP(gather, CLUSTER_ITEMS, IN(tpx_link, links), EMIT(tpx_candidate, candidates, ordered),
+         EMIT(tpx_energy, energies, ordered))
+{
+    VSP_FOR_ROWS(first, ordered) {
+        if (!links.members[first])
+            continue;
+        uint32_t event = links.is_wide[first] || vsp_present(deposits) ? vsp_event_of(ordered, first) : 0;
+        member_walk walk = begin_walk(links, first);
         sums total = no_sums();
-        for (uint32_t hit = first; hit < end && ordered.ticks[hit] - ordered.ticks[first] <= window; hit++) {
-            if (links.label[hit] == VSP_NONE || first_hit(links.label, hit) != first)
-                continue;
-            add_hit(&total, ordered, hit, times.time_ns[hit], links.notes[hit]);
+        do {
+            uint32_t hit = walk.hit;
+            add_hit(&total, ordered, hit, times.time_ns[hit], hit == first ? 0 : links.notes[hit]);
             if (vsp_present(deposits))
                 add_energy(&total, deposits.energy_kev[vsp_follow(deposits, event, ordered.hit[hit])]);
-        }
+        } while (walk_on(&walk, ordered, links, event, window_ticks(window_ns)));
         VSP_EMIT(row, candidates);
         write_candidate(candidates, row, &total);
         if (vsp_present(deposits)) {
@@ -66,4 +141,4 @@ static bool set_up(vsp_setup *setup, vsp_error **error)
 #endif
 
 VSP_FACTORY(timepix_cluster, HELP("joins each hit to every open cluster that has a pixel next to it"), SETUP(set_up),
-            STEP(link), STEP(gather), NATIVE_CPU(cluster_on_cpu));
+            STEP(look), STEP(flood), STEP(link), STEP(split), STEP(gather), NATIVE_CPU(cluster_on_cpu));

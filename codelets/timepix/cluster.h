@@ -5,9 +5,8 @@
 
 #include "timepix.h"
 
-#define CLUSTER_ITEMS                                                                                                  \
-    IN(tpx_ordered, ordered), IN(tpx_time, times), OPTIONAL_IN(tpx_energy, deposits),                                  \
-        PARAM(double, window_ns, 200, "a cluster takes hits for this long after its first")
+#define WINDOW_ITEM PARAM(double, window_ns, 200, "a cluster takes hits for this long after its first")
+#define CLUSTER_ITEMS IN(tpx_ordered, ordered), IN(tpx_time, times), OPTIONAL_IN(tpx_energy, deposits), WINDOW_ITEM
 
 /* A cluster, as far as its hits have been added. */
 typedef struct {
@@ -17,7 +16,8 @@ typedef struct {
     int32_t box[4]; /* the greatest x, y, -x and -y */
 } sums;
 
-/* What linking finds out about a hit, besides TPX_MERGED. */
+/* A hit's notes. SAME_PIXEL: its cluster has an earlier one there. TPX_MERGED: it shows that its cluster was merged, by
+ * joining two or by having no earlier neighbour. Those of a cluster's first hit don't count. */
 enum {
     SAME_PIXEL = 128
 };
@@ -27,10 +27,13 @@ VSP_FUNCTION int64_t window_ticks(double window_ns)
     return (int64_t)(window_ns / TPX_TICK_NS);
 }
 
-VSP_FUNCTION uint32_t first_hit(VSP_GLOBAL const uint32_t *labels, uint32_t hit)
+/* It halves the way for the next time. */
+VSP_FUNCTION uint32_t first_hit(VSP_GLOBAL uint32_t *labels, uint32_t hit)
 {
-    while (labels[hit] != hit)
+    while (labels[hit] != hit) {
+        labels[hit] = labels[labels[hit]];
         hit = labels[hit];
+    }
     return hit;
 }
 
@@ -88,22 +91,6 @@ VSP_FUNCTION void write_candidate(VSP_OUT(tpx_candidate) candidates, uint32_t ro
     candidates.width[row] = (uint16_t)(from->box[0] + from->box[2] + 1);
     candidates.height[row] = (uint16_t)(from->box[1] + from->box[3] + 1);
     candidates.flags[row] = (uint8_t)from->flags;
-}
-
-/* Labels a hit by looking at each earlier one in its window, back to `first`. A hit without ToT has no cluster. */
-VSP_FUNCTION uint8_t link_hit(VSP_IN(tpx_ordered) ordered, VSP_GLOBAL uint32_t *labels, uint32_t first, uint32_t hit,
-                              int64_t window)
-{
-    uint8_t notes = 0;
-
-    labels[hit] = ordered.tot[hit] ? hit : VSP_NONE;
-    for (uint32_t other = hit;
-         ordered.tot[hit] && other-- > first && ordered.ticks[hit] - ordered.ticks[other] <= window;) {
-        if ((uint32_t)(ordered.x[hit] - ordered.x[other] + 1) <= 2 &&
-            (uint32_t)(ordered.y[hit] - ordered.y[other] + 1) <= 2 && ordered.tot[other])
-            notes |= join(ordered, labels, hit, other, window);
-    }
-    return notes;
 }
 
 #endif
