@@ -1,5 +1,7 @@
 #include "exec/attempt.h"
 
+#include "exec/codelets.h"
+#include "exec/cuts.h"
 #include "exec/split.h"
 #include "runtime/idle.h"
 #include "runtime/tasks.h"
@@ -62,17 +64,11 @@ static void take_refusal(task *self, vsp_error *reason)
     task_fail(self, reason);
 }
 
-/* Returns whether the current member has succeeded. */
-static bool judge_member(task *self, uint64_t ns)
+/* The current member hasn't succeeded. `ns` is all the time that is lost. */
+static void take_setback(task *self, launch_outcome outcome, uint64_t ns)
 {
     member *one = &self->members[self->done];
-    launch_outcome outcome = launch_finish(&self->parts[self->done]);
 
-    if (outcome == LAUNCH_DONE) {
-        self->batch->exec->devices[self->ran_on->index].refusals = 0;
-        task_succeed(self, ns);
-        return !self->failed;
-    }
     task_trace(self, RECORD_FAILED, ns);
     one->stage->figures.ns += ns;
     one->stage->figures.retries += outcome != LAUNCH_FAILED;
@@ -82,7 +78,40 @@ static bool judge_member(task *self, uint64_t ns)
         take_refusal(self, g_steal_pointer(&one->work.error));
     else if (++one->attempts == MOST_ATTEMPTS && !refuse_unsteady(&one->work.error))
         task_fail(self, g_steal_pointer(&one->work.error));
-    return false;
+}
+
+/* `ns` has the time of each member that was tried. */
+static void judge_members(task *self, const uint64_t *ns)
+{
+    const unsigned first = self->done;
+    launch_outcome outcome = LAUNCH_DONE;
+    unsigned good = 0;
+
+    while (good < self->trying && (outcome = launch_finish(&self->parts[first + good])) == LAUNCH_DONE)
+        good++;
+    if (good)
+        self->batch->exec->devices[self->ran_on->index].refusals = 0;
+
+    const unsigned lasting = outcome == LAUNCH_FAILED ? good : task_count_lasting(self, good);
+    for (unsigned i = 0; i < lasting; i++)
+        task_succeed(self, ns[i]);
+    if (outcome == LAUNCH_DONE)
+        return;
+
+    uint64_t lost_ns = 0;
+    for (unsigned i = lasting; i <= good; i++)
+        lost_ns += ns[i];
+    self->done = first + good;
+    take_setback(self, outcome, lost_ns);
+    self->done = first + lasting;
+}
+
+static void drop_scratch(const member *one, const device *on)
+{
+    for (guint i = one->stage->factory->inputs; i < one->stage->factory->ports->len; i++) {
+        if (one->work.tables[i]->is_scratch)
+            pool_give(on->node, &one->work.replicas[i]->memory);
+    }
 }
 
 /* This comes before StarPU does anything else, since it may then evict the outputs, and has to know their sizes. */
@@ -90,8 +119,8 @@ static void judge(void *data)
 {
     task *self = data;
     const backend *operations = self->ran_on->backend;
-    uint64_t spent = now_ns() - self->began_ns;
-    launch_part *parts = self->parts + self->done;
+    const unsigned first = self->done;
+    uint64_t spent = now_ns() - self->began_ns, ns[MOST_FUSED] = {0};
     void **marks = self->marks;
 
     if (!is_accelerator(self->ran_on))
@@ -100,13 +129,13 @@ static void judge(void *data)
     if (tracing() && marks[0] && marks[self->trying])
         self->traced_ns = spent - MIN(operations->between(marks[0], marks[self->trying]), spent);
     self->batch->exec->devices[self->ran_on->index].waits++;
-    for (unsigned i = 0; i < self->trying; i++) {
-        if (!judge_member(self, marks[i] && marks[i + 1] ? operations->between(marks[i], marks[i + 1])
-                                                         : spent / self->trying))
-            break;
-    }
     for (unsigned i = 0; i < self->trying; i++)
-        launch_drop(&parts[i]);
+        ns[i] = marks[i] && marks[i + 1] ? operations->between(marks[i], marks[i + 1]) : spent / self->trying;
+    judge_members(self, ns);
+    for (unsigned i = first; i < self->tried_end; i++) {
+        launch_drop(&self->parts[i]);
+        drop_scratch(&self->members[i], self->ran_on);
+    }
     for (unsigned i = 0; i <= self->trying; i++) {
         if (marks[i])
             operations->drop_mark(g_steal_pointer(&marks[i]));
@@ -141,19 +170,52 @@ static device_set with_room(task *self, device_set candidates, const device **ha
     return found;
 }
 
+/* Where a member goes if there is room. */
+static device_set wanted_by(const task *self, const member *one)
+{
+    const device_set usable = usable_by(self, one), preferred = usable & one->stage->factory->preferred;
+
+    return preferred ? preferred : usable;
+}
+
+/* Tries as many members as want a device in common, up to the next cut, and returns those devices. The plan has checked
+ * that they can share a queue only where they are meant to run, so on any other accelerator each runs alone. */
+static device_set try_together(task *self)
+{
+    const device_set fusing = factory_places(task_factory(self)) | DEVICE_BIT(CPU_DEVICE);
+    device_set shared = wanted_by(self, &self->members[self->done]);
+    unsigned end = self->done + 1;
+
+    for (; end < self->count && !(self->cuts >> end & 1) && shared & fusing & wanted_by(self, &self->members[end]);
+         end++)
+        shared &= fusing & wanted_by(self, &self->members[end]);
+    task_try(self, end - self->done);
+    return shared;
+}
+
+/* A batch that was cut for an accelerator would keep a core busy for far longer than others can wait. */
+static device_set suiting_size(const task *self, device_set found)
+{
+    const device_set cpu = found & DEVICE_BIT(CPU_DEVICE);
+
+    if (!cpu || found == cpu || self->derives || self->batch->cut_for != CUT_FOR_ACCELERATOR)
+        return found;
+    return self->for_cores >> self->done & 1 ? cpu : found & ~cpu;
+}
+
 static device_set choose_devices(task *self, const device **halving)
 {
     const member *first = &self->members[self->done];
-    device_set preferred = task_factory(self)->preferred, shared = factory_places(task_factory(self)), found;
+    device_set preferred = task_factory(self)->preferred, found;
 
-    self->trying = self->count - self->done;
-    if (!first->work.events)
+    if (!first->work.events) {
+        task_try(self, self->count - self->done);
         return DEVICE_BIT(CPU_DEVICE);
-    for (unsigned i = self->done; i < self->count; i++)
-        shared &= usable_by(self, &self->members[i]);
-    if (self->trying > 1 && (found = with_room(self, shared, NULL)))
+    }
+    found = try_together(self);
+    if (self->trying > 1 && (found = with_room(self, found, NULL)))
         return found;
-    self->trying = 1;
+    task_try(self, 1);
     found = with_room(self, usable_by(self, first) & preferred, halving);
     return found || *halving ? found : with_room(self, usable_by(self, first) & ~preferred, halving);
 }
@@ -166,7 +228,7 @@ static void attempt_ended(void *data)
     task *self = data;
 
     if (self->warming)
-        warm_up_end(self->warm_up, self->warming);
+        warm_up_end(&self->tried->warm_up, self->warming);
     self->warming = 0;
     if (self->done < self->count && !self->failed && attempt_submit(self))
         return;
@@ -182,7 +244,7 @@ static bool attempt_submit(task *self)
 
     if (batch_is_lost(self->batch))
         return false;
-    self->devices = choose_devices(self, &halving);
+    self->devices = suiting_size(self, choose_devices(self, &halving));
     if (!self->devices && halving) {
         split_start(self, halving, task_submit_attempts, attempt_ended);
         return true;
@@ -191,17 +253,17 @@ static bool attempt_submit(task *self)
         task_fail(self, g_steal_pointer(&first->refusal));
         return false;
     }
+    self->tried = subsegment_find(self, self->done, self->trying);
+    self->worked_ns = 0;
 
-    struct starpu_task *attempt =
-        task_describe(self, self->trying > 1 ? first->stage->fused.attempt : first->stage->alone.attempt, true);
+    struct starpu_task *attempt = task_describe(self, self->tried->attempt, true);
     attempt->epilogue_callback_func = judge;
     attempt->callback_func = attempt_ended;
     attempt->epilogue_callback_arg = attempt->callback_arg = self;
     /* The placeholder already waits for the inputs and holds back later tasks. An attempt that StarPU ordered too
      * would wait for that placeholder, and so for itself. */
     attempt->sequential_consistency = 0;
-    self->warm_up = &first->stage->warm_up;
-    self->warming = warm_up_begin(self->warm_up, task_runtime(self), attempt, self->size_class, &self->devices);
+    self->warming = warm_up_begin(&self->tried->warm_up, task_runtime(self), attempt, self->size_class, &self->devices);
     idle_announce(self->devices & DEVICE_BIT(CPU_DEVICE));
     /* It fails only where no worker may run the task, and the set isn't empty. */
     return starpu_task_submit(attempt) == 0;
@@ -216,6 +278,7 @@ static void placeholder_ready(void *data)
     if (batch_is_lost(self->batch))
         return;
     task_prepare(self);
+    cuts_choose(self);
     self->arena->planned = 0;
     starpu_task_end_dep_add(holder, 1);
     if (!attempt_submit(self))

@@ -59,8 +59,10 @@ void batch_reset(batch *self, uint64_t number)
     self->range = NULL;
     self->source_data = NULL;
     self->source_bytes = 0;
+    self->cut_for = CUT_FOR_ANY;
     g_clear_pointer(&self->failed, g_free);
     self->busy_ns = self->device_ns = self->task_count = 0;
+    self->ran_on = 0;
     self->was_split = false;
     /* One more than its tasks, until all have been submitted. */
     self->pending = 1;

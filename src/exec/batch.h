@@ -5,6 +5,13 @@
 
 #include "exec/executor.h"
 
+/* What a batch's size is meant to suit. It narrows the choice for the segments that may run anywhere. */
+typedef enum {
+    CUT_FOR_ANY,
+    CUT_FOR_CORES,
+    CUT_FOR_ACCELERATOR /* a core takes it only if no accelerator can */
+} batch_cut;
+
 typedef struct batch batch;
 struct batch {
     executor *exec;
@@ -24,10 +31,12 @@ struct batch {
     const struct input_range *range; /* NULL unless the source reads parts of the input */
     void *source_data;
     uint64_t source_bytes;
+    batch_cut cut_for;
     bool *failed; /* by event: a factory has failed it, and the job goes on. NULL if there is no such event */
 
     /* What it has cost. */
     atomic_uint_fast64_t busy_ns, device_ns, task_count;
+    _Atomic device_set ran_on;
     atomic_bool was_split;
     uint64_t opened_ns;
 

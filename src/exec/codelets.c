@@ -44,18 +44,35 @@ static struct starpu_codelet *intern(const char *kind, struct starpu_codelet cod
     return g_hash_table_lookup(all, key);
 }
 
-codelets factory_codelets(vsp_runtime *runtime, const factory *const *factories, unsigned count)
+static subsegment *subsegment_new(vsp_runtime *runtime, const member *first, unsigned count)
 {
-    g_autoptr(GString) name = g_string_new(factories[0]->name);
+    const factory *factories[MOST_FUSED];
+    g_autoptr(GString) name = g_string_new(NULL);
 
-    for (unsigned i = 1; i < count; i++)
-        g_string_append_printf(name, "+%s", factories[i]->name);
+    for (unsigned i = 0; i < count; i++) {
+        factories[i] = first[i].stage->factory;
+        g_string_append_printf(name, "%s%s", i ? "+" : "", factories[i]->name);
+    }
 
     struct starpu_codelet on_cpu = codelet_of(name->str, task_on_cpu, NULL);
     struct starpu_codelet attempt = codelet_of(name->str, task_on_cpu, attempt_on_device);
+    subsegment *self = g_new(subsegment, 1);
     attempt.can_execute = attempt_may_run;
     on_cpu.model = attempt.model = model_for(runtime, factories, count);
-    return (codelets){intern("cpu", on_cpu), intern("attempt", attempt)};
+    *self = (subsegment){intern("cpu", on_cpu), intern("attempt", attempt), {attempt.model, now_ns()}};
+    return self;
+}
+
+subsegment *subsegment_find(const task *of, unsigned first, unsigned count)
+{
+    subsegment *_Atomic *known = &of->members[first].stage->subsegments[count - 1];
+
+    if (!*known) {
+        subsegment *made = subsegment_new(of->batch->exec->opened->runtime, of->members + first, count), *none = NULL;
+        if (!atomic_compare_exchange_strong(known, &none, made))
+            g_free(made);
+    }
+    return *known;
 }
 
 struct starpu_codelet *factory_placeholder(const factory *first)

@@ -1,12 +1,12 @@
-/* StarPU's codelets for the tasks of factories, and the models by which it predicts their times. */
+/* StarPU's codelets for a task's factories, with the models of their times. */
 #ifndef EXEC_CODELETS_H
 #define EXEC_CODELETS_H
 
-#include "exec/executor.h"
+#include "exec/task.h"
 
-/* For factories that run in one task. They last as long as the process. */
-codelets factory_codelets(vsp_runtime *runtime, const factory *const *factories, unsigned count);
-/* For the task that stands in the graph for a factory's attempts. */
+/* That of `count` members from `first` on. It lasts as long as the round. Any thread may call this. */
+subsegment *subsegment_find(const task *of, unsigned first, unsigned count);
+/* The codelet of the task that stands for a segment's attempts, and runs nowhere. */
 struct starpu_codelet *factory_placeholder(const factory *first);
 
 #endif

@@ -71,6 +71,7 @@ static bool compile_stage(compiler *self, stage *one, vsp_error **error)
         else
             failed |= DEVICE_BIT(on->index);
     }
+    one->is_compiled = true;
     return factory_report_logs(one->factory, runtime, logs, failed && !(one->ready & one->factory->devices.left),
                                error);
 }

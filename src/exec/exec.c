@@ -12,17 +12,12 @@ executor *executor_new(vsp_plan *opened, error_latch *errors)
     const job_plan *plan = opened->plan;
     executor *self = g_new(executor, 1);
 
-    *self = (executor){plan, opened, errors, .stages = g_new(stage, plan->order->len + 1)};
+    *self = (executor){plan, opened, errors, .stages = g_new(stage, plan->order->len + 1),
+                       .table_bytes = g_new0(measured_rate, plan->tables->len)};
     for (guint i = 0; i < plan->order->len; i++) {
         const factory *of = FACTORY(plan, i);
-        codelets alone = factory_codelets(opened->runtime, &of, 1);
-        self->stages[i] = (stage){of,
-                                  opened->on_device[i],
-                                  alone,
-                                  alone,
-                                  factory_placeholder(of),
-                                  .ready = DEVICE_BIT(CPU_DEVICE),
-                                  .warm_up = {alone.attempt->model, now_ns()}};
+        self->stages[i] =
+            (stage){of, opened->on_device[i], .placeholder = factory_placeholder(of), .ready = DEVICE_BIT(CPU_DEVICE)};
         factory_state_init(&self->stages[i].state, of);
     }
     return self;
@@ -33,19 +28,13 @@ void executor_free(executor *self)
     for (guint i = 0; i < self->plan->order->len; i++)
         factory_state_clear(&self->stages[i].state);
     g_free(self->stages);
+    g_free(self->table_bytes);
     g_free(self);
 }
 
 bool executor_begin_round(executor *self, const round_plan *now, vsp_error **error)
 {
     self->round = now;
-    for (guint i = 0; i < now->segments.all->len; i++) {
-        const segment *one = SEGMENT(now, i);
-        /* A device may be given the rest of a segment whose first factories have run elsewhere. */
-        for (unsigned k = 0; k + 1 < one->count; k++)
-            self->stages[one->factories[k]->index].fused =
-                factory_codelets(self->opened->runtime, one->factories + k, one->count - k);
-    }
     for (guint i = 0; i < now->factories->len && !latch_has_failed(self->errors); i++) {
         const factory *of = now->factories->pdata[i];
         if (!factory_state_start(&self->stages[of->index].state, error))
@@ -56,8 +45,11 @@ bool executor_begin_round(executor *self, const round_plan *now, vsp_error **err
 
 void executor_end_round(executor *self)
 {
-    for (guint i = 0; i < self->plan->order->len; i++)
-        factory_state_stop(&self->stages[i].state);
+    for (stage *one = self->stages; one < self->stages + self->plan->order->len; one++) {
+        factory_state_stop(&one->state);
+        for (unsigned i = 0; i < MOST_FUSED; i++)
+            g_free(atomic_exchange(&one->subsegments[i], NULL));
+    }
     self->round = NULL;
 }
 
@@ -69,8 +61,10 @@ batch *batch_new(executor *exec, void (*ended)(void *data, batch *self), void *d
     self->ended = ended;
     self->ended_data = data;
     self->tasks = g_new0(task *, self->round->segments.all->len + 1);
-    for (guint i = 0; i < self->round->segments.all->len; i++)
+    for (guint i = 0; i < self->round->segments.all->len; i++) {
         self->tasks[i] = task_new(self, SEGMENT(self->round, i)->factories, SEGMENT(self->round, i)->count);
+        self->tasks[i]->segment = SEGMENT(self->round, i);
+    }
     return self;
 }
 
@@ -83,15 +77,23 @@ void batch_free(batch *self)
     g_free(self);
 }
 
-/* Whether the task goes straight to the CPU: if the plan says so, if no other device has compiled it yet, or if it
- * fills a fold's parts for several runs or blocks, which only the CPU can do in one task. */
+/* Whether the task goes straight to the CPU: if the plan says so, if no other device has compiled it yet, if the batch
+ * was cut for the cores, or if it fills a fold's parts for several runs or blocks, which only the CPU can do in one
+ * task. */
 static bool needs_no_attempts(const task *self)
 {
-    const stage *first = self->members->stage;
-    const device_set likely = factory_places(first->factory), cpu = DEVICE_BIT(CPU_DEVICE);
+    const device_set likely = self->segment->devices, cpu = DEVICE_BIT(CPU_DEVICE);
 
-    return likely == cpu || (self->count == 1 && (first->factory->devices.left & first->ready) == cpu) ||
-           (likely & cpu && task_folds_periods(self, first->factory));
+    if (likely == cpu || (likely & cpu && self->batch->cut_for == CUT_FOR_CORES))
+        return true;
+    for (unsigned i = 0; i < self->count; i++) {
+        const factory *of = self->segment->factories[i];
+        if (!(of->devices.left & cpu))
+            return false;
+        if (likely & cpu && task_folds_periods(self, of))
+            return true;
+    }
+    return !executor_ready_for(self->batch->exec, self->segment);
 }
 
 /* `derives` is the payload that the task makes, or NULL. */
@@ -191,12 +193,24 @@ static void find_tables(const batch *self, const factory *of, vsp_table **tables
     }
 }
 
+/* A source reserves room for more rows than it has, which would cross the bus too, or cost a copy for each column. */
+static void fit_given_tables(const batch *self)
+{
+    if (self->cut_for == CUT_FOR_CORES || !executor_accelerators(self->exec))
+        return;
+    for (guint i = 0; i < self->round->given->len; i++) {
+        vsp_table *table = self->tables[LISTED(self->round->given, i)->index];
+        table_fit(table, table->rows);
+    }
+}
+
 static void submit_graph(batch *self, boundaries *so_far)
 {
     const round_plan *now = self->round;
 
     for (guint i = 0; i < now->tables->len; i++)
         self->users[LISTED(now->tables, i)->index] = now->readers[LISTED(now->tables, i)->index] + 1;
+    fit_given_tables(self);
     boundaries_submit(so_far, self, false);
     late_rows_submit(self);
     for (guint i = 0; i < now->segments.all->len; i++) {

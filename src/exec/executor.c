@@ -1,5 +1,30 @@
 #include "exec/executor.h"
 
+device_set executor_ready_for(const executor *self, const segment *one)
+{
+    device_set found = 0;
+
+    for (unsigned i = 0; i < one->count; i++) {
+        const stage *member = &self->stages[one->factories[i]->index];
+        if (!member->is_compiled)
+            return 0;
+        found |= member->ready & member->factory->devices.left;
+    }
+    return found & ~DEVICE_BIT(CPU_DEVICE);
+}
+
+device_set executor_accelerators(const executor *self)
+{
+    device_set found = 0;
+
+    for (guint i = 0; self->plan->runtime->count > 1 && i < self->round->segments.all->len; i++) {
+        const segment *one = SEGMENT(self->round, i);
+        if (one->scope && one->devices & ~found & ~DEVICE_BIT(CPU_DEVICE))
+            found |= one->devices & executor_ready_for(self, one);
+    }
+    return found & ~self->retired;
+}
+
 void executor_send_ahead(const executor *self, vsp_payload *payload)
 {
     for (guint i = 0; i < self->plan->order->len; i++) {

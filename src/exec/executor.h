@@ -14,21 +14,30 @@ typedef struct {
     atomic_uint_fast64_t tasks[MOST_DEVICES], fallbacks, retries, splits, ns;
 } stage_figures;
 
-/* StarPU's codelets for one factory, or for all those of a segment. */
+/* Factories in a row that are given to StarPU as one task: as a rule a whole segment, and else a part of one. */
 typedef struct {
     struct starpu_codelet *on_cpu, *attempt;
-} codelets;
+    warm_up warm_up;
+} subsegment;
+
+/* An amount for each byte of a segment's inputs, as recent batches have had it. Threads that add to it at the same time
+ * may lose each other's samples. */
+typedef struct {
+    _Atomic float amount, bytes;
+    atomic_uint samples;
+} measured_rate;
 
 /* A factory in this run. */
 typedef struct {
     const factory *factory;
-    device_recipe *const *on_device; /* by kind of device */
-    codelets alone, fused;           /* the latter are for it and those after it in its segment */
+    device_recipe *const *on_device;             /* by kind of device */
+    subsegment *_Atomic subsegments[MOST_FUSED]; /* the round's that start with it, by length. Each is made on demand */
     struct starpu_codelet *placeholder;
     factory_state state;
     _Atomic device_set ready; /* its kernels have compiled there */
+    atomic_bool is_compiled;  /* for all devices that can have it, so `ready` is complete */
     atomic_bool warned;       /* that a device can't run it */
-    warm_up warm_up;
+    measured_rate ns[MOST_DEVICES];
     stage_figures figures;
 } stage;
 
@@ -42,12 +51,18 @@ typedef struct {
     const job_plan *plan;
     vsp_plan *opened;
     error_latch *errors;
-    const round_plan *round; /* NULL between rounds */
-    stage *stages;           /* in the plan's order */
+    const round_plan *round;    /* NULL between rounds */
+    stage *stages;              /* in the plan's order */
+    measured_rate *table_bytes; /* by the plan's index */
     device_use devices[MOST_DEVICES];
     _Atomic device_set retired; /* for refusing too many launches */
 } executor;
 
+/* The accelerators that can run some of a segment. There are none until all its kernels have been compiled, so that its
+ * tables don't cross the bus on the way to a factory that comes next. */
+device_set executor_ready_for(const executor *self, const segment *one);
+/* Those that can run some of the round's segments of events, and aren't retired. */
+device_set executor_accelerators(const executor *self);
 /* Starts copying a payload to the devices that are sure to read it. */
 void executor_send_ahead(const executor *self, vsp_payload *payload);
 

@@ -3,6 +3,7 @@
 #include "backend/cpu/cpu.h"
 #include "backend/cpu/strips.h"
 #include "command/defer.h"
+#include "exec/codelets.h"
 #include "runtime/idle.h"
 
 static void check_objects(const factory *of, work *made)
@@ -53,35 +54,25 @@ static void make_empty(task *self)
     }
 }
 
-/* Whether only the members before `end` read a table that one of them makes. */
-static bool stays_among(const task *self, const plan_table *table, unsigned end)
-{
-    unsigned readers = 0;
-
-    for (const member *one = self->members + self->done; one < self->members + end; one++) {
-        for (guint i = 0; i < one->stage->factory->inputs; i++)
-            readers += PORT(one->stage->factory, i) == table;
-    }
-    return readers == self->batch->round->readers[table->index];
-}
-
 static void mark_fleeting(const task *self, unsigned end, bool wanted)
 {
+    const factory *last = self->members[end - 1].stage->factory;
+
     for (const member *one = self->members + self->done; one < self->members + end; one++) {
         const factory *of = one->stage->factory;
         for (guint i = of->inputs; i < of->ports->len; i++)
-            one->work.tables[i]->fleeting = wanted && stays_among(self, PORT(of, i), end);
+            one->work.tables[i]->fleeting =
+                wanted && segment_ends_use(&self->batch->round->segments, PORT(of, i), last);
     }
 }
 
-/* How many members, from the current one on, can run together in strips. None can if tables may leave the host, since
- * StarPU can't copy a table that holds only one strip at a time. */
+/* How many members, from the current one on, can run together in strips. */
 static unsigned count_for_strips(const task *self)
 {
     const member *first = &self->members[self->done];
     unsigned count = 0;
 
-    if (!tables_stay_on_host() || !strips_pay(first->work.events, (uint64_t)1 << self->size_class))
+    if (!strips_pay(first->work.events, (uint64_t)1 << self->size_class))
         return 0;
     while (count < self->trying && recipe_suits_strips(first[count].stage->factory->recipes[KIND_CPU]))
         count++;
@@ -231,7 +222,6 @@ static void cpu_task_ready(void *data)
 
 void task_submit_on_cpu(task *self)
 {
-    const stage *first = self->members->stage;
-
-    task_submit(self, self->count > 1 ? first->fused.on_cpu : first->alone.on_cpu, cpu_task_ready);
+    self->tried = subsegment_find(self, 0, self->count);
+    task_submit(self, self->tried->on_cpu, cpu_task_ready);
 }

@@ -10,7 +10,8 @@ typedef struct {
     void (*submit)(task *half);
     void (*ended)(void *whole);
     unsigned next;
-    bool *shared; /* by port: conditions and tables of the level above, which aren't cut */
+    bool *shared;           /* by port: conditions and tables of the level above, which aren't cut */
+    unsigned char *ordered; /* by the buffers of the task that cuts or joins: whether StarPU orders it on that one */
     vsp_error *error;
 } split;
 
@@ -114,6 +115,7 @@ static void finish(void *data)
         task_free(self->halves[half]);
     }
     g_free(self->shared);
+    g_free(self->ordered);
     if (self->error)
         task_fail(whole, self->error);
     whole->done += !whole->failed && !batch_is_lost(whole->batch);
@@ -129,13 +131,18 @@ static void submit_on_host(split *self, struct starpu_codelet *codelet, bool cut
     for (guint i = cutting ? 0 : of->inputs; i < (cutting ? of->inputs : of->ports->len); i++) {
         if (self->shared[i])
             continue;
+        /* The whole task's placeholder is ordered on its tables already, and a task that waited for it would never run.
+         */
+        self->ordered[count] = false;
         task_set_table(made, count++, whole_work(self)->tables[i], cutting ? STARPU_R : STARPU_W);
-        for (unsigned half = 0; half < 2; half++)
+        for (unsigned half = 0; half < 2; half++) {
+            self->ordered[count] = true;
             task_set_table(made, count++, half_table(self, half, i), cutting ? STARPU_W : STARPU_R);
+        }
     }
     made->nbuffers = (int)count;
-    /* The whole task's placeholder is ordered on the outputs already, and a join that waited for it would never run. */
     made->sequential_consistency = cutting;
+    made->handles_sequential_consistency = self->ordered;
     made->callback_func = then;
     made->callback_arg = self;
     idle_announce(true);
@@ -198,7 +205,8 @@ void split_start(task *whole, const device *on, void (*submit)(task *half), void
     split *self = g_new(split, 1);
     uint32_t events = one->work.events;
 
-    *self = (split){whole, .submit = submit, .ended = ended, .shared = find_shared(of, of->recipes[on->kind])};
+    *self = (split){whole, .submit = submit, .ended = ended, .shared = find_shared(of, of->recipes[on->kind]),
+                    .ordered = g_malloc(3 * of->ports->len + 1)};
     for (unsigned half = 0; half < 2; half++) {
         task *part = self->halves[half] = task_new(whole->batch, &of, 1);
         part->half = (task_half){go_on, self, whole->half.first_event + half * (events / 2),

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "exec/cuts.h"
 #include "runtime/idle.h"
 #include "runtime/tasks.h"
 
@@ -63,24 +64,36 @@ static void copy_shapes(const work *self, const recipe *steps)
     }
 }
 
+static void note_time(task *self, uint64_t ns)
+{
+    cuts_learn(self, ns);
+    self->worked_ns += ns;
+    if (self->done + 1 == self->tried_end)
+        warm_up_note(&self->tried->warm_up, self->ran_on, self->size_class, self->worked_ns);
+}
+
 void task_succeed(task *self, uint64_t ns)
 {
     stage *of = self->members[self->done].stage;
     work *made = &self->members[self->done].work;
     const factory *declared = of->factory;
 
-    for (guint i = declared->inputs; i < declared->ports->len; i++)
+    for (guint i = declared->inputs; i < declared->ports->len; i++) {
         made->tables[i]->filled = true;
-    if (self->derives)
+        if (!made->tables[i]->is_scratch && !is_accelerator(self->ran_on))
+            table_note_on_host(made->tables[i]);
+    }
+    if (self->derives) {
         copy_shapes(made, declared->recipes[self->ran_on->kind]);
-    else
+    } else {
         self->batch->busy_ns += ns;
-    if (!self->derives && is_accelerator(self->ran_on))
-        self->batch->device_ns += ns;
+        self->batch->device_ns += is_accelerator(self->ran_on) ? ns : 0;
+        self->batch->ran_on |= DEVICE_BIT(self->ran_on->index);
+    }
     task_trace(self, RECORD_TASK, ns);
     /* A driver may compile in a device's first task, so that one's time tells nothing. */
-    if (self->ran_on->index == CPU_DEVICE || of->figures.tasks[self->ran_on->index])
-        warm_up_note(&of->warm_up, self->ran_on, self->size_class, ns);
+    if (task_runtime(self)->count > 1 && (!is_accelerator(self->ran_on) || of->figures.tasks[self->ran_on->index]))
+        note_time(self, ns);
     of->figures.ns += ns;
     of->figures.tasks[self->ran_on->index]++;
     of->figures.fallbacks += declared->may_fall_back && !(declared->preferred & DEVICE_BIT(self->ran_on->index));
@@ -109,7 +122,7 @@ void task_watch(task *self)
     activity what = {ACTIVITY_TASK,
                      self->batch->exec,
                      factory_word(of),
-                     on_cpu || self->trying == 1 ? of->name : first->stage->fused.attempt->name,
+                     on_cpu || self->trying == 1 ? of->name : self->tried->attempt->name,
                      self->ran_on,
                      self->batch,
                      .at = on_cpu ? &first->work.at : NULL,
@@ -142,12 +155,46 @@ static bool comes_earlier(const task *self, const member *before, const vsp_tabl
     return false;
 }
 
-/* No other task reads what a chain makes on its way. So if no table ever leaves the host, StarPU needn't know of it. */
-static bool is_private(const task *self, const member *user, guint port)
+void task_try(task *self, unsigned count)
 {
-    const factory *of = user->stage->factory;
+    const segment_list *segments = &self->batch->round->segments;
+    const member *first = self->members + self->done, *end = first + count;
 
-    return port >= of->inputs && user < self->members + self->count - 1 && tables_stay_on_host();
+    self->trying = count;
+    self->tried_end = self->done + count;
+    for (const member *one = first; one < end; one++) {
+        const factory *of = one->stage->factory;
+        for (guint i = 0; i < of->inputs; i++) {
+            if (PORT(of, i)->producer && !PORT(of, i)->condition &&
+                PORT(of, i)->producer->index >= first->stage->factory->index)
+                one->work.tables[i]->is_final = false;
+        }
+        for (guint i = of->inputs; i < of->ports->len; i++) {
+            vsp_table *table = one->work.tables[i];
+            /* StarPU could evict a replica that an earlier attempt has left on a device. */
+            table->is_scratch = !task_is_half(self) &&
+                                segment_ends_use(segments, PORT(of, i), end[-1].stage->factory) &&
+                                table->whereabouts != HAS_DEVICE_REPLICA;
+            table->is_final = !table->is_scratch;
+        }
+    }
+}
+
+unsigned task_count_lasting(const task *self, unsigned count)
+{
+    const unsigned *last_user = self->batch->round->segments.last_user;
+    const member *first = self->members + self->done;
+    unsigned lasting = 0, needed_until = 0;
+
+    for (unsigned k = 0; k < count; k++) {
+        const factory *of = first[k].stage->factory;
+        for (guint i = of->inputs; i < of->ports->len; i++) {
+            if (first[k].work.tables[i]->is_scratch)
+                needed_until = MAX(needed_until, last_user[PORT(of, i)->index]);
+        }
+        lasting = needed_until <= of->index ? k + 1 : lasting;
+    }
+    return lasting;
 }
 
 struct starpu_task *task_describe(task *self, struct starpu_codelet *codelet, bool with_arena)
@@ -165,7 +212,9 @@ struct starpu_task *task_describe(task *self, struct starpu_codelet *codelet, bo
     for (const member *one = first; one < end; one++) {
         const factory *of = one->stage->factory;
         for (guint i = reads ? 0 : of->inputs; i < of->ports->len; i++) {
-            if (!is_private(self, one, i) && !comes_earlier(self, one, one->work.tables[i]))
+            const bool is_left_out =
+                i < of->inputs ? comes_earlier(self, one, one->work.tables[i]) : one->work.tables[i]->is_scratch;
+            if (!is_left_out)
                 task_set_table(made, count++, one->work.tables[i], i < of->inputs ? STARPU_R : STARPU_W);
         }
     }
@@ -225,6 +274,7 @@ void task_prepare(task *self)
                 g_string_chunk_clear(table->texts);
         }
     }
+    self->bytes = bytes;
     self->size_class = events ? g_bit_storage(bytes) : 0;
 }
 
@@ -261,16 +311,26 @@ static void task_ended(void *data)
     batch_task_ended(self->batch);
 }
 
+/* StarPU may still be freeing the replicas that a table had in the last batch. It orders a task after that only if the
+ * table is among its buffers. That costs a placeholder nothing, and any other task needs it just once. */
+static void order_scratch(const member *one, bool in_placeholder)
+{
+    for (guint i = one->stage->factory->inputs; i < one->stage->factory->ports->len; i++)
+        one->work.tables[i]->is_scratch &= !in_placeholder && one->work.tables[i]->whereabouts == HAS_HOST_REPLICA;
+}
+
 void task_submit(task *self, struct starpu_codelet *codelet, void (*ready)(void *self))
 {
     self->done = self->released = 0;
-    self->trying = self->count;
     self->failed = false;
+    self->worked_ns = 0;
+    task_try(self, self->count);
     for (unsigned i = 0; i < self->count; i++) {
         member *one = &self->members[i];
         one->work.events = 0;
         one->work.failed_event = self->parts[i].report = VSP_NONE;
         one->refused = one->attempts = 0;
+        order_scratch(one, codelet == self->members->stage->placeholder);
     }
 
     struct starpu_task *made = task_describe(self, codelet, false);

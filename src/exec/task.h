@@ -32,18 +32,24 @@ struct task {
     launch_part *parts;
     void **marks;
     unsigned count;
-    unsigned done;        /* the members that have succeeded */
-    unsigned trying;      /* the members, from the current one on, that are being run together */
-    unsigned released;    /* the members that have let go of their tables */
-    vsp_payload *derives; /* the payload that it makes, if its factory derives a condition */
-    vsp_table *arena;     /* made for its first attempt on a device */
+    unsigned done;          /* the members that have succeeded */
+    unsigned trying;        /* the members, from the current one on, that are being run together */
+    unsigned tried_end;     /* the member after those */
+    unsigned released;      /* the members that have let go of their tables */
+    const segment *segment; /* NULL for a half */
+    subsegment *tried;      /* the members that StarPU has last been given */
+    vsp_payload *derives;   /* the payload that it makes, if its factory derives a condition */
+    vsp_table *arena;       /* made for its first attempt on a device */
     struct starpu_task *placeholder, *deferring;
     device_set devices; /* that may take it */
-    device_set warming; /* those of them for which it is a warm-up task of `warm_up` */
-    warm_up *warm_up;
+    device_set warming; /* those of them for which it is a warm-up task of `tried` */
+    uint64_t bytes;     /* of its inputs */
     uint32_t size_class;
+    /* With a bit for each member: those that start a subsegment, and those that are better off on a core. */
+    uint32_t cuts, for_cores;
     const device *ran_on;
     uint64_t began_ns, spent_ns;
+    uint64_t worked_ns; /* by the members of `tried` that have succeeded */
     uint64_t traced_ns; /* from began_ns to where the next member begins */
     trace_place worker;
     activity_entry *watched;
@@ -80,7 +86,13 @@ bool task_folds_periods(const task *self, const factory *of);
 void task_submit(task *self, struct starpu_codelet *codelet, void (*ready)(void *self));
 /* Finds its events and its size, and readies its outputs. */
 void task_prepare(task *self);
-/* A StarPU task with the tables of the members that are being tried. */
+/* Says that so many members, from the current one on, are to be tried together, and marks the tables that only they use
+ * as scratch. */
+void task_try(task *self, unsigned count);
+/* Of the first `count` members that are being tried, how many needn't run again if the one after them does. The scratch
+ * of an attempt on a device doesn't outlast it. */
+unsigned task_count_lasting(const task *self, unsigned count);
+/* A StarPU task with the tables of the members that are being tried, but for their scratch. */
 struct starpu_task *task_describe(task *self, struct starpu_codelet *codelet, bool with_arena);
 /* On a worker, before it runs the members that are being tried. */
 void task_begin(task *self);

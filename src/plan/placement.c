@@ -1,9 +1,5 @@
 #include "plan/placement.h"
 
-enum {
-    MOST_FUSED = 32
-};
-
 static bool is_omitted(const factory *self, const recipe_table *table)
 {
     for (guint i = 0; i < self->declared->declarations->len; i++) {
@@ -104,7 +100,7 @@ bool plan_place(job_plan *self, vsp_error **error)
     return true;
 }
 
-/* What a factory's code on its devices means for those after it in one task. */
+/* What a factory's code on its accelerators means for those after it in one task. */
 typedef struct {
     bool native;    /* it has native code, which can't tell that an earlier kernel has gone wrong */
     bool uncertain; /* a kernel may go wrong, or the host doesn't know its numbers of rows */
@@ -114,7 +110,7 @@ static traits traits_of(const factory *self, const vsp_runtime *runtime)
 {
     step_effects effects = 0;
 
-    for (device_set rest = factory_places(self); rest; rest &= rest - 1)
+    for (device_set rest = factory_places(self) & ~DEVICE_BIT(CPU_DEVICE); rest; rest &= rest - 1)
         effects |= self->recipes[runtime->devices[__builtin_ctz(rest)].kind]->effects;
     return (traits){effects & IS_NATIVE, effects & (MAY_FAIL | EMITS | REPEATS)};
 }
@@ -128,7 +124,8 @@ static bool stands_alone(const factory *self)
     return its->serial || its->resources->len || its->finest || its->save || self->validates;
 }
 
-/* Factories in a row that keep to the same accelerators share a segment. */
+/* Factories in a row that may run in the same places, with an accelerator among them, share a segment even if they
+ * don't read from each other: any table that passed between two segments might have to cross the bus. */
 static void join_on_devices(const job_plan *plan, const factory *const *all, guint count, bool *joins)
 {
     const factory *last = NULL;
@@ -137,7 +134,7 @@ static void join_on_devices(const job_plan *plan, const factory *const *all, gui
 
     for (guint i = 0; i < count; i++) {
         const factory *one = all[i];
-        if (factory_places(one) & DEVICE_BIT(CPU_DEVICE) || stands_alone(one)) {
+        if (factory_places(one) == DEVICE_BIT(CPU_DEVICE) || stands_alone(one)) {
             last = NULL;
             continue;
         }

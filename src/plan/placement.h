@@ -6,6 +6,11 @@
 
 #include "plan/plan.h"
 
+/* The most factories in a segment. */
+enum {
+    MOST_FUSED = 32
+};
+
 /* Sets the factory's `devices` from its code, its type's needs and its keys. The set may turn out empty. */
 bool factory_choose_devices(factory *self, const vsp_runtime *runtime, vsp_error **error);
 /* Places every factory of a plan that is being made. Refuses one that can run nowhere. */

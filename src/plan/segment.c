@@ -1,7 +1,5 @@
 #include "plan/segment.h"
 
-#include "plan/placement.h"
-
 /* The position of the table's producer in the segment, or its count if that is outside. */
 static unsigned find_producer(const segment *self, const plan_table *table)
 {
@@ -84,9 +82,20 @@ static void find_outputs(segment *self, GHashTable *read_outside)
     }
 }
 
+static void find_last_users(const segment *self, unsigned *last_user)
+{
+    for (unsigned i = 0; i < self->count; i++) {
+        for (guint k = 0; k < self->factories[i]->ports->len; k++) {
+            if (g_ptr_array_find(self->scratch, PORT(self->factories[i], k), NULL))
+                last_user[PORT(self->factories[i], k)->index] = self->factories[i]->index;
+        }
+    }
+}
+
 segment_list segments_find(const job_plan *plan, const GPtrArray *factories, const GPtrArray *held)
 {
-    segment_list self = {g_ptr_array_new_with_free_func(segment_free), g_new0(const segment *, plan->order->len + 1)};
+    segment_list self = {g_ptr_array_new_with_free_func(segment_free), g_new0(const segment *, plan->order->len + 1),
+                         g_new(unsigned, plan->tables->len)};
     g_autoptr(GHashTable) read_outside = g_hash_table_new(NULL, NULL);
     g_autofree const factory **of_events = g_new(const factory *, factories->len + 1);
     g_autofree bool *joins = g_new(bool, factories->len + 1);
@@ -109,8 +118,12 @@ segment_list segments_find(const job_plan *plan, const GPtrArray *factories, con
     add_all(read_outside, held);
     for (guint i = 0; i < self.all->len; i++)
         add_all(read_outside, SEGMENT_AT(&self, i)->inputs);
-    for (guint i = 0; i < self.all->len; i++)
+    for (guint i = 0; i < plan->tables->len; i++)
+        self.last_user[i] = UINT_MAX;
+    for (guint i = 0; i < self.all->len; i++) {
         find_outputs(self.all->pdata[i], read_outside);
+        find_last_users(self.all->pdata[i], self.last_user);
+    }
     return self;
 }
 
@@ -118,6 +131,7 @@ void segments_clear(segment_list *self)
 {
     g_ptr_array_unref(self->all);
     g_free(self->of);
+    g_free(self->last_user);
 }
 
 const factory *segment_next(const segment *self, const factory *one)

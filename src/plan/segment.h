@@ -3,7 +3,7 @@
 #ifndef PLAN_SEGMENT_H
 #define PLAN_SEGMENT_H
 
-#include "plan/plan.h"
+#include "plan/placement.h"
 
 typedef struct {
     char *name;                /* the names of its factories, with "+" between */
@@ -25,7 +25,21 @@ const factory *segment_next(const segment *self, const factory *one);
 typedef struct {
     GPtrArray *all;     /* each after those that it reads from. Those that derive conditions come first */
     const segment **of; /* by the index of a factory. NULL for one that doesn't run */
+    /* By the index of a table that is scratch: the index of the last factory that makes or reads it. UINT_MAX for any
+     * other table. */
+    unsigned *last_user;
 } segment_list;
+
+/* Whether the table is scratch, and no factory after `last` needs it. */
+static inline bool segment_ends_use(const segment_list *self, const plan_table *table, const factory *last)
+{
+    return !table->condition && self->last_user[table->index] <= last->index;
+}
+
+static inline bool segment_is_scratch(const segment_list *self, const plan_table *table)
+{
+    return !table->condition && self->last_user[table->index] != UINT_MAX;
+}
 
 #define SEGMENT_AT(list, index) ((const segment *)(list)->all->pdata[index])
 

@@ -297,6 +297,16 @@ static void add_guard(draft *self, factory *one)
     g_hash_table_insert(self->tables, g_steal_pointer(&name), guard);
 }
 
+/* Folds and conditions may be stored, so their columns stay where they were declared. */
+static void set_omitted_columns_aside(const factory *one)
+{
+    for (guint i = 0; !one->condition && i < one->declared->declarations->len; i++) {
+        const declaration *made = DECLARATION(one->declared, i);
+        if (declaration_is_output(made) && !(made->item->flags & VSP_ITEM_IS_FOLD))
+            layout_put_omitted_first(made->layout);
+    }
+}
+
 /* NOLINTNEXTLINE(misc-no-recursion) */
 bool wire_factory(draft *self, factory *one)
 {
@@ -314,6 +324,7 @@ bool wire_factory(draft *self, factory *one)
     one->checked = vsp_param_integer(self->plan->params, "checked");
     if (!factory_set_up(one, self->plan->source.properties, self->error))
         return false;
+    set_omitted_columns_aside(one);
     for (guint i = 0; i < one->declared->declarations->len; i++) {
         if (declaration_is_output(DECLARATION(one->declared, i)) &&
             !wire_output(self, one, DECLARATION(one->declared, i)))

@@ -71,6 +71,8 @@ static starpu_ssize_t allocate(void *data, unsigned node)
     /* A writer on the host takes memory when it starts, which gets it what is still in its core's cache. */
     if (!table->filled && is_host(node))
         return 0;
+    if (!is_host(node))
+        table->whereabouts = HAS_DEVICE_REPLICA;
     if (!replica_prepare(self, node, rows_to_hold(table))) {
         uint64_t now = now_ns(), since = 0;
         if (__atomic_compare_exchange_n(&table->short_since, &since, now, false, __ATOMIC_RELAXED, __ATOMIC_RELAXED) ||
@@ -96,7 +98,7 @@ static void *to_pointer(void *data, unsigned node G_GNUC_UNUSED)
     return ((replica *)data)->memory.address;
 }
 
-/* What a transfer moves, which FxT reports. That leaves out text, and columns that the job has no use for. */
+/* What a transfer has to move, which FxT reports. That leaves out text, and columns that the job has no use for. */
 static size_t used_size(starpu_data_handle_t handle)
 {
     const vsp_table *table = table_of(handle);
@@ -154,11 +156,48 @@ static trace_entry *transfer_new(const vsp_table *table, unsigned from_node, uns
     return made;
 }
 
+/* How many bytes one copy takes that runs from the first column to the end of the offsets. 0 if it would carry so much
+ * besides the table that a copy for each column is better. */
+static size_t size_in_one_copy(const replica *from, const replica *to)
+{
+    /* The bus moves this much in a fraction of the time that it takes to start a copy. */
+    const size_t negligible = 16 << 10;
+    const vsp_table *table = from->table;
+    const layout *columns = table->layout;
+
+    if (from->borrowed || from->capacity != to->capacity || !table->rows || !columns->schema.count || columns->flat ||
+        schema_has_text(&columns->schema))
+        return 0;
+
+    const size_t size = layout_bytes(columns, from->capacity, table->events) - replica_column(from, 0);
+    const size_t used = used_size(table->handle);
+    return size <= used + used / 64 + negligible ? size : 0;
+}
+
+/* Adds the bytes that it copies to `total`. */
+static int copy_by_columns(const replica *from, const replica *to, bool with_text, bytes_copier copy, void *data,
+                           size_t *total)
+{
+    const vsp_table *table = from->table;
+    const layout *columns = table->layout;
+
+    *total = columns->flat ? 0 : (table->events + (size_t)1) * sizeof(uint32_t);
+    int status = *total ? copy(from, replica_offsets(from), to, replica_offsets(to), *total, data) : 0;
+    for (uint32_t i = 0; i < columns->schema.count && table->rows; i++) {
+        size_t size = (size_t)table->rows * columns->widths[i];
+        if (columns->columns[i].type == VSP_TEXT && !with_text)
+            continue;
+        if (copy(from, replica_column(from, i), to, replica_column(to, i), size, data))
+            status = -EAGAIN;
+        *total += size;
+    }
+    return status;
+}
+
 int replica_copy(const replica *from, unsigned from_node, replica *to, unsigned to_node, bytes_copier copy,
                  copy_watcher watch, void *data)
 {
     const vsp_table *table = from->table;
-    const layout *columns = table->layout;
     uint64_t began = trace_now();
 
     /* What isn't filled is a failed attempt, or a task's scratch, being evicted. */
@@ -167,17 +206,13 @@ int replica_copy(const replica *from, unsigned from_node, replica *to, unsigned 
         return 0;
     }
 
-    size_t total = columns->flat ? 0 : (table->events + (size_t)1) * sizeof(uint32_t);
-    int status = total ? copy(from, replica_offsets(from), to, replica_offsets(to), total, data) : 0;
-    bool on_hosts = is_host(from_node) && is_host(to_node);
-    for (uint32_t i = 0; i < columns->schema.count && table->rows; i++) {
-        size_t size = (size_t)table->rows * columns->widths[i];
-        if (columns->columns[i].type == VSP_TEXT && !on_hosts)
-            continue;
-        if (copy(from, replica_column(from, i), to, replica_column(to, i), size, data))
-            status = -EAGAIN;
-        total += size;
-    }
+    /* It stays single, since tasks on the host may be reading it. */
+    if (from->single)
+        memcpy(replica_own_offsets(from), single_offsets, (table->events + (size_t)1) * sizeof(uint32_t));
+
+    size_t total = size_in_one_copy(from, to);
+    int status = total ? copy(from, replica_column(from, 0), to, replica_column(to, 0), total, data)
+                       : copy_by_columns(from, to, is_host(from_node) && is_host(to_node), copy, data, &total);
     traffic *counters = table->traffic;
     if (counters) {
         counters->bytes_from[from_node] += total;
@@ -289,10 +324,11 @@ vsp_table *table_new(const layout *columns, traffic *counters)
         counters->living++;
     g_mutex_unlock(&lock);
     table_register(self);
-    /* Acquired once, it stays valid on the host for StarPU, which saves three internal tasks a batch. */
+    /* With devices a table may be made in a callback, which mustn't wait. Its first writer then does the same. */
     if (tables_stay_on_host()) {
         starpu_data_acquire(self->handle, STARPU_W);
         starpu_data_release(self->handle);
+        table_note_on_host(self);
     }
     return self;
 }
@@ -334,12 +370,29 @@ replica *table_replica(const vsp_table *self, unsigned node)
     return starpu_data_get_interface_on_node(self->handle, node);
 }
 
+void table_note_on_host(vsp_table *self)
+{
+    table_whereabouts none = HAS_NO_REPLICA;
+
+    if (self->whereabouts == none)
+        atomic_compare_exchange_strong(&self->whereabouts, &none, HAS_HOST_REPLICA);
+}
+
+/* The program may send a table of its own to a device at any time. */
+static bool needs_starpu(const vsp_table *self)
+{
+    return self->whereabouts != HAS_HOST_REPLICA || (self->owner && !tables_stay_on_host());
+}
+
 bool table_begin_fill(vsp_table *self, uint32_t expected_rows, uint32_t expected_events, vsp_error **error)
 {
     self->filled = false;
     self->fault = NULL;
-    if (!tables_stay_on_host())
+    if (needs_starpu(self)) {
         starpu_data_acquire(self->handle, STARPU_W);
+        self->acquired++;
+        table_note_on_host(self);
+    }
     self->events = expected_events;
     if (!replica_prepare(self->host, STARPU_MAIN_RAM, expected_rows)) {
         table_end_fetch(self);
@@ -357,22 +410,28 @@ void table_end_fill(vsp_table *self)
 
 void table_fetch(vsp_table *self, void (*ready)(void *), void *data)
 {
-    if (tables_stay_on_host())
+    if (!needs_starpu(self)) {
         ready(data);
-    else
-        starpu_data_acquire_cb(self->handle, STARPU_R, ready, data);
+        return;
+    }
+    self->acquired++;
+    starpu_data_acquire_cb(self->handle, STARPU_R, ready, data);
 }
 
 void table_end_fetch(vsp_table *self)
 {
-    if (!tables_stay_on_host())
-        starpu_data_release(self->handle);
+    if (!self->acquired)
+        return;
+    self->acquired--;
+    starpu_data_release(self->handle);
 }
 
 void table_recycle(vsp_table *self)
 {
-    if (tables_stay_on_host())
+    if (self->whereabouts != HAS_DEVICE_REPLICA) {
         pool_give(STARPU_MAIN_RAM, &self->host->memory);
-    else
-        starpu_data_invalidate_submit(self->handle);
+        return;
+    }
+    self->whereabouts = HAS_NO_REPLICA;
+    starpu_data_invalidate_submit(self->handle);
 }

@@ -27,16 +27,18 @@ void table_end_fill(vsp_table *self);
 void table_fetch(vsp_table *self, void (*ready)(void *), void *data);
 void table_end_fetch(vsp_table *self);
 
-/* Gives up the memory on every node, once its tasks have ended, and keeps the handle. Never blocks. */
+/* Once its tasks have ended: gives up the memory on every node, and keeps the handle. Never blocks. */
 void table_recycle(vsp_table *self);
+/* A task that has it among its buffers has written it on the host. */
+void table_note_on_host(vsp_table *self);
 
 /* Copies one range of bytes. Returns 0, or -EAGAIN if the copy goes on in the background. */
 typedef int (*bytes_copier)(const replica *from, size_t from_offset, const replica *to, size_t to_offset, size_t size,
                             void *data);
 /* Arranges for replica_arrived(transfer) once the copies in the background have ended. False if it can't. */
 typedef bool (*copy_watcher)(void *transfer, void *data);
-/* Calls `copy` for the bytes in use of each column and of the offsets, and counts the traffic. `watch` is for traces,
- * and may be NULL. */
+/* Calls `copy` once for a block without gaps, and else for each column and the offsets. Counts the traffic. `watch` is
+ * for traces, and may be NULL. */
 int replica_copy(const replica *from, unsigned from_node, replica *to, unsigned to_node, bytes_copier copy,
                  copy_watcher watch, void *data);
 void replica_arrived(void *transfer);

@@ -158,6 +158,15 @@ bool layout_omit(layout *self, const char *name)
     return true;
 }
 
+void layout_put_omitted_first(layout *self)
+{
+    for (uint32_t i = 0, bytes = 0; i < self->all_columns; i++) {
+        const uint32_t column = (self->schema.count + i) % self->all_columns;
+        self->before[column] = bytes;
+        bytes += self->widths[column];
+    }
+}
+
 static char *describe_type(const vsp_column *column)
 {
     GString *text = g_string_new(vsp_type_name(column->type));

@@ -14,7 +14,7 @@ bool replica_make_single(replica *self, uint32_t events)
     static GMutex lock;
     static atomic_uint filled;
 
-    if (events > MOST_SINGLE_EVENTS || !tables_stay_on_host())
+    if (events > MOST_SINGLE_EVENTS)
         return false;
     if (events >= filled) {
         g_mutex_lock(&lock);
@@ -199,6 +199,19 @@ bool replica_grow(replica *self, unsigned node, uint64_t rows, uint32_t events, 
     pool_give(node, &self->memory);
     *self = grown;
     return true;
+}
+
+void replica_shrink(replica *self, uint32_t rows_kept)
+{
+    const vsp_table *table = self->table;
+    const replica wide = *self;
+
+    self->capacity = capacity_for(table->rows);
+    for (uint32_t i = 1; i < table->layout->all_columns && !table->counted; i++)
+        memmove(replica_own_column(self, i), replica_own_column(&wide, i),
+                (size_t)rows_kept * table->layout->widths[i]);
+    if (!self->single)
+        memmove(replica_own_offsets(self), replica_own_offsets(&wide), (table->events + (size_t)1) * sizeof(uint32_t));
 }
 
 bool table_out_of_memory(const vsp_table *self, uint64_t rows, vsp_error **error)

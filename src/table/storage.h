@@ -38,17 +38,29 @@ typedef struct {
     void *owner;
 } column_owner;
 
+/* What StarPU has of a table. While that is only the host's replica there is nothing to keep coherent, so the table is
+ * filled, read and recycled without a word to StarPU. That saves three internal tasks for each table and batch. */
+typedef enum {
+    HAS_NO_REPLICA,    /* or none that is known to be valid */
+    HAS_HOST_REPLICA,  /* and no other */
+    HAS_DEVICE_REPLICA /* or has had one since it was last recycled */
+} table_whereabouts;
+
 struct vsp_table {
     const layout *layout;
     uint32_t events, rows;
     uint32_t planned; /* the rows to allocate on a device, until it is filled */
     bool filled;
-    bool fleeting; /* its rows last only while a task works on their strip, so its memory has just its offsets */
-    bool counted;  /* a table of events that are numbered on from `counted_from`, whose columns aren't written yet */
+    bool fleeting;   /* its rows last only while a task works on their strip, so its memory has just its offsets */
+    bool is_scratch; /* only the task that makes it reads it, and doesn't have it among its StarPU buffers */
+    bool is_final;   /* it leaves the attempt that makes it, where no later factory reads it */
+    bool counted;    /* a table of events that are numbered on from `counted_from`, whose columns aren't written yet */
     vsp_event_id counted_from;
     uint32_t shape[1 + VSP_MAX_RANK]; /* the rank, which is 0 if it is no grid, then the sizes */
     starpu_data_handle_t handle;
     replica *host;
+    _Atomic table_whereabouts whereabouts;
+    atomic_uint acquired;     /* how often it is held on the host through StarPU, for filling or reading */
     traffic *_Atomic traffic; /* NULL if its transfers aren't counted */
     _Atomic uint64_t batch;   /* for traces: its batch's number plus 1, or 0 for none */
 
@@ -98,6 +110,9 @@ size_t table_used_bytes(const vsp_table *self);
 bool replica_prepare(replica *self, unsigned node, uint32_t rows);
 /* Gives a replica on a host node room, and keeps its first `rows_kept` rows and all its offsets. */
 bool replica_grow(replica *self, unsigned node, uint64_t rows, uint32_t events, uint32_t rows_kept);
+/* Gives a replica on the host the least capacity for its table's rows, within the block that it has. It keeps the first
+ * `rows_kept` rows and all its offsets. No column of it may be omitted. */
+void replica_shrink(replica *self, uint32_t rows_kept);
 /* Says why it couldn't have that many rows. Returns false. */
 bool table_out_of_memory(const vsp_table *self, uint64_t rows, vsp_error **error);
 
@@ -146,14 +161,14 @@ static inline uint32_t *replica_host_offsets(const replica *self)
     return self->single ? single_offsets : replica_at(self, replica_offsets(self));
 }
 
-/* Makes it use single_offsets. False if those are too few, or if the table may go to a device. */
+/* Makes it use single_offsets. False if those are too few. */
 bool replica_make_single(replica *self, uint32_t events);
 /* Writes the offsets of a replica that is single, which then isn't. */
 void replica_spell_out(replica *self);
 /* Writes the columns of a table that is counted, which then isn't. */
 void table_spell_out(vsp_table *self);
 
-/* With no memory node but the host's there is nothing to keep coherent. Only then are tables single or counted. */
+/* With no memory node but the host's there is nothing to keep coherent. */
 static inline bool tables_stay_on_host(void)
 {
     return pool_node_count() == 1;

@@ -40,9 +40,16 @@ TEST("/plan/a-chain-that-keeps-to-one-device-is-one-segment")
     expect_segments("[job]\non = cuda\n" CHAIN WRITE("c"), ON_ALL, "a+b+c(raw>a,b>c)");
 }
 
-TEST("/plan/factories-that-may-run-anywhere-are-segments-alone")
+TEST("/plan/factories-that-may-run-anywhere-are-one-segment")
 {
-    expect_segments(CHAIN WRITE("c"), ON_ALL, "a(raw>>a) b(a>>b) c(b>>c)");
+    expect_segments(CHAIN WRITE("c"), ON_ALL, "a+b+c(raw>a,b>c)");
+    expect_segments(CHAIN SECTION("d", "add", "a") WRITE("c; d"), ON_ALL, "a+b+c+d(raw>a,b>c,d)");
+    expect_segments(CHAIN "on = cuda\n" WRITE("c"), ON_ALL, "a+b(raw>a>b) c(b>>c)");
+}
+
+TEST("/plan/without-fusing-each-factory-is-a-segment")
+{
+    expect_segments("[job]\nfuse = false\n" CHAIN WRITE("c"), ON_ALL, "a(raw>>a) b(a>>b) c(b>>c)");
     expect_segments("[job]\nfuse = false\n" CHAIN WRITE("c"), ON_CPU, "a(raw>>a) b(a>>b) c(b>>c)");
 }
 

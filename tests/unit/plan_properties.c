@@ -297,6 +297,11 @@ static void check_flow(const graph *model G_GNUC_UNUSED, const round_plan *round
                 g_assert_true(has(one->inputs, PORT(member, p)) || (k && has(one->cuts[k - 1], PORT(member, p))));
             for (guint p = member->inputs; p < member->ports->len; p++) {
                 g_assert_true(has(one->outputs, PORT(member, p)) != has(one->scratch, PORT(member, p)));
+                g_assert_true(has(one->scratch, PORT(member, p)) ==
+                              segment_is_scratch(&round->segments, PORT(member, p)));
+                g_assert_true(segment_ends_use(&round->segments, PORT(member, p), member) ==
+                              (has(one->scratch, PORT(member, p)) &&
+                               (k + 1 == one->count || !has(one->cuts[k], PORT(member, p)))));
                 list_add(inside, PORT(member, p));
             }
             for (guint p = 0; k + 1 < one->count && p < one->cuts[k]->len; p++)
