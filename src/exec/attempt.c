@@ -25,6 +25,7 @@ void attempt_on_device(void **buffers G_GNUC_UNUSED, void *data)
     task_watch(self);
     launch_start(parts_for(self, self->ran_on), self->trying, self->ran_on,
                  table_replica(self->arena, self->ran_on->node), self->marks);
+    TRACE(RECORD_LAUNCH, "launch", self->batch->number, self->began_ns, .place = self->worker.worker);
 }
 
 int attempt_may_run(unsigned worker, struct starpu_task *attempt, unsigned implementation)
