@@ -381,7 +381,7 @@ void table_note_on_host(vsp_table *self)
 /* The program may send a table of its own to a device at any time. */
 static bool needs_starpu(const vsp_table *self)
 {
-    return self->whereabouts != HAS_HOST_REPLICA || (self->owner && !tables_stay_on_host());
+    return !tables_stay_on_host() && (self->whereabouts != HAS_HOST_REPLICA || self->owner);
 }
 
 bool table_begin_fill(vsp_table *self, uint32_t expected_rows, uint32_t expected_events, vsp_error **error)

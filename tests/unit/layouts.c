@@ -31,6 +31,10 @@ TEST("/layouts/an-omitted-column-keeps-its-memory")
     g_assert_cmpint(vsp_schema_find(&self->schema, "a"), ==, -1);
     g_assert_cmpuint(self->before[layout_find(self, "a")], ==, 0);
     g_assert_cmpuint(self->before[layout_find(self, "c")], ==, 25);
+    g_assert_true(layout_omit(self, "c"));
+    layout_put_omitted_first(self);
+    g_assert_cmpuint(self->before[layout_find(self, "c")], ==, 1);
+    g_assert_cmpuint(self->before[layout_find(self, "b")], ==, self->row_bytes - 24);
     g_assert_cmpuint(self->row_bytes, ==, 27);
 }
 

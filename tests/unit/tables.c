@@ -242,6 +242,19 @@ TEST("/tables/what-cannot-be-borrowed-is-refused-and-released")
     }
 }
 
+TEST("/tables/a-shrunken-block-keeps-its-rows")
+{
+    for (int round = 0; round < ROUNDS; round++) {
+        g_autoptr(model) expected = random_model();
+        vsp_table *table = filled(expected);
+
+        replica_shrink(table->host, table->rows);
+        g_assert_cmpuint(table->host->capacity - table->rows, <=, 128);
+        assert_equal(table, expected, 0);
+        host_table_free(table);
+    }
+}
+
 TEST("/tables/counted-events-read-as-written-ones")
 {
     g_autoptr(layout) columns = layout_from("events", VSP_SCHEMA(vsp_event), NULL);
