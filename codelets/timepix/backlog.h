@@ -3,22 +3,12 @@
 #ifndef TIMEPIX_BACKLOG_H
 #define TIMEPIX_BACKLOG_H
 
-#include "words.h"
+#include "span.h"
 
 typedef struct {
-    page *page;
-    const uint64_t *words;
-    int64_t near; /* what its hits' times are nearest to */
-    period times; /* those before `first` have left */
-    uint32_t count, left;
-    uint8_t chip;
-    bool close; /* its times are near enough to each other for low_ticks() */
-} span;
-
-typedef struct {
-    GArray *spans, *leaving, *nearby;
+    GArray *spans;
     page_pool *pages;
-    page *gathering; /* for hits that came without a page, and for lists of spans */
+    page *gathering; /* for hits that came without a page, and for lists of an event's parts */
     size_t gathered, hits;
     int64_t earliest; /* INT64_MAX if there are none */
 } backlog;
@@ -31,10 +21,9 @@ void backlog_add(backlog *self, span hits);
 /* The same for a span that isn't added yet. The caller releases its page. */
 void backlog_keep(backlog *self, span *hits);
 size_t backlog_count_before(const backlog *self, int64_t ticks);
-/* The time from which a cut at `wanted` has no hit within `gap` before it, looking no further than `reach`. No hit lies
- * between the gap's start and that time. False if the hits go on. */
-bool backlog_find_gap(backlog *self, int64_t wanted, int64_t gap, int64_t reach, int64_t *cut);
-/* Moves the hits before `cut` to the source's open event. */
+/* As find_gap(). */
+int64_t backlog_find_gap(const backlog *self, int64_t wanted, int64_t gap, int64_t limit);
+/* Moves the hits before `cut` to the source's open event. A worker copies them. */
 bool backlog_take(backlog *self, int64_t cut, vsp_source *source, vsp_error **error);
 
 #endif

@@ -105,9 +105,12 @@ bool framer_add_hits(framer *self, span hits, bool goes_on, file_position at, vs
 
 static guint triggers_up_to(const framer *self, int64_t ticks)
 {
-    guint count = 0;
+    guint count = 0, end = self->triggers->len;
 
-    for (guint end = self->triggers->len; count < end;) {
+    /* Most come in their order. */
+    if (end && TRIGGER_AT(self, end - 1)->ticks <= ticks)
+        return end;
+    while (count < end) {
         guint middle = count + (end - count) / 2;
         if (TRIGGER_AT(self, middle)->ticks <= ticks)
             count = middle + 1;
@@ -117,12 +120,23 @@ static guint triggers_up_to(const framer *self, int64_t ticks)
     return count;
 }
 
-/* Every chip repeats each edge. */
+static moment moment_of(uint64_t trigger, int64_t ticks)
+{
+    return (moment){edge_ticks(trigger, ticks), ((double)ticks + (double)fine_step(trigger) / 6) * TPX_TICK_NS};
+}
+
+/* Finds an edge's place among the triggers. False if it is there already, since every chip repeats each edge. */
+static bool is_new_trigger(const framer *self, moment edge, guint *index)
+{
+    *index = triggers_up_to(self, edge.ticks + SAME_EDGE_TICKS);
+    return !*index || TRIGGER_AT(self, *index - 1)->ticks < edge.ticks - SAME_EDGE_TICKS;
+}
+
 static bool insert_trigger(framer *self, moment edge, file_position at, vsp_error **error)
 {
-    guint index = triggers_up_to(self, edge.ticks + SAME_EDGE_TICKS);
+    guint index;
 
-    if (index && TRIGGER_AT(self, index - 1)->ticks >= edge.ticks - SAME_EDGE_TICKS)
+    if (!is_new_trigger(self, edge, &index))
         return true;
     if ((self->started && edge.ticks < self->start.ticks) ||
         (self->trigger_table >= 0 && edge.ticks < self->floor + MARGIN_TICKS))
@@ -134,23 +148,66 @@ static bool insert_trigger(framer *self, moment edge, file_position at, vsp_erro
     return true;
 }
 
+int framer_kept_edge(const framer *self)
+{
+    return self->uses_triggers || self->trigger_table >= 0 ? self->edges.kind : -1;
+}
+
 bool framer_add_trigger(framer *self, uint64_t word, int64_t ticks, file_position at, vsp_error **error)
 {
-    const int64_t twelfths = MAX((int64_t)(word >> 5 & 15), 1) - 1;
-    const moment edge = {ticks + (twelfths + 5) / 6, ((double)ticks + (double)twelfths / 6) * TPX_TICK_NS};
     const int kind = trigger_kind(word), before = self->edges.kind;
 
     self->path = at.path;
-    if (self->uses_triggers || self->trigger_table >= 0) {
+    if (framer_kept_edge(self) >= 0) {
         if (!edge_choice_add(&self->edges, kind, ticks, error))
             return vsp_error_prefix(error, "%s, byte %" PRIu64 ": ", at.path, at.offset);
         if (self->edges.kind != before)
             g_array_set_size(self->triggers, 0);
-        if (kind == self->edges.kind && !insert_trigger(self, edge, at, error))
+        if (kind == self->edges.kind && !insert_trigger(self, moment_of(word, ticks), at, error))
             return false;
     }
     self->seen = MAX(self->seen, ticks);
     return true;
+}
+
+/* All that waits counts as the open event, since its end isn't known. */
+static uint64_t waiting_bytes(const framer *self, size_t more_hits, size_t more_triggers)
+{
+    return (self->hits.hits + more_hits) * sizeof(uint64_t) +
+           (self->triggers->len - self->used_triggers + more_triggers) * sizeof(moment);
+}
+
+/* Cuts don't depend on when they are made, as long as no word comes later than `late` and no limit is reached. */
+bool framer_accepts(const framer *self, const passage *next, int64_t zero)
+{
+    const int64_t earliest = zero + next->times.first;
+    const int edge = framer_kept_edge(self);
+
+    if (earliest < self->seen - self->late || self->edges.is_open)
+        return false;
+    if (next->edges && (next->edge != edge || (edge >= 0 && next->edges & ~self->edges.seen)))
+        return false;
+    return self->triggers->len - triggers_up_to(self, earliest) + next->trigger_count <= MOST_TRIGGERS_BACK &&
+           vsp_source_check_size(self->source, self->id, waiting_bytes(self, next->hits.count, next->trigger_count),
+                                 NULL);
+}
+
+void framer_add_passage(framer *self, const passage *next, int64_t zero, const char *path)
+{
+    span hits = next->hits;
+
+    hits.near = zero;
+    hits.times = (period){zero + hits.times.first, zero + hits.times.last};
+    if (hits.count)
+        backlog_add(&self->hits, hits);
+    for (guint i = 0, index; i < next->trigger_count; i++) {
+        const moment edge = moment_of(next->triggers[i].word, zero + next->triggers[i].ticks);
+        if (is_new_trigger(self, edge, &index))
+            g_array_insert_val(self->triggers, index, edge);
+    }
+    self->path = path;
+    self->has_hits |= hits.count > 0;
+    self->seen = MAX(self->seen, zero + next->seen);
 }
 
 static const moment *next_trigger(const framer *self)
@@ -190,12 +247,17 @@ static void skip_dark_slices(framer *self, int64_t complete)
 /* False if more of the file is needed first. */
 static bool find_cut(framer *self, int64_t wanted, int64_t complete, int64_t *cut)
 {
+    const int64_t limit = MIN(complete - 1, wanted + 2 * SECOND + 16 * self->gap);
+
     *cut = self->floor;
-    for (; wanted > self->floor; self->reach *= 2) {
-        if (wanted + self->reach >= complete || self->reach > 2 * SECOND + 16 * self->gap)
+    if (wanted > self->floor) {
+        if (wanted + self->reach > limit)
             return false;
-        if (backlog_find_gap(&self->hits, wanted, self->gap, self->reach, cut))
-            break;
+        *cut = backlog_find_gap(&self->hits, wanted, self->gap, limit);
+        while (wanted + self->reach < *cut && wanted + self->reach <= limit)
+            self->reach *= 2;
+        if (wanted + self->reach > limit)
+            return false;
     }
     self->reach = 4 * (self->gap + 1);
     return true;
@@ -242,12 +304,9 @@ static void start_next_event(framer *self, const moment *trigger)
     }
 }
 
-/* All that waits counts as the open event, since its end isn't known. */
 static vsp_read_result wait_for_more(const framer *self, bool at_end, vsp_error **error)
 {
-    uint64_t bytes = self->hits.hits * sizeof(uint64_t) + (self->triggers->len - self->used_triggers) * sizeof(moment);
-
-    if (!vsp_source_check_size(self->source, self->id, bytes, error))
+    if (!vsp_source_check_size(self->source, self->id, waiting_bytes(self, 0, 0), error))
         vsp_error_prefix(error, "slice_ns, gap_ns or late_ns is too long: ");
     else if (!at_end)
         return VSP_READ_MORE;

@@ -4,6 +4,7 @@
 
 #include "backlog.h"
 #include "edge_choice.h"
+#include "passage.h"
 
 /* Where in a file a word is, for messages. The path must outlive the framer. */
 typedef struct {
@@ -50,6 +51,11 @@ void framer_clear(framer *self);
 bool framer_add_hits(framer *self, span hits, bool goes_on, file_position at, vsp_error **error);
 /* `ticks` is its time without the fine step. */
 bool framer_add_trigger(framer *self, uint64_t word, int64_t ticks, file_position at, vsp_error **error);
+/* The kind of the edges that it keeps as triggers, or -1. */
+int framer_kept_edge(const framer *self);
+/* Whether adding a passage at once, with its zero at that time, gives just what adding its chunks in turn would. */
+bool framer_accepts(const framer *self, const passage *next, int64_t zero);
+void framer_add_passage(framer *self, const passage *next, int64_t zero, const char *path);
 
 /* These return VSP_READ_END only if the job wants no more. */
 

@@ -15,7 +15,8 @@ enum {
 };
 enum {
     TRIGGER_KINDS = 4,
-    EDGE_COUNTS = 1 << 12
+    EDGE_COUNTS = 1 << 12,
+    TRIGGER_CLOCK_BITS = 36
 };
 
 typedef enum {
@@ -48,6 +49,24 @@ static inline int trigger_kind(uint64_t word)
 static inline int edge_count(uint64_t trigger)
 {
     return (int)(trigger >> 44) & (EDGE_COUNTS - 1);
+}
+
+/* What a trigger's clock shows, in ticks and without the fine step. */
+static inline int64_t trigger_ticks(uint64_t trigger)
+{
+    return (int64_t)(trigger >> 9 & 0x7ffffffff) * 2;
+}
+
+/* That step, in sixths of a tick. */
+static inline int64_t fine_step(uint64_t trigger)
+{
+    return MAX((int64_t)(trigger >> 5 & 15), 1) - 1;
+}
+
+/* The first tick that isn't before the edge, if the trigger has that time without its fine step. */
+static inline int64_t edge_ticks(uint64_t trigger, int64_t ticks)
+{
+    return ticks + (fine_step(trigger) + 5) / 6;
 }
 
 static inline word_kind kind_of(uint64_t word)

@@ -5,6 +5,8 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "stretch.h"
+
 G_STATIC_ASSERT(G_BYTE_ORDER == G_LITTLE_ENDIAN);
 
 enum {
@@ -32,8 +34,9 @@ static void clear_stretch(void *slot)
 {
     stretch *one = slot;
 
-    page_release(one->words);
+    page_release(one->page);
     g_array_unref(one->findings);
+    g_ptr_array_unref(one->passages);
 }
 
 static void stop_looking_ahead(raw_file *self)
@@ -60,7 +63,8 @@ static bool prepare_stretch(void *slot, uint64_t index, void *data)
         return false;
     if (!next->findings)
         *next = (stretch){self->stream, self->times->events->hits.pages, self->is_bare,
-                          .findings = g_array_new(false, false, sizeof(finding))};
+                          .findings = g_array_new(false, false, sizeof(finding)), .passages = g_ptr_array_new()};
+    next->rules = timeline_rules(self->times);
     next->offset = offset;
     return true;
 }
@@ -72,7 +76,7 @@ static void prepare_to_look_ahead(raw_file *self)
     if (size < 0)
         return;
     self->size = (uint64_t)size;
-    self->ahead = vsp_chore_ring_new(sizeof(stretch), prepare_stretch, survey_stretch, self);
+    self->ahead = vsp_chore_ring_new(sizeof(stretch), prepare_stretch, stretch_read, self);
 }
 
 static uint64_t offset_of(const raw_file *self)
@@ -174,18 +178,22 @@ static vsp_read_result skip_damage(raw_file *self, const char *reason, vsp_error
     return VSP_READ_MORE;
 }
 
-/* Counts what the words hold that gives no hit or no cluster. */
-static void count_findings(raw_file *self, const GArray *findings, uint64_t offset)
+static void count_hits(raw_file *self, uint64_t hits, uint64_t without_tot)
 {
-    for (guint i = 0; i < findings->len; i++) {
-        const finding *one = &g_array_index(findings, finding, i);
+    self->hits += hits;
+    self->without_tot += without_tot;
+    if (without_tot)
+        vsp_source_count(self->source, "hits_without_tot", without_tot, NULL);
+}
+
+/* Counts what a chunk holds that gives no hit or no cluster. */
+static void count_findings(raw_file *self, const finding *one, uint64_t offset)
+{
+    do {
         const word_kind kind = one->hits ? WORD_HIT : kind_of(one->word);
         const uint64_t byte = offset + (uint64_t)one->index * WORD;
-        self->hits += one->hits;
-        self->without_tot += one->without_tot;
+        count_hits(self, one->hits, one->without_tot);
         self->counts += kind == WORD_COUNTS;
-        if (one->without_tot)
-            vsp_source_count(self->source, "hits_without_tot", one->without_tot, NULL);
         if (kind == WORD_COUNTS)
             vsp_source_count(self->source, "counting_mode_words", 1,
                              "%s, byte %" PRIu64 ": a pixel word of type 0xA is from the chip's counting mode, and has "
@@ -196,20 +204,23 @@ static void count_findings(raw_file *self, const GArray *findings, uint64_t offs
                              "%s, byte %" PRIu64 ": a word has the unknown type 0x%02X. Such words are counted and "
                              "left out.",
                              self->path, byte, (unsigned)(one->word >> 56));
-    }
+    } while (!one++->ends_chunk);
 }
 
-/* Events are cut after each chunk, so that they don't depend on how the bytes arrive. */
-static vsp_read_result take_findings(raw_file *self, const GArray *findings, const uint64_t *words, page *of,
+/* Takes those of one chunk, and moves `next` past them. Events are cut after each chunk, so that they don't depend on
+ * how the bytes arrive. */
+static vsp_read_result take_findings(raw_file *self, const finding **next, const uint64_t *words, page *of,
                                      uint64_t offset, vsp_error **error)
 {
-    const finding *next = (const finding *)findings->data;
-    vsp_read_result result = VSP_READ_MORE;
+    count_findings(self, *next, offset);
+    return timeline_add(self->times, next, words, of, (file_position){self->path, offset}, error);
+}
 
-    count_findings(self, findings, offset);
-    while (result == VSP_READ_MORE && next != &g_array_index(findings, finding, findings->len))
-        result = timeline_add(self->times, &next, words, of, (file_position){self->path, offset}, error);
-    return result;
+static vsp_read_result take_surveyed(raw_file *self, const uint64_t *chunk, uint64_t offset, vsp_error **error)
+{
+    const finding *first = (const finding *)self->findings->data;
+
+    return self->findings->len ? take_findings(self, &first, chunk, NULL, offset, error) : VSP_READ_MORE;
 }
 
 /* Takes a chunk with that many words after its header. */
@@ -224,7 +235,7 @@ static vsp_read_result take_chunk(raw_file *self, size_t words, vsp_error **erro
         warn_of_end(self);
     self->taken = MIN(self->taken + WORD + (*chunk >> 48), self->filled);
     self->astray = false;
-    return take_findings(self, self->findings, chunk, NULL, offset, error);
+    return take_surveyed(self, chunk, offset, error);
 }
 
 static vsp_read_result take_bare_chunk(raw_file *self, size_t words, vsp_error **error)
@@ -235,11 +246,36 @@ static vsp_read_result take_bare_chunk(raw_file *self, size_t words, vsp_error *
     self->taken += words * WORD;
     g_array_set_size(self->findings, 0);
     if (survey_chunk(chunk, date, words - date, 0, self->findings))
-        return take_findings(self, self->findings, chunk, NULL, offset, error);
+        return take_surveyed(self, chunk, offset, error);
     return vsp_source_skip_damage(self->source, offset, words * WORD,
                                   "among the bare words from here on are some that no camera writes.", error)
                ? VSP_READ_MORE
                : VSP_READ_FAILED;
+}
+
+static vsp_read_result take_passage(raw_file *self, const passage *next, vsp_error **error)
+{
+    count_hits(self, next->hits.count, next->without_tot);
+    return timeline_add_passage(self->times, next, self->path, error);
+}
+
+static vsp_read_result take_in_order(raw_file *self, const stretch *one, vsp_error **error)
+{
+    const finding *all = (const finding *)one->findings->data, *next = all;
+    vsp_read_result result = VSP_READ_MORE;
+
+    for (guint passed = 0; result == VSP_READ_MORE && next - all < one->findings->len;) {
+        const passage *ahead = passed < one->passages->len ? one->passages->pdata[passed] : NULL;
+        const bool starts_passage = ahead && next == all + ahead->first;
+        passed += starts_passage;
+        if (starts_passage && timeline_accepts(self->times, ahead)) {
+            next = all + ahead->end;
+            result = take_passage(self, ahead, error);
+        } else {
+            result = take_findings(self, &next, one->page->words, one->page, one->offset, error);
+        }
+    }
+    return result;
 }
 
 static vsp_read_result take_stretch(raw_file *self, vsp_error **error)
@@ -253,10 +289,8 @@ static vsp_read_result take_stretch(raw_file *self, vsp_error **error)
     }
     self->expected = next->end;
 
-    /* A few hits would keep a whole page from being used again. */
-    page *shared = next->hits >= STRETCH_WORDS / 2 ? next->words : NULL;
-    vsp_read_result result = take_findings(self, next->findings, next->words->words, shared, next->offset, error);
-    page_release(g_steal_pointer(&next->words));
+    vsp_read_result result = take_in_order(self, next, error);
+    page_release(g_steal_pointer(&next->page));
     return result;
 }
 

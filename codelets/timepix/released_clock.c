@@ -20,6 +20,16 @@ void released_clock_end(released_clock *self, vsp_source *source)
     self->has_epoch = true;
 }
 
+static bool is_far(const released_clock *self, period times, int bits)
+{
+    return MAX(times.last - self->now, self->now - times.first) >= ((int64_t)1 << bits) / 2;
+}
+
+bool released_clock_is_steady(const released_clock *self, period times)
+{
+    return self->bits && self->has_epoch && (self->differs || !is_far(self, times, TPX_HIT_CLOCK_BITS));
+}
+
 void released_clock_add(released_clock *self, vsp_source *source, period times, uint32_t hits, int bits)
 {
     if (!self->bits)
@@ -30,7 +40,7 @@ void released_clock_add(released_clock *self, vsp_source *source, period times, 
         if (bits == WIDEST_CLOCK_BITS || self->hits >= HITS_TO_SETTLE || times.first - self->first >= 2 * SECOND)
             released_clock_end(self, source);
     }
-    if (MAX(times.last - self->now, self->now - times.first) >= ((int64_t)1 << bits) / 2)
+    if (is_far(self, times, bits))
         released_clock_differs(self, source);
     self->now = MAX(self->now, times.last);
 }

@@ -19,6 +19,8 @@ typedef struct {
 
 /* Takes some hits, or else a trigger or a global time, with their true times and the width of their clock. */
 void released_clock_add(released_clock *self, vsp_source *source, period times, uint32_t hits, int bits);
+/* Whether words of those times, which are close to each other, could be added in one call with the same effect. */
+bool released_clock_is_steady(const released_clock *self, period times);
 /* Before the last events of an acquisition are given. */
 void released_clock_end(released_clock *self, vsp_source *source);
 /* Where a time is found in a way that it lacked. */

@@ -114,8 +114,9 @@ static size_t add_hits(const uint64_t *words, size_t first, size_t end, bool may
             continue;
         }
         end = i + some < end && distance(words[i + some], words[first]) ? i + some : end;
-        add(findings, (finding){words[i], (uint32_t)i, (uint16_t)some, found.without_tot, chip, i + some < end, false,
-                                found.times.first - own, found.times.last - own});
+        add(findings,
+            (finding){words[i], (uint32_t)i, (uint32_t)i, (uint16_t)some, found.without_tot, chip, i + some < end,
+                      false, (int32_t)(found.times.first - own), (int32_t)(found.times.last - own)});
     }
     return end - first;
 }
@@ -142,62 +143,4 @@ bool survey_chunk(const uint64_t *words, size_t first, size_t count, uint8_t chi
     if (count)
         g_array_index(findings, finding, findings->len - 1).ends_chunk = true;
     return true;
-}
-
-/* Reads on, until the page has at least that many words. */
-static bool has_words(const stretch *self, size_t *filled, size_t wanted)
-{
-    if (wanted <= *filled)
-        return true;
-
-    ptrdiff_t count = vsp_stream_read_at(self->stream, self->offset + *filled * WORD, self->words->words + *filled,
-                                         (wanted - *filled) * WORD, NULL);
-    *filled += (size_t)MAX(count, 0) / WORD;
-    return *filled == wanted;
-}
-
-/* These two return the index of the word after the last sound chunk. */
-static size_t survey_chunks(stretch *self, size_t filled)
-{
-    const uint64_t *words = self->words->words;
-    size_t at = 0;
-
-    while (at < filled && !is_header(words[at]))
-        at++;
-    self->start = self->offset + at * WORD;
-    for (size_t own = filled, count; at < own && is_header(words[at]); at += 1 + count) {
-        count = (words[at] >> 48) / WORD;
-        if (!has_words(self, &filled, at + 1 + count) ||
-            !survey_chunk(words, at + 1, count, chip_of(words[at]), self->findings))
-            break;
-    }
-    return at;
-}
-
-static size_t survey_bare(stretch *self, size_t filled)
-{
-    const uint64_t *words = self->words->words;
-    size_t at = 0;
-
-    self->start = self->offset;
-    for (; at + BARE_CHUNK_WORDS <= filled; at += BARE_CHUNK_WORDS) {
-        const size_t date = !self->offset && !at && is_start_time(*words);
-        if (!survey_chunk(words, at + date, BARE_CHUNK_WORDS - date, 0, self->findings))
-            break;
-    }
-    return at;
-}
-
-void survey_stretch(void *data)
-{
-    stretch *self = data;
-    size_t filled = 0;
-
-    self->words = page_take(self->pages);
-    g_array_set_size(self->findings, 0);
-    has_words(self, &filled, STRETCH_WORDS);
-    self->end = self->offset + (self->is_bare ? survey_bare : survey_chunks)(self, filled) * WORD;
-    self->hits = 0;
-    for (guint i = 0; i < self->findings->len; i++)
-        self->hits += g_array_index(self->findings, finding, i).hits;
 }

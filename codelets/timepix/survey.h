@@ -3,7 +3,7 @@
 #define TIMEPIX_SURVEY_H
 
 #include "kinds.h"
-#include "words.h"
+#include "page.h"
 
 enum {
     SPAN_HITS = 512,
@@ -15,31 +15,16 @@ enum {
 typedef struct {
     uint64_t word;  /* the first */
     uint32_t index; /* of that word among those that were surveyed */
+    uint32_t place; /* where its hits lie among them, which is there too unless they have been moved */
     uint16_t hits;  /* 0 if it is no hit */
     uint16_t without_tot;
     uint8_t chip;
     bool goes_on; /* the next finding's hits lie within seconds of the first of these */
     bool ends_chunk;
-    int64_t earliest, latest; /* in ticks from the first */
+    int32_t earliest, latest; /* in ticks from the first */
 } finding;
 
 /* Adds the findings for a chunk of that many words from words[first] on. False, with none added, if it is damaged. */
 bool survey_chunk(const uint64_t *words, size_t first, size_t count, uint8_t chip, GArray *findings);
-
-/* A part of a file, with the chunks that start in it. */
-typedef struct {
-    const vsp_stream *stream;
-    page_pool *pages;
-    bool is_bare;
-    uint64_t offset;
-
-    page *words;
-    GArray *findings;
-    uint64_t start, end; /* in bytes of the file: of what looks like its first chunk, and after its last sound one */
-    size_t hits;
-} stretch;
-
-/* A worker calls it. It stops at whatever is wrong, which the source then meets by itself. */
-void survey_stretch(void *stretch);
 
 #endif

@@ -3,7 +3,6 @@
 #include <inttypes.h>
 
 enum {
-    TRIGGER_CLOCK_BITS = 36,
     HEARTBEAT_CLOCK_BITS = 38,
     MOST_DOUBTED = 64,
     /* How much waits for a wider clock. After a jump, far more depends on it. */
@@ -76,10 +75,10 @@ void timeline_shift(timeline *self, guint first, int64_t ticks)
     self->now += ticks;
 }
 
-/* How likely it is that whole turns of a clock have passed in its step. Of a short step, the length says nothing. */
-static int64_t weight(const timeline *self, const reading *one)
+/* How likely it is that whole turns of a clock have passed in a step. Of a short one, the length says nothing. */
+static int64_t weight(const timeline *self, int64_t step)
 {
-    return one->step < -self->back ? SECOND - one->step : MAX(one->step, SILENCE / 2);
+    return step < -self->back ? SECOND - step : MAX(step, SILENCE / 2);
 }
 
 static bool is_jump(const timeline *self, const reading *one)
@@ -90,7 +89,7 @@ static bool is_jump(const timeline *self, const reading *one)
 static bool release(timeline *self, const reading *one, vsp_error **error)
 {
     history *past = &self->past;
-    const int64_t ticks = one->hits.times.first, how_likely = weight(self, one);
+    const int64_t ticks = one->hits.times.first, how_likely = weight(self, one->step);
     const int kind = one->hits.count ? -1 : trigger_kind(one->word);
 
     if (!past->exists) {
@@ -167,7 +166,7 @@ static int find_seam(const timeline *self, int64_t missing)
 
     for (; i && (i > last || !(missing & (((int64_t)1 << HELD(self, i - 1)->bits) - 1))); i--) {
         const reading *one = HELD(self, i - 1);
-        const int64_t own = weight(self, one);
+        const int64_t own = weight(self, one->step);
         if (one->starts_file && (missing < 0 || own > SILENCE))
             return (int)i - 1;
         /* The global time is never negative. */
@@ -194,8 +193,8 @@ static void note_step(timeline *self, guint index)
         self->awaited_bits = GLOBAL_CLOCK_BITS;
     else if (one->step > SILENCE || one->starts_file)
         self->awaited_bits = MAX(self->awaited_bits, self->known_bits);
-    if (weight(self, one) > self->heaviest) {
-        self->heaviest = weight(self, one);
+    if (weight(self, one->step) > self->heaviest) {
+        self->heaviest = weight(self, one->step);
         self->waited = 0;
     }
     if (ABS(one->step) > SECOND && is_jump(self, one) && (int)index > self->jump) {
@@ -218,7 +217,7 @@ static int64_t learn_epoch(timeline *self, int64_t missing)
 
     self->known_bits = last->bits;
     if (seam >= 0 && (turns < 0 || (self->past.exists &&
-                                    (HELD(self, seam)->starts_file || weight(self, HELD(self, seam)) > SECOND))))
+                                    (HELD(self, seam)->starts_file || weight(self, HELD(self, seam)->step) > SECOND))))
         return within + turns;
     if (!self->past.exists) {
         timeline_shift(self, 0, turns);
@@ -413,7 +412,7 @@ static bool read_clock(timeline *self, reading *to)
     const word_kind kind = kind_of(to->word);
 
     if (kind == WORD_TRIGGER) {
-        to->shown = (int64_t)(to->word >> 9 & 0x7ffffffff) * 2;
+        to->shown = trigger_ticks(to->word);
         to->bits = TRIGGER_CLOCK_BITS;
     } else if (kind == WORD_HEARTBEAT) {
         to->shown = (int64_t)(to->word >> 12 & 0x3ffffffff) * 16;
@@ -434,7 +433,7 @@ vsp_read_result timeline_add(timeline *self, const finding **next, const uint64_
         const finding *found = *next;
         const int64_t shown = tpx_hit_ticks(found->word, (int64_t)1 << (TPX_HIT_CLOCK_BITS - 1));
         reading one = {{found->hits ? of : NULL,
-                        words + found->index,
+                        words + found->place,
                         shown,
                         {shown + found->earliest, shown + found->latest},
                         found->hits,
@@ -453,6 +452,58 @@ vsp_read_result timeline_add(timeline *self, const finding **next, const uint64_
         return framer_give(self->events, error);
     HELD(self, self->held->len - 1)->ends_chunk = true;
     return VSP_READ_MORE;
+}
+
+passage_rules timeline_rules(const timeline *self)
+{
+    const framer *events = self->events;
+
+    return (passage_rules){self->back, events->late, events->gap, framer_kept_edge(events), events->uses_triggers};
+}
+
+static int64_t zero_of(const timeline *self, const passage *next)
+{
+    return tpx_unwrap(next->zero, self->now, TPX_HIT_CLOCK_BITS);
+}
+
+/* It is so if take() would release each of its readings at once. */
+bool timeline_accepts(const timeline *self, const passage *next)
+{
+    const int64_t zero = zero_of(self, next), turn = (int64_t)1 << TRIGGER_CLOCK_BITS;
+    const period times = {zero + next->times.first, zero + next->times.last};
+
+    if (!self->past.exists || self->held->len || self->doubted->len || self->awaited_bits || self->starts_file ||
+        zero - self->now > SILENCE || times.first < self->now - self->back)
+        return false;
+    if (next->edges && (self->known_bits < TRIGGER_CLOCK_BITS || (next->trigger_clock - self->lag - zero) & (turn - 1)))
+        return false;
+    return (self->now - zero <= next->steps.exact_until ||
+            next->steps.longest <= MIN(self->past.longest_step, SILENCE / 2)) &&
+           released_clock_is_steady(&self->released, times) && framer_accepts(self->events, next, zero);
+}
+
+/* It leaves what release() would. */
+vsp_read_result timeline_add_passage(timeline *self, const passage *next, const char *path, vsp_error **error)
+{
+    history *past = &self->past;
+    const int64_t zero = zero_of(self, next), longest = MAX(zero - self->now, next->steps.longest);
+    const period times = {zero + next->times.first, zero + next->times.last};
+
+    past->longest_step = MAX(past->longest_step, longest);
+    for (size_t i = 0; i < WIDER_CLOCKS; i++) {
+        if (!next->edges || wider_clocks[i] > TRIGGER_CLOCK_BITS)
+            past->unchecked[i] = MAX(past->unchecked[i], weight(self, longest));
+        else
+            past->unchecked[i] = next->steps.after_triggers == NO_STEP ? 0 : weight(self, next->steps.after_triggers);
+    }
+    for (unsigned i = 0; next->chips >> i; i++)
+        past->of_chip[i] = next->chips >> i & 1 ? zero + next->of_chip[i] : past->of_chip[i];
+    for (unsigned i = 0; next->edges >> i; i++)
+        past->edge_counts[i] = next->edges >> i & 1 ? next->edge_counts[i] : past->edge_counts[i];
+    self->now = MAX(self->now, times.last);
+    released_clock_add(&self->released, self->events->source, times, next->hits.count, TPX_HIT_CLOCK_BITS);
+    framer_add_passage(self->events, next, zero, path);
+    return framer_give(self->events, error);
 }
 
 vsp_read_result timeline_finish(timeline *self, vsp_error **error)

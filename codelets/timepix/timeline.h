@@ -75,6 +75,12 @@ void timeline_next_file(timeline *self);
  * were surveyed start at that position, and are copied unless they are those of the page. */
 vsp_read_result timeline_add(timeline *self, const finding **next, const uint64_t *words, page *of, file_position start,
                              vsp_error **error);
+/* For workers that look for passages. */
+passage_rules timeline_rules(const timeline *self);
+/* Whether that passage can be added at once. If not, its chunks must be added in turn. */
+bool timeline_accepts(const timeline *self, const passage *next);
+/* It too gives the source the events that are complete. */
+vsp_read_result timeline_add_passage(timeline *self, const passage *next, const char *path, vsp_error **error);
 /* Hands the framer all that is held. VSP_READ_END if the job wants no more. */
 vsp_read_result timeline_finish(timeline *self, vsp_error **error);
 

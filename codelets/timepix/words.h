@@ -1,4 +1,4 @@
-/* Words of a file in memory, which hits point into until a worker has copied them to their batch. */
+/* The times of a file's words. */
 #ifndef TIMEPIX_WORDS_H
 #define TIMEPIX_WORDS_H
 
@@ -12,15 +12,8 @@
 #define VECTORS
 #endif
 
-#ifndef STRETCH_BITS
-#define STRETCH_BITS 19
-#endif
-
 enum {
-    WORD = sizeof(uint64_t),
-    STRETCH_WORDS = (1 << STRETCH_BITS) / WORD,
-    LONGEST_CHUNK_WORDS = 1 << 13,
-    PAGE_WORDS = STRETCH_WORDS + LONGEST_CHUNK_WORDS
+    WORD = sizeof(uint64_t)
 };
 
 /* In ticks. A longer step between words than SILENCE may hide whole turns of a clock. For PATIENCE, words wait for a
@@ -38,22 +31,6 @@ static inline double to_seconds(int64_t ticks)
 typedef struct {
     int64_t first, last;
 } period;
-
-/* Recycles pages. It lasts as long as any of them. */
-typedef struct page_pool page_pool;
-
-typedef struct {
-    int references;
-    page_pool *home;
-    uint64_t words[PAGE_WORDS];
-} page;
-
-page_pool *page_pool_new(void);
-void page_pool_release(page_pool *self);
-/* These are thread-safe. */
-page *page_take(page_pool *from);
-page *page_retain(page *self);
-void page_release(page *self);
 
 /* Of hits whose times are nearest to `near`, how many lie in that period. `rest` is lowered to the earliest time after
  * it. */
