@@ -300,6 +300,7 @@ static void start(vsp_job *job, const char *kind)
     if (is_accelerator(last)) {
         untimed = *last->backend;
         untimed.mark = no_mark;
+        untimed.record = NULL;
         last->backend = &untimed;
     }
     on = last;

@@ -92,8 +92,11 @@ int main(int count, char **arguments)
 {
     static backend timed;
     vsp_job *job = load_job(count, arguments);
-    vsp_runtime *runtime = vsp_runtime_start(job, &error);
 
+    /* With several streams, a kernel's time would have another's in it. */
+    g_setenv("STARPU_NWORKER_PER_CUDA", "1", true);
+
+    vsp_runtime *runtime = vsp_runtime_start(job, &error);
     require(runtime && runtime->count == 2);
     names = g_hash_table_new(NULL, NULL);
     launches = g_array_new(false, false, sizeof(timed_launch));
@@ -101,6 +104,7 @@ int main(int count, char **arguments)
     timed = *real;
     timed.find_kernel = find_and_note;
     timed.launch = launch_between_marks;
+    timed.record = NULL;
     runtime->devices[1].backend = &timed;
 
     vsp_plan *plan = vsp_plan_new(job, runtime, &error);

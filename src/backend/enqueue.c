@@ -22,6 +22,8 @@ static launch_argument *add_operand(const launch *self, const operand *one, oper
         value->address = launch_address(self, one->at);
         if (one->kind == OPERAND_ADDRESS)
             *to++ = (launch_argument){&value->address.buffer, sizeof value->address.buffer};
+        else
+            value->address.offset = launch_offset(self, one->at);
         *to++ = (launch_argument){&value->address.offset, sizeof value->address.offset};
     }
     return to;
@@ -38,8 +40,9 @@ G_GNUC_NO_INLINE static void launch_kernel(launch *self, const list_entry *entry
 
     operand_value *values = g_newa(operand_value, entry->operand_count);
     launch_argument *arguments = g_newa(launch_argument, 2 * (entry->operand_count + 1)), *end = arguments;
+    uint32_t place = (uint32_t)(self->zone_starts[ZONE_STATUS] / sizeof place) + self->launches % VSP_I_LAUNCH_NUMBERS;
     *end++ = (launch_argument){&self->arena, sizeof self->arena};
-    *end++ = (launch_argument){&self->launches, sizeof self->launches};
+    *end++ = (launch_argument){&place, sizeof place};
     for (guint i = 0; i < entry->operand_count; i++)
         end = add_operand(self, AT(self->list->operands, operand, entry->first_operand + i), &values[i], end);
 
@@ -179,8 +182,26 @@ vsp_address vsp_native_column(const vsp_native *call, const char *table, const c
     return index < 0 ? (vsp_address){0} : launch_address(self, list_column(self->list, found, (uint32_t)index).at);
 }
 
+/* The author's code enqueues for itself, so all before it has to be in the queue. */
+static void call_author(launch *self, const list_entry *entry)
+{
+    const device *on = self->device;
+
+    if (on->backend->join_queues)
+        on->backend->join_queues(on, &self->error);
+    if (launch_has_failed(self))
+        return;
+    if (entry->kind == ENTRY_NATIVE)
+        call_native(self, entry->step->native);
+    else
+        call_codelet(self, &entry->step->codelet);
+    if (on->backend->join_queues)
+        on->backend->join_queues(on, &self->error);
+}
+
 void enqueue_list(launch *self)
 {
+    self->launches = self->before ? self->before->launches : 0;
     for (guint i = 0; i < self->list->entries->len && !self->error; i++) {
         const list_entry *entry = ENTRY_OF(self->list, i);
         switch (entry->kind) {
@@ -194,10 +215,8 @@ void enqueue_list(launch *self)
             i += (guint)(play_rounds(self, entry) - entry);
             break;
         case ENTRY_NATIVE:
-            call_native(self, entry->step->native);
-            break;
         case ENTRY_CODELET:
-            call_codelet(self, &entry->step->codelet);
+            call_author(self, entry);
             break;
         }
     }

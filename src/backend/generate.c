@@ -14,6 +14,7 @@ PRELUDE(items_text, "vesper/items.h");
 PRELUDE(portable_text, "vesper/portable.h");
 PRELUDE(random_text, "vesper/random.h");
 PRELUDE(language_text, "backend/kernels/language.h");
+PRELUDE(prepare_text, "backend/kernels/prepare.h");
 PRELUDE(numbers_text, "backend/kernels/numbers.h");
 PRELUDE(library_text, "backend/kernels/library.h");
 
@@ -107,7 +108,9 @@ static GString *prelude(bool has_double)
 
 char *generate_library(bool has_double)
 {
-    return g_string_free(g_string_append(g_string_append(prelude(has_double), numbers_text), library_text), false);
+    GString *text = g_string_append(prelude(has_double), prepare_text);
+
+    return g_string_free(g_string_append(g_string_append(text, numbers_text), library_text), false);
 }
 
 char *generate_entry_name(const recipe *steps, const recipe_step *step)
@@ -222,8 +225,8 @@ static void add_entry(GString *to, const recipe *steps, const recipe_step *step)
         g_string_append_printf(actuals, ", %s", name);
     }
     g_string_append_printf(to,
-                           "VSP_I_KERNEL void %s(VSP_GLOBAL uint32_t *status, uint32_t launch, uint32_t number, "
-                           "uint64_t stamps%s)\n{\n"
+                           "VSP_I_KERNEL void %s(VSP_GLOBAL uint32_t *arena, uint32_t launch, uint32_t number, "
+                           "uint64_t stamps%s)\n{\nVSP_GLOBAL uint32_t *const status = vsp_i_status(arena, launch);\n"
                            "vsp_i_kernel k = vsp_i_start(status, launch, %d, %d, status + stamps / 4, number);\n"
                            "%sVSP_I_JOIN(vsp_i_body_, %s)(k%s);\n}\n",
                            kernel, formals->str, step->call.together, (step->effects & REPEATS) != 0, body->str,

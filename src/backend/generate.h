@@ -17,7 +17,7 @@ char *generate_entry_name(const recipe *steps, const recipe_step *step);
 
 /* The header has the status, some words for each table, one for each step, and the parameters. */
 enum {
-    TABLE_EMITTED,
+    TABLE_EMITTED, /* the rows of a table that a step with EMITS makes, even if they didn't all fit */
     TABLE_LONGEST,
     TABLE_EVENTS, /* of a table of the level above */
     TABLE_SHAPE,

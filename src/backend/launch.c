@@ -2,6 +2,7 @@
 
 #include "backend/enqueue.h"
 #include "backend/generate.h"
+#include "backend/headers.h"
 #include "backend/spills.h"
 
 const layout *arena_layout(void)
@@ -16,28 +17,26 @@ void launch_drop(launch_part *part)
     g_clear_pointer(&part->launch, launch_free);
 }
 
-/* Returns the rows of the arena, which the parts use one after another. */
+/* Returns the rows of the arena. */
 static uint32_t measure_all(launch_part *parts, size_t count, const device *on)
 {
-    uint64_t size = 0;
-
-    for (size_t i = 0; i < count; i++) {
+    for (size_t i = 0; i < count; i++)
         parts[i].launch = launch_new(parts[i].steps, on, parts[i].work, i ? parts[i - 1].launch : NULL);
-        size = MAX(size, parts[i].launch->arena_size);
-    }
-    return (uint32_t)MIN(size / ARENA_UNIT, VSP_MAX_ROWS);
+    return (uint32_t)MIN(parts->launch->arena_size / ARENA_UNIT, VSP_MAX_ROWS);
 }
 
 bool device_has_room(const device *on, uint64_t limit, uint64_t total, uint64_t largest, vsp_error **error)
 {
     uint64_t memory = limit ? MIN(limit, on->memory) : on->memory;
-    bool too_wide = largest > on->largest_buffer && on->largest_buffer < memory / 2;
+    /* A worker has two tasks in its pipeline. And all workers may be gathering a task's buffers at once, so together
+     * these must fit, or each would wait for another's memory. */
+    uint64_t share = memory / MAX(on->workers, 2);
+    bool too_wide = largest > on->largest_buffer && on->largest_buffer < share;
 
-    /* A task gets half of the memory, since a device has two in its pipeline. */
-    if (!too_wide && total <= memory / 2)
+    if (!too_wide && total <= share)
         return true;
     g_autofree char *needs = format_bytes(too_wide ? largest : total);
-    g_autofree char *has = format_bytes(too_wide ? on->largest_buffer : memory / 2);
+    g_autofree char *has = format_bytes(too_wide ? on->largest_buffer : share);
     return vsp_error_set(error, VSP_ERROR_DEVICE, "it needs %s %s, and can have %s.", needs,
                          too_wide ? "in one buffer" : "for one task", has);
 }
@@ -52,7 +51,7 @@ static bool all_fit(const launch_part *parts, size_t count, const device *on, ui
             return error_copy(error, self->error);
         for (guint i = 0; i < self->recipe->tables->len; i++) {
             int port = TABLE_OF(self->recipe, i)->port;
-            if (port == NO_PORT || launch_made_earlier(self, self->work->tables[port]))
+            if (port == NO_PORT || launch_keeps_in_arena(self, (int)i) || launch_made_earlier(self, self->work->tables[port]))
                 continue;
             uint64_t bytes = layout_footprint(TABLE_OF(self->recipe, i)->layout, self->bounds[i].rows,
                                               self->work->tables[port]->events);
@@ -88,121 +87,62 @@ bool launch_plan(launch_part *parts, size_t count, const device *on, vsp_table *
     return fits;
 }
 
-/* The host's block has the header, the marks of a tolerant recipe's events, each table's rows, and the spills. */
-static size_t marks_size(const launch *self)
+static void bind_all(launch_part *parts, size_t count, void *arena)
 {
-    return self->recipe->tolerant ? self->work->events * sizeof(uint32_t) : 0;
-}
+    const launch *last = parts[count - 1].launch;
+    block *statuses = g_rc_box_new(block);
 
-static uint32_t *marks_of(const launch *self)
-{
-    return (uint32_t *)((char *)self->header.address + header_marks(self->recipe));
-}
-
-static uint32_t *rows_read_back(const launch *self)
-{
-    return marks_of(self) + marks_size(self) / sizeof(uint32_t);
-}
-
-static size_t spills_offset(const launch *self)
-{
-    return ROUND_UP(header_marks(self->recipe) + marks_size(self) + self->recipe->tables->len * sizeof(uint32_t),
-                    sizeof(uint64_t));
-}
-
-static void write_header(launch *self, uint32_t report)
-{
-    const recipe *steps = self->recipe;
-    size_t size = header_marks(steps) + marks_size(self);
-    uint32_t *words = memset(self->header.address, 0, size);
-
-    if (self->work->lost)
-        memcpy(marks_of(self), self->work->lost, marks_size(self));
-    words[VSP_I_EVENTS] = self->work->events;
-    words[VSP_I_FAILED] = VSP_NONE;
-    words[VSP_I_REPORT] = report;
-    for (int i = 0; i < (int)steps->tables->len; i++) {
-        uint32_t *shape = words + header_table(i, TABLE_SHAPE);
-        const recipe_table *table = TABLE_OF(steps, i);
-        const vsp_table *given = table->made ? NULL : self->work->tables[table->port];
-        shape[0] = given && !launch_made_earlier(self, given) ? vsp_table_shape(given, shape + 1) : 1;
-        if (table->above)
-            words[header_table(i, TABLE_EVENTS)] = self->work->tables[table->port]->events;
-        if (table->keyed)
-            memcpy(shape + 1, steps->key, sizeof steps->key);
+    *statuses = pool_take(STARPU_MAIN_RAM, last->zone_starts[ZONE_STATUS] + last->zone_sizes[ZONE_STATUS]);
+    if (!statuses->address || !arena) {
+        g_autofree char *size = format_bytes(last->arena_size);
+        vsp_error_set(&parts->launch->error, VSP_ERROR_DEVICE, "there is no memory for %s of scratch.", size);
     }
-    spills_describe(self, words);
-    for (guint i = 0; i < steps->params->list->len; i++) {
-        const param *one = steps->params->list->pdata[i];
-        memcpy((char *)words + header_param(steps, one), work_values(self->work, one),
-               one->count * vsp_type_size(one->item->type));
+    for (size_t i = 0; i < count; i++) {
+        launch *self = parts[i].launch;
+        self->statuses = i ? g_rc_box_acquire(statuses) : statuses;
+        if (!launch_has_failed(self))
+            launch_bind(self, arena);
+        if (!launch_has_failed(self))
+            header_write(self, parts[i].report);
     }
-    /* The first words tell whether an earlier launch of the task has halted, so only the first launch clears them. */
-    size_t first = self->before ? VSP_I_EVENTS : 0;
-    self->device->backend->write(self->device, (vsp_address){self->arena, first * sizeof *words}, words + first,
-                                 size - first * sizeof *words, &self->error);
-}
-
-static void read_back(launch *self, uint32_t report)
-{
-    const backend *operations = self->device->backend;
-    int count = (int)self->recipe->tables->len;
-
-    for (int i = 0; i < count && !self->error; i++) {
-        vsp_address last = launch_address(self, list_row_count(self->list, i).at);
-        rows_read_back(self)[i] = self->bounds[i].exact ? self->bounds[i].rows : 0;
-        if (TABLE_OF(self->recipe, i)->port != NO_PORT && !self->bounds[i].exact)
-            operations->read(self->device, rows_read_back(self) + i, last, sizeof(uint32_t), &self->error);
-    }
-    spills_read_back(self, (char *)self->header.address + spills_offset(self));
-    if (!self->error && report != VSP_NONE && marks_size(self)) {
-        operations->read(self->device, marks_of(self), (vsp_address){self->arena, header_marks(self->recipe)},
-                         marks_size(self), &self->error);
-    }
-    if (!self->error) {
-        operations->read(self->device, self->header.address, (vsp_address){self->arena},
-                         header_table(count, 0) * sizeof(uint32_t), &self->error);
-    }
-}
-
-static void start_part(launch *self, void *arena, uint32_t report)
-{
-    self->header = pool_take(STARPU_MAIN_RAM, spills_offset(self) + spills_bytes(self));
-    if (!self->header.address || !arena) {
-        g_autofree char *size = format_bytes(self->arena_size);
-        vsp_error_set(&self->error, VSP_ERROR_DEVICE, "there is no memory for %s of scratch.", size);
-    }
-    launch_bind(self, arena);
-    if (self->error)
-        return;
-    write_header(self, report);
-    enqueue_list(self);
-    read_back(self, report);
 }
 
 void launch_start(launch_part *parts, size_t count, const device *on, replica *arena, void **marks)
 {
+    size_t bound = 0;
+
     replica_prepare(arena, on->node, measure_all(parts, count, on));
+    bind_all(parts, count, arena->memory.address);
+    while (bound < count && !parts[bound].launch->error)
+        bound++;
+    if (on->backend->record)
+        on->backend->record(on);
     if (count > 1)
         marks[0] = on->backend->mark(on);
-    for (size_t i = 0; i < count && !(i && parts[i - 1].launch->error); i++) {
-        start_part(parts[i].launch, arena->memory.address, parts[i].report);
+    if (bound)
+        headers_send(parts->launch, parts[bound - 1].launch);
+    for (size_t i = 0; i < bound && !launch_has_failed(parts[i].launch); i++) {
+        enqueue_list(parts[i].launch);
+        header_note_native_rows(parts[i].launch);
         if (count > 1)
             marks[i + 1] = on->backend->mark(on);
     }
+    if (bound && !parts->launch->error)
+        headers_fetch(parts->launch, parts[bound - 1].launch, parts[bound - 1].report);
     on->backend->flush(on);
 }
 
 /* Notes how many rows were emitted, for the next guess. Returns whether they all had room. */
 static bool update_yields(const launch *self, bool complete)
 {
-    const uint32_t *words = self->header.address;
+    const uint32_t *words = launch_header(self);
     bool fitted = true;
 
-    for (int i = 0; i < (int)self->recipe->tables->len; i++) {
+    /* Native code can't tell that it has been given the tables of a task that has halted. */
+    for (int i = 0; i < (int)self->recipe->tables->len && (complete || !(self->recipe->effects & IS_NATIVE)); i++) {
         if (!self->bounds[i].guessed)
             continue;
-        uint32_t rows = MAX(words[header_table(i, TABLE_EMITTED)], complete ? rows_read_back(self)[i] : 0);
+        uint32_t rows = words[header_table(i, TABLE_EMITTED)];
         uint32_t iterations = recipe_iterations(self->recipe, i, self->work->events, self->bounds);
         float yield = (float)rows / (float)MAX(iterations, 1), known = self->steps->yields[i];
         self->steps->yields[i] = MAX(yield, complete ? 0.9F * known : known);
@@ -222,19 +162,19 @@ bool refuse_unsteady(vsp_error **error)
 /* The device reports one event's message. Events that failed at the same vsp_fail() have that message too. */
 static void take_failures(const launch *self)
 {
-    const uint32_t *words = self->header.address;
+    const uint32_t *words = launch_header(self);
     g_autofree char *message = g_strndup((const char *)(words + VSP_I_MESSAGE), VSP_I_MESSAGE_BYTES);
 
     work_fail(self->work, words[VSP_I_FAILED], message, message);
     for (uint32_t e = 0; self->recipe->tolerant && words[VSP_I_SITE] && e < self->work->events; e++) {
-        if (marks_of(self)[e] == words[VSP_I_SITE])
+        if (header_event_marks(self)[e] == words[VSP_I_SITE])
             work_fail(self->work, e, message, message);
     }
 }
 
 static void check_conversions(const launch *self)
 {
-    const uint32_t *words = self->header.address;
+    const uint32_t *words = launch_header(self);
 
     for (guint i = 0; i < STEP_COUNT(self->recipe); i++) {
         const recipe_step *step = STEP_OF(self->recipe, i);
@@ -247,15 +187,16 @@ static void check_conversions(const launch *self)
 launch_outcome launch_finish(launch_part *part)
 {
     g_autoptr(launch) self = g_steal_pointer(&part->launch);
-    const uint32_t *words = self->header.address;
     work *attempt = self->work;
 
     if (self->error) {
         attempt->error = g_steal_pointer(&self->error);
         return vsp_error_get_code(attempt->error) == VSP_ERROR_FACTORY ? LAUNCH_FAILED : LAUNCH_REFUSED;
     }
-    bool halted = words[VSP_I_HALT] || words[VSP_I_HALT + 1], fitted = update_yields(self, !halted);
-    fitted &= spills_take(self, (const char *)words + spills_offset(self));
+
+    const uint32_t *words = launch_header(self);
+    bool halted = words[VSP_I_PROBLEMS] & VSP_I_HALTED, fitted = update_yields(self, !halted);
+    fitted &= spills_take(self);
     check_conversions(self);
     if (attempt->error)
         return LAUNCH_FAILED;
@@ -279,7 +220,7 @@ launch_outcome launch_finish(launch_part *part)
     for (guint i = 0; i < self->recipe->tables->len; i++) {
         const recipe_table *table = TABLE_OF(self->recipe, i);
         if (table->made && table->port != NO_PORT)
-            attempt->tables[table->port]->rows = rows_read_back(self)[i];
+            attempt->tables[table->port]->rows = header_rows(self, (int)i);
     }
     return LAUNCH_DONE;
 }

@@ -54,11 +54,18 @@ operand list_row_count(const launch_list *self, int table)
     return in_table(table, list_layout(self, table)->row_bytes, times(EVENTS, sizeof(uint32_t)));
 }
 
+operand list_take_in(launch_list *self, arena_zone zone, amount count, size_t size)
+{
+    g_array_append_vals(self->regions, &(arena_region){times(count, size), zone, self->top}, 1);
+    return in_region((int)self->regions->len - 1, fixed(0));
+}
+
 operand list_take(launch_list *self, amount count, size_t size)
 {
-    g_array_append_vals(self->regions, &(arena_region){times(count, size), self->top}, 1);
-    self->top = (int)self->regions->len - 1;
-    return in_region(self->top, fixed(0));
+    operand start = list_take_in(self, ZONE_STACK, count, size);
+
+    self->top = start.at.region;
+    return start;
 }
 
 void list_take_table(launch_list *self, int table)

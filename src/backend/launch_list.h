@@ -10,7 +10,7 @@
 
 enum {
     NO_REGION = -1,
-    HEADER_REGION = 0 /* the start of the arena: see generate.h */
+    HEADER_REGION = 0 /* see generate.h */
 };
 
 /* A number that differs between attempts. Some are about the table or the step that an amount's `index` names. */
@@ -47,7 +47,7 @@ typedef struct {
 typedef struct {
     enum {
         OPERAND_ADDRESS, /* `at`, as a buffer and a 64-bit offset */
-        OPERAND_OFFSET,  /* `at`, which is in the arena, as that offset alone */
+        OPERAND_OFFSET,  /* `at`, which is in the arena, as its distance from the header alone */
         OPERAND_WORD,    /* `value`, in 32 bits */
         OPERAND_WIDE,    /* `value`, in 64 bits */
     } kind;
@@ -81,10 +81,19 @@ typedef struct {
     guint first_operand, operand_count;
 } list_entry;
 
-/* Regions lie on a stack, so those that are never needed together use the same memory. */
+/* The parts of a task's arena, in their order. In each but the last, the task's factories lie side by side. */
+typedef enum {
+    ZONE_STATUS,  /* headers and lists of spills, of which the host has a copy */
+    ZONE_CLEARED, /* what is 0 when the task's first kernel starts */
+    ZONE_TABLES,  /* the tables that one factory makes for later ones of the task */
+    ZONE_STACK,   /* regions that are never needed together use the same memory here */
+    ZONE_COUNT
+} arena_zone;
+
 typedef struct {
     amount bytes;
-    int below; /* the region at whose end it starts, or NO_REGION */
+    arena_zone zone;
+    int below; /* on the stack: the region at whose end it starts, or NO_REGION */
 } arena_region;
 
 /* The list has one for each table of the recipe. After those come the ones where calls leave the rows that they emit,
@@ -180,6 +189,15 @@ operand list_row_count(const launch_list *self, int table);
 
 /* Takes a region of the arena for `count` values of `size` bytes, and returns its address. */
 operand list_take(launch_list *self, amount count, size_t size);
+/* The same in a zone other than the stack, where no other region ever has its memory. */
+operand list_take_in(launch_list *self, arena_zone zone, amount count, size_t size);
+
+/* One that starts as 0, at the cost of no launch. */
+static inline operand list_take_cleared(launch_list *self, amount count, size_t size)
+{
+    return list_take_in(self, ZONE_CLEARED, count, size);
+}
+
 /* Takes one for a table that the recipe makes, unless that is one of the task's buffers. */
 void list_take_table(launch_list *self, int table);
 

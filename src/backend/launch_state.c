@@ -67,9 +67,9 @@ uint32_t launch_teams(const launch *self, thread_count threads)
 
 static vsp_address region_start(const launch *self, int region)
 {
-    int below = AT(self->list->regions, arena_region, region)->below;
+    arena_zone zone = AT(self->list->regions, arena_region, region)->zone;
 
-    return (vsp_address){self->arena, below == NO_REGION ? 0 : self->region_ends[below]};
+    return (vsp_address){self->arena, self->zone_starts[zone] + self->region_starts[region]};
 }
 
 vsp_address launch_address(const launch *self, location at)
@@ -79,16 +79,55 @@ vsp_address launch_address(const launch *self, location at)
                         launch_amount(self, at.further));
 }
 
-const row_bound *launch_made_earlier(const launch *self, const vsp_table *table)
+uint64_t launch_offset(const launch *self, location at)
+{
+    return launch_address(self, at).offset - self->zone_starts[ZONE_STATUS];
+}
+
+void *launch_on_host(const launch *self, location at)
+{
+    return (char *)self->statuses->address + launch_address(self, at).offset;
+}
+
+bool launch_has_failed(const launch *self)
+{
+    while (self && !self->error)
+        self = self->before;
+    return self != NULL;
+}
+
+static bool is_scratch(const vsp_table *table G_GNUC_UNUSED)
+{
+    return false;
+}
+
+/* Returns the earlier launch that makes the table, and sets its index there. */
+static const launch *find_maker(const launch *self, const vsp_table *table, int *index)
 {
     for (const launch *other = self->before; other; other = other->before) {
-        for (guint i = 0; i < other->recipe->tables->len; i++) {
-            const recipe_table *made = TABLE_OF(other->recipe, i);
+        for (*index = 0; *index < (int)other->recipe->tables->len; ++*index) {
+            const recipe_table *made = TABLE_OF(other->recipe, *index);
             if (made->made && made->port != NO_PORT && other->work->tables[made->port] == table)
-                return &other->bounds[i];
+                return other;
         }
     }
     return NULL;
+}
+
+const row_bound *launch_made_earlier(const launch *self, const vsp_table *table)
+{
+    int index;
+    const launch *maker = find_maker(self, table, &index);
+
+    return maker ? &maker->bounds[index] : NULL;
+}
+
+bool launch_keeps_in_arena(const launch *self, int table)
+{
+    const recipe_table *one = TABLE_OF(self->recipe, table);
+    const vsp_table *given = one->port == NO_PORT ? NULL : self->work->tables[one->port];
+
+    return given && is_scratch(given) && (one->made || launch_made_earlier(self, given));
 }
 
 static void bound_tables(launch *self)
@@ -107,7 +146,7 @@ static void bound_tables(launch *self)
     recipe_bound_rows(self->recipe, self->work->events, self->bounds, &self->error);
 }
 
-static void lay_out_arena(launch *self)
+static void size_tables(launch *self)
 {
     for (guint i = 0; i < self->list->tables->len; i++) {
         const list_table *table = LIST_TABLE(self->list, i);
@@ -117,38 +156,102 @@ static void lay_out_arena(launch *self)
         if (table->region != NO_REGION)
             self->tables[i].capacity = capacity_for(MIN(rows, VSP_MAX_ROWS));
     }
-    for (int i = 0; i < (int)self->list->regions->len; i++) {
-        /* The extra byte keeps an empty region's address within the arena. */
-        uint64_t bytes = launch_amount(self, AT(self->list->regions, arena_region, i)->bytes) + 1;
-        self->region_ends[i] = region_start(self, i).offset + ROUND_UP(bytes, ARENA_UNIT);
-        self->arena_size = MAX(self->arena_size, self->region_ends[i]);
+    for (int i = 0; i < (int)self->recipe->tables->len; i++) {
+        const recipe_table *table = TABLE_OF(self->recipe, i);
+        if (!table->made || !launch_keeps_in_arena(self, i))
+            continue;
+
+        const vsp_table *made = self->work->tables[table->port];
+        self->tables[i].capacity = capacity_for(self->tables[i].rows);
+        self->tables[i].start.offset = self->zone_sizes[ZONE_TABLES];
+        self->zone_sizes[ZONE_TABLES] +=
+            ROUND_UP(layout_bytes(made->layout, self->tables[i].capacity, made->events), ARENA_UNIT);
     }
 }
 
-launch *launch_new(device_recipe *steps, const device *on, work *attempt, const launch *before)
+/* The extra byte keeps an empty region's address within the arena. */
+static uint64_t region_size(const launch *self, int region)
+{
+    return ROUND_UP(launch_amount(self, AT(self->list->regions, arena_region, region)->bytes) + 1, ARENA_UNIT);
+}
+
+static void size_regions(launch *self)
+{
+    for (int i = 0; i < (int)self->list->regions->len; i++) {
+        const arena_region *one = AT(self->list->regions, arena_region, i);
+        uint64_t *zone_size = &self->zone_sizes[one->zone];
+        if (one->zone != ZONE_STACK)
+            self->region_starts[i] = *zone_size;
+        else if (one->below != NO_REGION)
+            self->region_starts[i] = self->region_starts[one->below] + region_size(self, one->below);
+        *zone_size = MAX(*zone_size, self->region_starts[i] + region_size(self, i));
+    }
+}
+
+/* Moves the zones of the earlier launches too, to make room for those of the last. */
+static void share_arena(launch *last)
+{
+    uint64_t end = 0, stack = 0;
+
+    for (arena_zone zone = 0; zone < ZONE_STACK; zone++) {
+        for (const launch *one = last; one; one = one->before)
+            end += one->zone_sizes[zone];
+
+        uint64_t start = end;
+        for (launch *one = last; one; one = one->before)
+            one->zone_starts[zone] = start -= one->zone_sizes[zone];
+    }
+    for (const launch *one = last; one; one = one->before)
+        stack = MAX(stack, one->zone_sizes[ZONE_STACK]);
+    for (launch *one = last; one; one = one->before) {
+        one->zone_starts[ZONE_STACK] = end;
+        one->arena_size = end + stack;
+    }
+}
+
+launch *launch_new(device_recipe *steps, const device *on, work *attempt, launch *before)
 {
     const launch_list *list = steps->list;
-    launch *self = g_malloc0(sizeof *self + list->regions->len * sizeof *self->region_ends +
+    launch *self = g_malloc0(sizeof *self + list->regions->len * sizeof *self->region_starts +
                              list->tables->len * (sizeof *self->tables + sizeof *self->bounds));
 
     *self = (launch){steps, steps->recipe, list, on, attempt, before, .rounds = steps->rounds};
-    self->region_ends = (uint64_t *)(self + 1);
-    self->tables = (placed_table *)(self->region_ends + list->regions->len);
+    self->region_starts = (uint64_t *)(self + 1);
+    self->tables = (placed_table *)(self->region_starts + list->regions->len);
     self->bounds = (row_bound *)(self->tables + list->tables->len);
     bound_tables(self);
-    lay_out_arena(self);
+    size_tables(self);
+    size_regions(self);
+    share_arena(self);
     return self;
+}
+
+static void give_back(void *statuses)
+{
+    pool_give(STARPU_MAIN_RAM, statuses);
 }
 
 void launch_free(launch *self)
 {
-    pool_give(STARPU_MAIN_RAM, &self->header);
+    if (self->statuses)
+        g_rc_box_release_full(self->statuses, give_back);
     for (guint i = 0; self->blocks && i < self->blocks->len; i++)
         pool_give(self->device->node, AT(self->blocks, block, i));
     if (self->blocks)
         g_array_unref(self->blocks);
     vsp_error_free(self->error);
     g_free(self);
+}
+
+static void bind_in_arena(launch *self, const recipe_table *table, placed_table *placed)
+{
+    int index;
+    const launch *maker = table->made ? NULL : find_maker(self, self->work->tables[table->port], &index);
+
+    if (maker)
+        *placed = maker->tables[index];
+    else
+        placed->start = (vsp_address){self->arena, self->zone_starts[ZONE_TABLES] + placed->start.offset};
 }
 
 static void bind_buffer(launch *self, const recipe_table *table, placed_table *placed)
@@ -164,11 +267,12 @@ static void bind_buffer(launch *self, const recipe_table *table, placed_table *p
 void launch_bind(launch *self, void *arena)
 {
     self->arena = arena;
-    self->launches = self->before ? self->before->launches : 0;
     for (guint i = 0; i < self->list->tables->len && !self->error; i++) {
         const list_table *table = LIST_TABLE(self->list, i);
         if (table->region != NO_REGION)
             self->tables[i].start = region_start(self, table->region);
+        else if (launch_keeps_in_arena(self, (int)i))
+            bind_in_arena(self, TABLE_OF(self->recipe, i), &self->tables[i]);
         else if (TABLE_OF(self->recipe, i)->port != NO_PORT)
             bind_buffer(self, TABLE_OF(self->recipe, i), &self->tables[i]);
     }

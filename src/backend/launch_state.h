@@ -18,25 +18,26 @@ struct launch {
     const launch_list *list;
     const device *device;
     work *work;
-    const launch *before; /* the one before it in its task, for as long as they are being enqueued */
+    launch *before; /* the one before it in its task, for as long as they are being enqueued */
     vsp_error *error;
 
     row_bound *bounds;     /* by the recipe's tables */
     placed_table *tables;  /* by the list's */
-    uint64_t *region_ends; /* in the arena */
-    uint64_t arena_size;
+    uint64_t *region_starts; /* each within its zone */
+    uint64_t zone_starts[ZONE_COUNT], zone_sizes[ZONE_COUNT]; /* of its share of each */
+    uint64_t arena_size; /* that the whole task needs */
     uint32_t rounds; /* that a repeat gets, unless its limit is lower */
 
     /* From launch_bind() on. */
     void *arena;
     uint32_t pass;     /* the value of OF_PASS */
     uint32_t launches; /* of the whole task so far */
-    block header;      /* the host's copy. What is read back from the device follows it */
+    block *statuses;   /* the host's copy of ZONE_STATUS, which the task's launches share */
     GArray *blocks;    /* of the device's memory, which an adopted codelet is using */
 };
 
-/* Works out all sizes. It touches no table and no device. */
-launch *launch_new(device_recipe *steps, const device *on, work *attempt, const launch *before);
+/* Works out all sizes, and shares the arena with the launches before it. It touches no table and no device. */
+launch *launch_new(device_recipe *steps, const device *on, work *attempt, launch *before);
 void launch_free(launch *self);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(launch, launch_free)
 
@@ -46,8 +47,23 @@ void launch_bind(launch *self, void *arena);
 /* The bound that an earlier launch of the task has for a table that it makes, or NULL if none makes it. */
 const row_bound *launch_made_earlier(const launch *self, const vsp_table *table);
 
+/* Whether a table of the recipe is a port that lies in the arena. */
+bool launch_keeps_in_arena(const launch *self, int table);
+/* Whether it or one before it has an error. */
+bool launch_has_failed(const launch *self);
+
 uint64_t launch_amount(const launch *self, amount wanted);
 vsp_address launch_address(const launch *self, location at);
+/* The distance of a place in the arena from the header, which is how kernels take offsets. */
+uint64_t launch_offset(const launch *self, location at);
+/* The host's copy of a place in ZONE_STATUS. */
+void *launch_on_host(const launch *self, location at);
+
+static inline uint32_t *launch_header(const launch *self)
+{
+    return launch_on_host(self, in_header(0).at);
+}
+
 /* The threads of one team, and the number of teams. */
 uint32_t launch_team(const launch *self, thread_count threads);
 uint32_t launch_teams(const launch *self, thread_count threads);

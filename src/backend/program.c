@@ -8,6 +8,7 @@ struct program {
     const device *device;
     void *module;
     vsp_error *error;
+    GMutex lock; /* for the kernels, since a device's workers may have a thread each */
     GHashTable *kernels;
 };
 
@@ -117,6 +118,7 @@ program *program_get(device *on, const char *source, vsp_error **error)
 
 const kernel *program_kernel(program *self, const char *name, vsp_error **error)
 {
+    g_autoptr(GMutexLocker) held = g_mutex_locker_new(&self->lock);
     kernel *known = g_hash_table_lookup(self->kernels, name), found;
 
     if (known)

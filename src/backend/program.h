@@ -14,7 +14,7 @@ typedef struct {
 /* Compiles it, unless that has been done or has failed before. A worker must not call this, as it takes seconds. */
 program *program_get(device *on, const char *source, vsp_error **error);
 bool program_is_cached(const device *on, const char *source);
-/* Only the device's worker may call this. */
+/* Only the device's workers may call this. */
 const kernel *program_kernel(program *self, const char *name, vsp_error **error);
 
 #endif

@@ -11,18 +11,9 @@ static uint32_t room_of(const launch *self, int table)
     return has_list ? (uint32_t)launch_amount(self, amount_of(OF_SPILL_ROOM, table)) : 0;
 }
 
-static vsp_address list_of(const launch *self, int table)
+static location list_of(const launch *self, int table)
 {
-    return launch_address(self, in_region(LIST_TABLE(self->list, table)->spills, fixed(0)).at);
-}
-
-size_t spills_bytes(const launch *self)
-{
-    size_t bytes = 0;
-
-    for (int i = 0; i < (int)self->recipe->tables->len; i++)
-        bytes += room_of(self, i) * sizeof(listed_spill);
-    return bytes;
+    return in_region(LIST_TABLE(self->list, table)->spills, fixed(0)).at;
 }
 
 void spills_describe(const launch *self, uint32_t *header)
@@ -32,18 +23,7 @@ void spills_describe(const launch *self, uint32_t *header)
         if (!room_of(self, i))
             continue;
         words[VSP_I_SPILL_ROOM] = room_of(self, i);
-        words[VSP_I_SPILL_LIST] = (uint32_t)(list_of(self, i).offset / sizeof(listed_spill));
-    }
-}
-
-void spills_read_back(launch *self, void *to)
-{
-    listed_spill *list = to;
-
-    for (int i = 0; i < (int)self->recipe->tables->len; list += room_of(self, i++)) {
-        if (room_of(self, i) && !self->error)
-            self->device->backend->read(self->device, list, list_of(self, i), room_of(self, i) * sizeof *list,
-                                        &self->error);
+        words[VSP_I_SPILL_LIST] = (uint32_t)(launch_offset(self, list_of(self, i)) / sizeof(listed_spill));
     }
 }
 
@@ -56,13 +36,12 @@ static void take_spill(vsp_table *part, const layout *columns, const placed_tabl
     }
 }
 
-bool spills_take(const launch *self, const void *from)
+bool spills_take(const launch *self)
 {
-    const uint32_t *header = self->header.address;
-    const listed_spill *list = from;
+    const uint32_t *header = launch_header(self);
     bool fitted = true;
 
-    for (int i = 0; i < (int)self->recipe->tables->len; list += room_of(self, i++)) {
+    for (int i = 0; i < (int)self->recipe->tables->len; i++) {
         const recipe_table *table = TABLE_OF(self->recipe, i);
         if (!recipe_table_is_part(table))
             continue;
@@ -73,7 +52,7 @@ bool spills_take(const launch *self, const void *from)
         fitted &= count <= room_of(self, i);
         part_drop_spills(part);
         for (uint32_t k = 0; fitted && k < count; k++)
-            take_spill(part, table->layout, &self->tables[i], list[k]);
+            take_spill(part, table->layout, &self->tables[i], ((listed_spill *)launch_on_host(self, list_of(self, i)))[k]);
     }
     return fitted;
 }

@@ -5,12 +5,9 @@
 
 #include "backend/launch_state.h"
 
-/* What all the lists take on the host. */
-size_t spills_bytes(const launch *self);
 /* Tells the kernels where the lists are. */
 void spills_describe(const launch *self, uint32_t *header);
-void spills_read_back(launch *self, void *to);
 /* Gives each fold's part its spills. Returns false if a list was too short. */
-bool spills_take(const launch *self, const void *from);
+bool spills_take(const launch *self);
 
 #endif

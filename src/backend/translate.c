@@ -14,9 +14,8 @@ static emitted_rows begin_emitting(launch_list *list, int table, thread_count th
 
     g_array_append_vals(list->tables, &(list_table){table, NO_REGION, NO_REGION, true, threads}, 1);
     list_take_table(list, to.collector);
-    to.counts = list_take(list, to.iterations, sizeof(uint32_t));
+    to.counts = list_take_cleared(list, to.iterations, sizeof(uint32_t));
     to.tags = list_take(list, ROWS_OF(table), 3 * sizeof(uint32_t));
-    library_zero(list, to.counts, times(to.iterations, sizeof(uint32_t)));
     return to;
 }
 
@@ -68,10 +67,8 @@ static void add_call(launch_list *list, const recipe_step *step, operand stamps)
 /* A repeated call makes no table, so each is one entry. */
 static void add_repeat(launch_list *list, const recipe_step *step)
 {
-    amount bytes = times(plus(EVENTS, 1), 2 * sizeof(uint32_t));
-    operand stamps = list_take(list, bytes, 1);
+    operand stamps = list_take_cleared(list, plus(EVENTS, 1), 2 * sizeof(uint32_t));
 
-    library_zero(list, stamps, bytes);
     list_add_entry(list, (list_entry){ENTRY_ROUNDS, step});
     for (uint32_t i = 1; i <= step->repeat.length; i++)
         add_call(list, step + i, stamps);
@@ -129,10 +126,10 @@ launch_list *translate_recipe(const recipe *steps)
 {
     launch_list *list = launch_list_new(steps);
 
-    list_take(list, plus(times(EVENTS, steps->tolerant ? sizeof(uint32_t) : 0), header_marks(steps)), 1);
+    list_take_in(list, ZONE_STATUS, plus(times(EVENTS, steps->tolerant ? sizeof(uint32_t) : 0), header_marks(steps)), 1);
     for (int i = 0; i < (int)steps->tables->len && recipe_has_calls(steps); i++) {
         if (recipe_table_is_part(TABLE_OF(steps, i)))
-            LIST_TABLE(list, i)->spills = list_take(list, amount_of(OF_SPILL_ROOM, i), sizeof(listed_spill)).at.region;
+            LIST_TABLE(list, i)->spills = list_take_in(list, ZONE_STATUS, amount_of(OF_SPILL_ROOM, i), sizeof(listed_spill)).at.region;
     }
     for (guint i = 0; i < STEP_COUNT(steps); i++) {
         const recipe_step *step = STEP_OF(steps, i);

@@ -76,11 +76,17 @@ typedef struct {
     void (*unload)(const device *self, void *module);
     void (*drop_kernel)(void *kernel); /* may be NULL */
 
-    /* Running. Only the device's worker calls these, and none of them waits for the device. */
+    /* Running. Only the device's workers call these, each for its own queue, and none of them waits for the device. */
     void *(*find_kernel)(const device *self, void *module, const char *name, uint32_t *largest_team, vsp_error **error);
     /* Whether the kernel takes just these arguments, as far as the driver can tell. */
     bool (*check_arguments)(void *kernel, const launch_argument *arguments, size_t count, vsp_error **error);
+    /* The device's one queue for native code. Where workers have others, join_queues() makes that one and the caller's
+     * wait for each other. It is NULL elsewhere. */
     void *(*queue)(const device *self);
+    void (*join_queues)(const device *self, vsp_error **error);
+    /* From here to flush(), launches and marks may be held back, to be played as one. A launch's error is then set
+     * late, and the launches after it are left out. May be NULL. */
+    void (*record)(const device *self);
     bool (*launch)(const device *self, void *kernel, const launch_argument *arguments, size_t count, grid shape,
                    vsp_error **error);
     bool (*write)(const device *self, vsp_address to, const void *from, size_t size, vsp_error **error);
@@ -112,7 +118,7 @@ struct device {
     uint32_t capability;
     const char *vectors; /* for the CPU: the vector instructions that kernels use */
     vsp_device facts;
-    void *clock; /* what the back end needs for marks */
+    void *own; /* the back end's */
     GMutex compiling;
     GHashTable *programs; /* see backend/program.h. Freeing the table unloads them */
 };

@@ -76,6 +76,10 @@ static void set_environment(const vsp_runtime *self, const char *folder, bool wh
     g_setenv("STARPU_USE_NUMA", "0", true);
     /* A value of the user's would win over the configuration. */
     g_setenv("STARPU_SCHED", self->scheduler, true);
+    /* Each worker has a stream, so one batch's kernels fill the gaps between another's. One thread drives them all.
+     * Uploads and downloads have a stream each besides. */
+    g_setenv("STARPU_NWORKER_PER_CUDA", "2", false);
+    g_setenv("STARPU_CUDA_THREAD_PER_WORKER", "0", true);
     /* StarPU-MPI's thread sleeps nearly always, and needs no core. */
     g_setenv("STARPU_MPI_NOBIND", "1", false);
 }
@@ -144,10 +148,21 @@ static bool start_own(vsp_runtime *self, const runtime_options *options, const h
     return true;
 }
 
+/* A device's workers follow each other. */
+static unsigned count_devices(enum starpu_worker_archtype type)
+{
+    int ids[STARPU_NMAXWORKERS];
+    unsigned workers = starpu_worker_get_ids_by_type(type, ids, STARPU_NMAXWORKERS), devices = 0;
+
+    for (unsigned i = 0; i < workers; i++)
+        devices += !i || starpu_worker_get_devid(ids[i]) != starpu_worker_get_devid(ids[i - 1]);
+    return devices;
+}
+
 static bool check_adopted_workers(const runtime_options *options, vsp_error **error)
 {
-    const unsigned counts[KIND_COUNT] = {starpu_cpu_worker_get_count(), starpu_opencl_worker_get_count(),
-                                         starpu_cuda_worker_get_count()};
+    const unsigned counts[KIND_COUNT] = {starpu_cpu_worker_get_count(), count_devices(STARPU_OPENCL_WORKER),
+                                         count_devices(STARPU_CUDA_WORKER)};
 
     if (!counts[KIND_CPU])
         return vsp_error_set(error, VSP_ERROR_USAGE, "it has no CPU worker, and Vesper needs one.");
@@ -201,11 +216,13 @@ static bool open_accelerators(vsp_runtime *self, device_kind kind, const backend
 
     if (operations)
         operations->install_copies(copies);
-    for (unsigned i = 0; i < count; i++) {
+    for (unsigned i = 0, opened = 0; i < count; i++) {
         device *one = &self->devices[self->count - 1];
-        if (one->kind == kind && one->id == starpu_worker_get_devid(ids[i]))
-            return vsp_error_set(error, VSP_ERROR_USAGE,
-                                 "Vesper drives a device with one worker. Unset STARPU_NWORKER_PER_CUDA.");
+        if (one->kind == kind && one->id == starpu_worker_get_devid(ids[i])) {
+            one->workers++;
+            self->device_of_worker[ids[i]] = (uint8_t)one->index;
+            continue;
+        }
         if (DEVICE_BIT(self->count) == VSP_NO_DEVICE)
             return vsp_error_set(error, VSP_ERROR_USAGE, "Vesper takes at most %u devices.", self->count - 1);
         *++one = (device){.index = self->count,
@@ -216,7 +233,8 @@ static bool open_accelerators(vsp_runtime *self, device_kind kind, const backend
                           .node = starpu_worker_get_memory_node((unsigned)ids[i])};
         self->device_of_worker[ids[i]] = (uint8_t)self->count++;
         g_snprintf(one->name, sizeof one->name, "%s%u", device_kind_name(kind),
-                   self->is_guest ? i : self->chosen.of[kind].numbers[i]);
+                   self->is_guest ? opened : self->chosen.of[kind].numbers[opened]);
+        opened++;
         if (!operations->open(one, error))
             return vsp_error_prefix(error, "%s: ", one->name);
         starpu_ssize_t limit = starpu_memory_get_total(one->node);
@@ -359,9 +377,9 @@ void runtime_stop(vsp_runtime *self)
         idle_stop();
     tables_wait(NULL);
     for (device *one = self->devices + 1; one < self->devices + self->count; one++) {
-        g_clear_pointer(&one->programs, g_hash_table_unref);
         if (one->backend->close)
             one->backend->close(one);
+        g_clear_pointer(&one->programs, g_hash_table_unref);
     }
     pool_drain();
     recorder_close();

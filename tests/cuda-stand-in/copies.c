@@ -92,6 +92,7 @@ static progress push(stream *queue, const copy *model)
 {
     copy *self = g_memdup2(model, sizeof *model);
 
+    count("copies and fills");
     self->base.name = call_name();
     self->base.run = run_copy;
     self->base.free = free_copy;

@@ -82,12 +82,18 @@ static cudaError_t push_record(event *self, stream *to)
     return cudaSuccess;
 }
 
-cudaError_t cudaEventRecord(cudaEvent_t handle, cudaStream_t queue)
+cudaError_t event_record(cudaEvent_t handle, stream *to)
 {
     event *self = NULL;
+
+    return find(handle, &self) ?: push_record(self, to);
+}
+
+cudaError_t cudaEventRecord(cudaEvent_t handle, cudaStream_t queue)
+{
     stream *to = NULL;
 
-    return RUNTIME_CALL(NEEDS_CONTEXT, find(handle, &self) ?: stream_find(queue, &to) ?: push_record(self, to));
+    return RUNTIME_CALL(NEEDS_CONTEXT, stream_find(queue, &to) ?: event_record(handle, to));
 }
 
 /* Runtime, cudaEventQuery: its success is as good as cudaEventSynchronize. */

@@ -1,5 +1,5 @@
 /* Modules, their functions, and launches. */
-#include "kernels.h"
+#include "launches.h"
 
 #include <dlfcn.h>
 #include <link.h>
@@ -301,26 +301,46 @@ static launch *bind(const launch *model, void *const *values)
     return self;
 }
 
-/* Guide, "Stream and Event Behavior": a launch fails in a stream that is not of the current device. */
-static cudaError_t enqueue(launch model, const function *code, stream *queue, void *const *values, void *const *extra)
+cudaError_t launch_bind(const CUDA_KERNEL_NODE_PARAMS *how, launch **made)
 {
-    gpu *home = code->module->owner.gpu;
+    function *code = NULL;
+    cudaError_t status = find_function(how->func, &code);
 
-    if (extra)
-        return mistake(cudaErrorNotSupported, "the stand-in lacks cuLaunchKernel's `extra`.");
-    if (home != current_gpu() || stream_gpu(queue) != current_gpu())
+    if (status)
+        return status;
+    if (how->extra)
+        return mistake(cudaErrorNotSupported, "the stand-in lacks a launch's `extra`.");
+    if (code->module->owner.gpu != current_gpu())
+        return mistake(cudaErrorInvalidResourceHandle, "%s of GPU %d was launched while GPU %d was current.", code->name,
+                       code->module->owner.gpu->number, current_gpu()->number);
+
+    const launch model = {{code->name, run_kernel},
+                          code,
+                          {how->gridDimX, how->gridDimY, how->gridDimZ},
+                          {how->blockDimX, how->blockDimY, how->blockDimZ},
+                          how->sharedMemBytes};
+    status = code->code->count && !how->kernelParams ? cudaErrorInvalidValue : check_limits(&model);
+    *made = status ? NULL : bind(&model, how->kernelParams);
+    return status;
+}
+
+launch *launch_copy(const launch *original)
+{
+    return bind(original, original->arguments);
+}
+
+/* Guide, "Stream and Event Behavior": a launch fails in a stream that is not of the current device. */
+cudaError_t launch_push(launch *self, stream *queue)
+{
+    const function *code = self->function;
+
+    if (stream_gpu(queue) != code->module->owner.gpu) {
+        g_free(self);
         return mistake(cudaErrorInvalidResourceHandle,
                        "%s of GPU %d was launched in a stream of GPU %d while GPU %d was current.", code->name,
-                       home->number, stream_gpu(queue)->number, current_gpu()->number);
-    model.base = (operation){code->name, run_kernel};
-    model.function = code;
-    if (code->code->count && !values)
-        return cudaErrorInvalidValue;
-    if (check_limits(&model))
-        return check_limits(&model);
-
-    launch *self = bind(&model, values);
-    if (model.threads.x * model.threads.y * model.threads.z < WARP_SIZE)
+                       code->module->owner.gpu->number, stream_gpu(queue)->number, current_gpu()->number);
+    }
+    if (self->threads.x * self->threads.y * self->threads.z < WARP_SIZE)
         count("launches with blocks of less than a warp");
     stream_push(queue, &self->base);
     code->module->launched.of[self->base.at.stream] = self->base.at.number;
@@ -331,10 +351,11 @@ CUresult cuLaunchKernel(CUfunction handle, unsigned blocks_x, unsigned blocks_y,
                         unsigned threads_y, unsigned threads_z, unsigned dynamic_shared, CUstream stream_handle,
                         void **values, void **extra)
 {
-    launch model = {.blocks = {blocks_x, blocks_y, blocks_z}, {threads_x, threads_y, threads_z}, dynamic_shared};
-    function *code = NULL;
+    const CUDA_KERNEL_NODE_PARAMS how = {handle,    blocks_x,  blocks_y,       blocks_z, threads_x,
+                                         threads_y, threads_z, dynamic_shared, values,   extra};
+    launch *bound = NULL;
     stream *queue = NULL;
 
-    return DRIVER_CALL(NEEDS_CURRENT_CONTEXT, find_function(handle, &code) ?: stream_find(stream_handle, &queue)
-                                              ?: enqueue(model, code, queue, values, extra));
+    return DRIVER_CALL(NEEDS_CURRENT_CONTEXT,
+                       stream_find(stream_handle, &queue) ?: launch_bind(&how, &bound) ?: launch_push(bound, queue));
 }

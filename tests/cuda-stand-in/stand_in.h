@@ -80,6 +80,9 @@ typedef enum {
     HANDLE_EVENT,
     HANDLE_MODULE,
     HANDLE_FUNCTION,
+    HANDLE_GRAPH,
+    HANDLE_EXECUTABLE,
+    HANDLE_NODE,
     HANDLE_KINDS
 } handle_kind;
 void *handle_new(handle_kind kind, void *object);
@@ -174,6 +177,10 @@ void progress_synchronize(const progress *awaited);
 progress progress_of_all(void);
 /* An operation that hasn't run and is known to touch that memory, or NULL. */
 const operation *pending_use(extent of);
+
+/* events.c */
+
+cudaError_t event_record(cudaEvent_t handle, stream *to);
 
 /* memory.c: allocations. */
 

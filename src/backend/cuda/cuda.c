@@ -1,69 +1,10 @@
-/* The CUDA back end. Modules and launches need the driver's library, which is loaded when there is a device, so that
- * Vesper runs where there is none. */
+/* The CUDA back end: its devices, its modules, and the copies of tables. */
 #include "backend/backend.h"
 
-#include <cuda.h>
-#include <gmodule.h>
-
+#include "backend/cuda/driver.h"
 #include "backend/cuda/nvrtc.h"
+#include "backend/cuda/streams.h"
 #include "backend/kernels/status.h"
-
-/* clang-format off */
-#define DRIVER_CALLS(X) \
-    X(cuGetErrorString) X(cuModuleLoadData) X(cuModuleUnload) X(cuModuleGetFunction) \
-    X(cuFuncGetAttribute) X(cuLaunchKernel) X(cuCtxGetCurrent) X(cuCtxSetCurrent)
-/* clang-format on */
-#define MEMBER(name) __typeof__(name) *(name);
-#define LOOK_UP(name) &&g_module_symbol(library, #name, (void **)&driver.name)
-
-static struct {
-    DRIVER_CALLS(MEMBER)
-    /* Since CUDA 12.4. */
-    CUresult (*cuFuncGetParamInfo)(CUfunction function, size_t index, size_t *offset, size_t *size);
-} driver;
-
-static bool check(cudaError_t status, const char *call, vsp_error **error)
-{
-    return status == cudaSuccess ||
-           vsp_error_set(error, VSP_ERROR_DEVICE, "%s failed: %s.", call, cudaGetErrorString(status));
-}
-
-static bool check_driver(CUresult status, const char *call, vsp_error **error)
-{
-    const char *reason = NULL;
-
-    if (status == CUDA_SUCCESS)
-        return true;
-    driver.cuGetErrorString(status, &reason);
-    return vsp_error_set(error, VSP_ERROR_DEVICE, "%s failed: %s.", call, reason ? reason : "unknown error");
-}
-
-/* A thread's current context is the program's own, and CUDA's runtime changes it with the device. */
-static void *save_context(void)
-{
-    CUcontext current = NULL;
-
-    driver.cuCtxGetCurrent(&current);
-    return current;
-}
-
-static void restore_context(void *saved)
-{
-    if (save_context() != saved)
-        driver.cuCtxSetCurrent(saved);
-}
-
-static bool load_driver(vsp_error **error)
-{
-    GModule *library = g_module_open("libcuda.so.1", G_MODULE_BIND_LOCAL);
-
-    if (!(library DRIVER_CALLS(LOOK_UP)))
-        return vsp_error_set(error, VSP_ERROR_DEVICE, "the CUDA driver can't be loaded: %s.", g_module_error());
-    g_module_symbol(library, "cuFuncGetParamInfo", (void **)&driver.cuFuncGetParamInfo);
-    g_module_make_resident(library);
-    pool_set_context_keeper(save_context, restore_context);
-    return true;
-}
 
 static void explain_absence(cudaError_t status, vsp_error **why)
 {
@@ -116,7 +57,7 @@ static void list(bool with_cpus G_GNUC_UNUSED, GArray *found, vsp_error **why)
     }
     if (status || !count)
         explain_absence(status, why);
-    if (status || !count || !load_driver(why))
+    if (status || !count || !cuda_load_driver(why))
         g_array_set_size(found, 0);
 }
 
@@ -132,12 +73,11 @@ static bool try_opening(const device_identity *which, vsp_error **error)
 {
     /* StarPU measures the bus with 32 MiB, and takes memory in blocks of that size. */
     const size_t least_free = 64 << 20;
-    void *saved = save_context();
+    g_auto(kept_context) callers = context_keep();
     size_t available = 0, total = 0;
     cudaError_t status = enter(which->index);
 
     status = status ? status : cudaMemGetInfo(&available, &total);
-    restore_context(saved);
     if (!status && available >= least_free)
         return true;
     /* This clears the error, which the program's next cudaGetLastError() would otherwise get. */
@@ -185,7 +125,7 @@ static bool open_device(device *self, vsp_error **error)
         starpu_cuda_get_device_properties((unsigned)starpu_worker_get_by_devid(STARPU_CUDA_WORKER, self->id));
     g_autoptr(vsp_error) problem = NULL;
 
-    if (!load_driver(error))
+    if (!cuda_load_driver(error))
         return false;
     self->model = g_strdup(facts->name);
     self->capability = (uint32_t)(10 * facts->major + facts->minor);
@@ -199,7 +139,18 @@ static bool open_device(device *self, vsp_error **error)
     self->has_double = true;
     self->team = VSP_I_LARGEST_TEAM;
     self->most_teams = (uint32_t)(facts->multiProcessorCount * facts->maxThreadsPerMultiProcessor) / self->team;
-    return true;
+
+    g_auto(kept_context) callers = context_keep();
+    return cuda_check(enter(self->id), "cudaSetDevice", error) && streams_open(self, error);
+}
+
+static void close_device(device *self)
+{
+    g_auto(kept_context) callers = context_keep();
+
+    enter(self->id);
+    if (self->own)
+        streams_close(self);
 }
 
 static GBytes *compile(const device *self, const char *source, vsp_error **error)
@@ -214,23 +165,21 @@ static GBytes *compile(const device *self, const char *source, vsp_error **error
 
 static void *load(const device *self, GBytes *binary, vsp_error **error)
 {
-    void *saved = save_context();
+    g_auto(kept_context) callers = context_keep();
     CUmodule module = NULL;
     bool loaded =
-        check(enter(self->id), "cudaSetDevice", error) &&
-        check_driver(driver.cuModuleLoadData(&module, g_bytes_get_data(binary, NULL)), "cuModuleLoadData", error);
+        cuda_check(enter(self->id), "cudaSetDevice", error) &&
+        cuda_check_driver(cuda_driver.cuModuleLoadData(&module, g_bytes_get_data(binary, NULL)), "cuModuleLoadData", error);
 
-    restore_context(saved);
     return loaded ? module : NULL;
 }
 
 static void unload(const device *self, void *module)
 {
-    void *saved = save_context();
+    g_auto(kept_context) callers = context_keep();
 
     if (!enter(self->id))
-        driver.cuModuleUnload(module);
-    restore_context(saved);
+        cuda_driver.cuModuleUnload(module);
 }
 
 static void *find_kernel(const device *self G_GNUC_UNUSED, void *module, const char *name, uint32_t *largest_team,
@@ -239,8 +188,8 @@ static void *find_kernel(const device *self G_GNUC_UNUSED, void *module, const c
     CUfunction function = NULL;
     int size = 1;
 
-    if (!check_driver(driver.cuModuleGetFunction(&function, module, name), "cuModuleGetFunction", error) ||
-        !check_driver(driver.cuFuncGetAttribute(&size, CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK, function),
+    if (!cuda_check_driver(cuda_driver.cuModuleGetFunction(&function, module, name), "cuModuleGetFunction", error) ||
+        !cuda_check_driver(cuda_driver.cuFuncGetAttribute(&size, CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK, function),
                       "cuFuncGetAttribute", error))
         return NULL;
     *largest_team = (uint32_t)size;
@@ -252,92 +201,17 @@ static bool check_arguments(void *kernel, const launch_argument *arguments, size
 {
     size_t wanted = 0, given = 0, offset, size;
 
-    if (!driver.cuFuncGetParamInfo)
+    if (!cuda_driver.cuFuncGetParamInfo)
         return true;
     for (size_t i = 0; i < count; i++) {
-        if (arguments[i].value && !driver.cuFuncGetParamInfo(kernel, given++, &offset, &size) &&
+        if (arguments[i].value && !cuda_driver.cuFuncGetParamInfo(kernel, given++, &offset, &size) &&
             size != arguments[i].size)
             return vsp_error_set(error, VSP_ERROR_USAGE, "argument %zu: it takes %zu bytes, not %zu.", i + 1, size,
                                  arguments[i].size);
     }
-    while (!driver.cuFuncGetParamInfo(kernel, wanted, &offset, &size))
+    while (!cuda_driver.cuFuncGetParamInfo(kernel, wanted, &offset, &size))
         wanted++;
     return wanted == given || vsp_error_set(error, VSP_ERROR_USAGE, "it takes %zu arguments, not %zu.", wanted, given);
-}
-
-static void *queue(const device *self G_GNUC_UNUSED)
-{
-    return starpu_cuda_get_local_stream();
-}
-
-static bool launch(const device *self, void *kernel, const launch_argument *arguments, size_t count, grid shape,
-                   vsp_error **error)
-{
-    void **values = g_newa(void *, count + 1);
-    size_t shared = 0, teams[3];
-
-    for (size_t i = 0, given = 0; i < count; i++) {
-        if (arguments[i].value)
-            values[given++] = (void *)arguments[i].value;
-        else
-            shared += arguments[i].size;
-    }
-    /* What is too large for its argument stays too large for CUDA. */
-    for (int i = 0; i < 3; i++) {
-        teams[i] = MIN(shape.threads[i] / shape.team[i], UINT_MAX);
-        shape.team[i] = MIN(shape.team[i], UINT_MAX);
-    }
-    return check_driver(driver.cuLaunchKernel(kernel, teams[0], teams[1], teams[2], shape.team[0], shape.team[1],
-                                              shape.team[2], MIN(shared, UINT_MAX), queue(self), values, NULL),
-                        "cuLaunchKernel", error);
-}
-
-static bool write_bytes(const device *self, vsp_address to, const void *from, size_t size, vsp_error **error)
-{
-    return check(cudaMemcpyAsync(VSP_CUDA_POINTER(char, to), from, size, cudaMemcpyHostToDevice, queue(self)),
-                 "cudaMemcpyAsync", error);
-}
-
-static bool read_bytes(const device *self, void *to, vsp_address from, size_t size, vsp_error **error)
-{
-    return check(cudaMemcpyAsync(to, VSP_CUDA_POINTER(char, from), size, cudaMemcpyDeviceToHost, queue(self)),
-                 "cudaMemcpyAsync", error);
-}
-
-static bool copy_bytes(const device *self, vsp_address to, vsp_address from, size_t size, vsp_error **error)
-{
-    return check(cudaMemcpyAsync(VSP_CUDA_POINTER(char, to), VSP_CUDA_POINTER(char, from), size,
-                                 cudaMemcpyDeviceToDevice, queue(self)),
-                 "cudaMemcpyAsync", error);
-}
-
-static void *mark(const device *self)
-{
-    cudaEvent_t event = NULL;
-
-    if (cudaEventCreate(&event) != cudaSuccess)
-        return NULL;
-    if (cudaEventRecord(event, queue(self)) == cudaSuccess)
-        return event;
-    cudaEventDestroy(event);
-    return NULL;
-}
-
-static uint64_t between(void *earlier, void *later)
-{
-    float ms = 0;
-
-    return cudaEventElapsedTime(&ms, earlier, later) == cudaSuccess ? (uint64_t)(1e6 * ms) : 0;
-}
-
-static void drop_mark(void *event)
-{
-    cudaEventDestroy(event);
-}
-
-/* A stream starts its work by itself, so there is nothing to do. */
-static void flush(const device *self G_GNUC_UNUSED)
-{
 }
 
 static codelet_function function_of(const struct starpu_codelet *codelet)
@@ -352,18 +226,21 @@ const backend cuda_backend = {
     .list = list,
     .try_opening = try_opening,
     .install_copies = install_copies,
+    .close = close_device,
     .compile = compile,
     .load = load,
     .unload = unload,
     .find_kernel = find_kernel,
     .check_arguments = check_arguments,
-    .queue = queue,
-    .launch = launch,
-    .write = write_bytes,
-    .read = read_bytes,
-    .copy = copy_bytes,
-    .mark = mark,
-    .flush = flush,
-    .between = between,
-    .drop_mark = drop_mark,
+    .queue = streams_for_native_code,
+    .join_queues = streams_join,
+    .record = streams_record,
+    .launch = streams_launch,
+    .write = streams_write,
+    .read = streams_read,
+    .copy = streams_copy,
+    .mark = streams_mark,
+    .flush = streams_flush,
+    .between = streams_between,
+    .drop_mark = streams_drop_mark,
 };

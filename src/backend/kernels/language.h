@@ -82,15 +82,19 @@ template <typename T, typename V> VSP_I_INLINE T vsp_i_add_and_carry(vsp_i_kerne
 #endif
 #endif
 
+#define vsp_i_status(arena, launch) ((arena) + (launch) / VSP_I_LAUNCH_NUMBERS * VSP_I_LAUNCH_NUMBERS)
+#define vsp_i_arena(status, launch) ((status) - (launch) / VSP_I_LAUNCH_NUMBERS * VSP_I_LAUNCH_NUMBERS)
+
 VSP_I_INLINE void vsp_i_halt(VSP_GLOBAL uint32_t *status, uint32_t launch)
 {
-    vsp_atomic_or(&status[VSP_I_HALT + (launch + 1) % 2], 1);
+    vsp_atomic_or(&vsp_i_arena(status, launch)[VSP_I_HALT + (launch + 1) % 2], 1);
+    vsp_atomic_or(&status[VSP_I_PROBLEMS], VSP_I_HALTED);
 }
 
 /* Returns the number of events, which is 0 once anything has gone wrong. Leaving early would skip barriers. */
 VSP_I_INLINE uint32_t vsp_i_begin(VSP_GLOBAL uint32_t *status, uint32_t launch)
 {
-    uint32_t halted = status[VSP_I_HALT + launch % 2];
+    uint32_t halted = vsp_i_arena(status, launch)[VSP_I_HALT + launch % 2];
 
     if (halted && VSP_I_THREAD == 0)
         vsp_i_halt(status, launch);

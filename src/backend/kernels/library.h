@@ -4,7 +4,8 @@
 #define PLACE(name) VSP_GLOBAL char *name##_buffer, uint64_t name##_offset
 #define AS(type, name) ((VSP_GLOBAL type *)(name##_buffer + name##_offset))
 #define WORDS(name) AS(uint32_t, name)
-#define LIBRARY(name, ...) VSP_I_KERNEL void name(VSP_GLOBAL uint32_t *status, uint32_t launch, __VA_ARGS__)
+#define LIBRARY(name, ...) VSP_I_KERNEL void name(VSP_GLOBAL uint32_t *arena, uint32_t launch, __VA_ARGS__)
+#define status vsp_i_status(arena, launch)
 #define BEGIN const uint32_t events = vsp_i_begin(status, launch)
 #define COUNT(name) (events ? *WORDS(name) : 0)
 #define ROWS(offsets) (events ? WORDS(offsets)[events] : 0)
@@ -161,9 +162,11 @@ LIBRARY(mark, PLACE(offsets), PLACE(from), uint32_t type, uint32_t grouping, PLA
     }
 }
 
-LIBRARY(pick, PLACE(offsets), PLACE(starts), PLACE(order), PLACE(to_offsets))
+LIBRARY(pick, PLACE(offsets), PLACE(starts), PLACE(order), PLACE(to_offsets), PLACE(picked))
 {
     BEGIN;
+    if (events && VSP_I_THREAD == 0)
+        *WORDS(picked) = WORDS(starts)[ROWS(offsets)];
     EACH(i, ROWS(offsets)) {
         if (WORDS(starts)[i + 1] != WORDS(starts)[i])
             WORDS(order)[WORDS(starts)[i]] = i;
@@ -373,7 +376,7 @@ LIBRARY(check_rounds, PLACE(stamps), uint32_t round)
 {
     BEGIN;
     EACH(i, events && WORDS(stamps)[round % 2 * (events + 1) + events] == round ? 1 : 0) {
-        status[VSP_I_PROBLEMS] = VSP_I_WANTS_ROUNDS;
+        vsp_atomic_or(&status[VSP_I_PROBLEMS], VSP_I_WANTS_ROUNDS);
         vsp_i_halt(status, launch);
     }
 }

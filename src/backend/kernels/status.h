@@ -1,10 +1,11 @@
-/* The start of a device task's arena, in 32-bit words. The host writes it before the first kernel and reads it after
- * the last. */
+/* The start of a factory's header in a device task's arena, in 32-bit words. The host writes all the task's headers
+ * before its first kernel, and reads them after its last. */
 #ifndef KERNELS_STATUS_H
 #define KERNELS_STATUS_H
 
 enum {
-    /* Two words. A launch reads the one of its parity and sets the other, so its threads all see the same. */
+    /* Two words, of which the whole task uses those of its first header. A launch reads the one of its parity and sets
+     * the other, so its threads all see the same. */
     VSP_I_HALT = 0,
     VSP_I_EVENTS = 2,
     VSP_I_FAILED,   /* the first event that a kernel failed */
@@ -19,8 +20,23 @@ enum {
 
 enum {
     VSP_I_WANTS_ROUNDS = 1,
-    VSP_I_EMITTED_OUTSIDE = 2
+    VSP_I_EMITTED_OUTSIDE = 2,
+    VSP_I_HALTED = 4 /* by this factory or an earlier one */
 };
+
+enum {
+    /* A kernel's argument `launch` is its header's place in words, which is a multiple of this, plus the remainder of
+     * its number within the task. */
+    VSP_I_LAUNCH_NUMBERS = 64,
+    /* OpenCL promises 1 KiB for a kernel's arguments. */
+    VSP_I_MOST_SPARSE_WORDS = 160
+};
+
+/* The words of a task's headers that aren't 0. */
+typedef struct {
+    unsigned count, values[VSP_I_MOST_SPARSE_WORDS];
+    unsigned short places[VSP_I_MOST_SPARSE_WORDS];
+} vsp_i_sparse_words;
 
 /* A tolerant task has a mark for each event: VSP_I_LOST if it has failed in an earlier attempt, or a hash of the
  * message, called its site, if it has failed in this one. */

@@ -186,7 +186,7 @@ static bool open_device(device *self, vsp_error **error)
     self->model = text(self, CL_DEVICE_NAME);
     self->compiler = g_strjoin(" ", self->model, version, driver, options_of(self), NULL);
     self->extensions = text(self, CL_DEVICE_EXTENSIONS);
-    self->clock = clCreateCommandQueue(context_of(self), id_of(self), CL_QUEUE_PROFILING_ENABLE, NULL);
+    self->own = clCreateCommandQueue(context_of(self), id_of(self), CL_QUEUE_PROFILING_ENABLE, NULL);
     self->memory = number(self, CL_DEVICE_GLOBAL_MEM_SIZE);
     self->largest_buffer = number(self, CL_DEVICE_MAX_MEM_ALLOC_SIZE);
     self->has_double = number(self, CL_DEVICE_DOUBLE_FP_CONFIG) != 0;
@@ -198,8 +198,8 @@ static bool open_device(device *self, vsp_error **error)
 
 static void close_device(device *self)
 {
-    if (self->clock)
-        clReleaseCommandQueue(self->clock);
+    if (self->own)
+        clReleaseCommandQueue(self->own);
 }
 
 static bool build(const device *self, cl_program program, vsp_error **error)
@@ -329,16 +329,16 @@ static bool copy_bytes(const device *self, vsp_address to, vsp_address from, siz
                  "clEnqueueCopyBuffer", error);
 }
 
-/* StarPU's queue keeps no times, so a second one follows it. */
+/* StarPU's queue keeps no times, so the back end's own follows it. */
 static void *mark(const device *self)
 {
     cl_event reached = NULL, timed = NULL;
 
-    if (!self->clock || clEnqueueMarkerWithWaitList(queue(self), 0, NULL, &reached) != CL_SUCCESS)
+    if (!self->own || clEnqueueMarkerWithWaitList(queue(self), 0, NULL, &reached) != CL_SUCCESS)
         return NULL;
     clFlush(queue(self));
-    clEnqueueMarkerWithWaitList(self->clock, 1, &reached, &timed);
-    clFlush(self->clock);
+    clEnqueueMarkerWithWaitList(self->own, 1, &reached, &timed);
+    clFlush(self->own);
     clReleaseEvent(reached);
     return timed;
 }
