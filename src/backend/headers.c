@@ -106,7 +106,8 @@ void headers_fetch(launch *first, const launch *last, uint32_t report)
     for (guint i = 0; i < last->recipe->tables->len; i++)
         ends_early &= LIST_TABLE(last->list, i)->spills == NO_REGION;
 
-    uint64_t size = ends_early ? last->zone_starts[ZONE_STATUS] + header_marks(last->recipe) : zone_end(last, ZONE_STATUS);
+    uint64_t size =
+        ends_early ? last->zone_starts[ZONE_STATUS] + header_marks(last->recipe) : zone_end(last, ZONE_STATUS);
 
     first->device->backend->read(first->device, launch_header(first), (vsp_address){first->arena}, size, &first->error);
 }
@@ -115,9 +116,9 @@ void header_note_native_rows(launch *self)
 {
     for (int i = 0; self->recipe->effects & IS_NATIVE && i < (int)self->recipe->tables->len && !self->error; i++) {
         if (self->bounds[i].guessed)
-            self->device->backend->copy(self->device, launch_address(self, in_header(header_table(i, TABLE_EMITTED)).at),
-                                        launch_address(self, list_row_count(self->list, i).at), sizeof(uint32_t),
-                                        &self->error);
+            self->device->backend->copy(
+                self->device, launch_address(self, in_header(header_table(i, TABLE_EMITTED)).at),
+                launch_address(self, list_row_count(self->list, i).at), sizeof(uint32_t), &self->error);
     }
 }
 

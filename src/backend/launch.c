@@ -51,7 +51,8 @@ static bool all_fit(const launch_part *parts, size_t count, const device *on, ui
             return error_copy(error, self->error);
         for (guint i = 0; i < self->recipe->tables->len; i++) {
             int port = TABLE_OF(self->recipe, i)->port;
-            if (port == NO_PORT || launch_keeps_in_arena(self, (int)i) || launch_made_earlier(self, self->work->tables[port]))
+            if (port == NO_PORT || launch_keeps_in_arena(self, (int)i) ||
+                launch_made_earlier(self, self->work->tables[port]))
                 continue;
             uint64_t bytes = layout_footprint(TABLE_OF(self->recipe, i)->layout, self->bounds[i].rows,
                                               self->work->tables[port]->events);

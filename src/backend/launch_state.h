@@ -21,12 +21,12 @@ struct launch {
     launch *before; /* the one before it in its task, for as long as they are being enqueued */
     vsp_error *error;
 
-    row_bound *bounds;     /* by the recipe's tables */
-    placed_table *tables;  /* by the list's */
-    uint64_t *region_starts; /* each within its zone */
+    row_bound *bounds;                                        /* by the recipe's tables */
+    placed_table *tables;                                     /* by the list's */
+    uint64_t *region_starts;                                  /* each within its zone */
     uint64_t zone_starts[ZONE_COUNT], zone_sizes[ZONE_COUNT]; /* of its share of each */
-    uint64_t arena_size; /* that the whole task needs */
-    uint32_t rounds; /* that a repeat gets, unless its limit is lower */
+    uint64_t arena_size;                                      /* that the whole task needs */
+    uint32_t rounds;                                          /* that a repeat gets, unless its limit is lower */
 
     /* From launch_bind() on. */
     void *arena;

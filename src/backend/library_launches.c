@@ -157,8 +157,8 @@ static operand pick(launch_list *list, const library_step *step, bool grouping, 
     LAUNCH(list, "mark", from.bound, offsets, from.start, word(from.type), word(grouping), marks.start);
 
     operand starts = scan(list, marks, 4);
-    LAUNCH(list, "pick", amount_of(OF_ROWS_OR_EVENTS, step->from), offsets, starts, order,
-           list_offsets(list, step->to), in_header(header_table(step->to, TABLE_EMITTED)));
+    LAUNCH(list, "pick", amount_of(OF_ROWS_OR_EVENTS, step->from), offsets, starts, order, list_offsets(list, step->to),
+           in_header(header_table(step->to, TABLE_EMITTED)));
     return order;
 }
 

@@ -52,7 +52,8 @@ bool spills_take(const launch *self)
         fitted &= count <= room_of(self, i);
         part_drop_spills(part);
         for (uint32_t k = 0; fitted && k < count; k++)
-            take_spill(part, table->layout, &self->tables[i], ((listed_spill *)launch_on_host(self, list_of(self, i)))[k]);
+            take_spill(part, table->layout, &self->tables[i],
+                       ((listed_spill *)launch_on_host(self, list_of(self, i)))[k]);
     }
     return fitted;
 }

@@ -126,10 +126,12 @@ launch_list *translate_recipe(const recipe *steps)
 {
     launch_list *list = launch_list_new(steps);
 
-    list_take_in(list, ZONE_STATUS, plus(times(EVENTS, steps->tolerant ? sizeof(uint32_t) : 0), header_marks(steps)), 1);
+    list_take_in(list, ZONE_STATUS, plus(times(EVENTS, steps->tolerant ? sizeof(uint32_t) : 0), header_marks(steps)),
+                 1);
     for (int i = 0; i < (int)steps->tables->len && recipe_has_calls(steps); i++) {
         if (recipe_table_is_part(TABLE_OF(steps, i)))
-            LIST_TABLE(list, i)->spills = list_take_in(list, ZONE_STATUS, amount_of(OF_SPILL_ROOM, i), sizeof(listed_spill)).at.region;
+            LIST_TABLE(list, i)->spills =
+                list_take_in(list, ZONE_STATUS, amount_of(OF_SPILL_ROOM, i), sizeof(listed_spill)).at.region;
     }
     for (guint i = 0; i < STEP_COUNT(steps); i++) {
         const recipe_step *step = STEP_OF(steps, i);

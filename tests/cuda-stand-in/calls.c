@@ -218,7 +218,8 @@ void *handle_new(handle_kind kind, void *object)
 
 void *handle_find(handle_kind kind, const void *handle)
 {
-    static const char *const names[] = {"stream", "event", "module", "function", "graph", "graph to launch", "graph's node"};
+    static const char *const names[] = {"stream", "event",           "module",      "function",
+                                        "graph",  "graph to launch", "graph's node"};
     void *found = handles[kind] ? g_hash_table_lookup(handles[kind], handle) : NULL;
 
     if (!found)

@@ -153,7 +153,8 @@ CUresult cuGraphInstantiateWithFlags(CUgraphExec *handle, CUgraph from, unsigned
 {
     graph *self = NULL;
 
-    return DRIVER_CALL(NEEDS_CURRENT_CONTEXT, find(HANDLE_GRAPH, from, &self) ?: instantiate(handle, self, from, flags));
+    return DRIVER_CALL(NEEDS_CURRENT_CONTEXT,
+                       find(HANDLE_GRAPH, from, &self) ?: instantiate(handle, self, from, flags));
 }
 
 /* Driver, cuGraphExecKernelNodeSetParams: the node is one of the graph that was instantiated, and must still exist. */

@@ -311,8 +311,8 @@ cudaError_t launch_bind(const CUDA_KERNEL_NODE_PARAMS *how, launch **made)
     if (how->extra)
         return mistake(cudaErrorNotSupported, "the stand-in lacks a launch's `extra`.");
     if (code->module->owner.gpu != current_gpu())
-        return mistake(cudaErrorInvalidResourceHandle, "%s of GPU %d was launched while GPU %d was current.", code->name,
-                       code->module->owner.gpu->number, current_gpu()->number);
+        return mistake(cudaErrorInvalidResourceHandle, "%s of GPU %d was launched while GPU %d was current.",
+                       code->name, code->module->owner.gpu->number, current_gpu()->number);
 
     const launch model = {{code->name, run_kernel},
                           code,

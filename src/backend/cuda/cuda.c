@@ -167,9 +167,9 @@ static void *load(const device *self, GBytes *binary, vsp_error **error)
 {
     g_auto(kept_context) callers = context_keep();
     CUmodule module = NULL;
-    bool loaded =
-        cuda_check(enter(self->id), "cudaSetDevice", error) &&
-        cuda_check_driver(cuda_driver.cuModuleLoadData(&module, g_bytes_get_data(binary, NULL)), "cuModuleLoadData", error);
+    bool loaded = cuda_check(enter(self->id), "cudaSetDevice", error) &&
+                  cuda_check_driver(cuda_driver.cuModuleLoadData(&module, g_bytes_get_data(binary, NULL)),
+                                    "cuModuleLoadData", error);
 
     return loaded ? module : NULL;
 }
@@ -190,7 +190,7 @@ static void *find_kernel(const device *self G_GNUC_UNUSED, void *module, const c
 
     if (!cuda_check_driver(cuda_driver.cuModuleGetFunction(&function, module, name), "cuModuleGetFunction", error) ||
         !cuda_check_driver(cuda_driver.cuFuncGetAttribute(&size, CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK, function),
-                      "cuFuncGetAttribute", error))
+                           "cuFuncGetAttribute", error))
         return NULL;
     *largest_team = (uint32_t)size;
     return function;

@@ -13,9 +13,9 @@ enum {
 /* A launch, or else an event. */
 typedef struct {
     CUfunction function;
-    unsigned sizes[7];             /* the grid, the block and the shared memory, as cuLaunchKernel() takes them */
+    unsigned sizes[7];               /* the grid, the block and the shared memory, as cuLaunchKernel() takes them */
     guint first_argument, arguments; /* among the sequence's `offsets` */
-    guint first_byte, bytes;       /* among its `values` */
+    guint first_byte, bytes;         /* among its `values` */
     vsp_error **error;
     cudaEvent_t event;
     bool *is_recorded;
@@ -80,8 +80,9 @@ graph_recorder *graph_recorder_new(cudaStream_t stream)
 {
     graph_recorder *self = g_new(graph_recorder, 1);
 
-    *self = (graph_recorder){stream, .held = sequence_new(), g_byte_array_new(),
-                             g_hash_table_new_full(g_bytes_hash, g_bytes_equal, (GDestroyNotify)g_bytes_unref, known_free)};
+    *self =
+        (graph_recorder){stream, .held = sequence_new(), g_byte_array_new(),
+                         g_hash_table_new_full(g_bytes_hash, g_bytes_equal, (GDestroyNotify)g_bytes_unref, known_free)};
     return self;
 }
 
