@@ -1,6 +1,5 @@
 #include "runtime/background.h"
 
-#include "runtime/idle.h"
 #include "runtime/tracing.h"
 
 typedef enum {
@@ -65,7 +64,6 @@ static void run_on_worker(void **buffers G_GNUC_UNUSED, void *data)
     vsp_chore *self = data;
     uint64_t began = trace_now();
 
-    idle_task_taken();
     if (begin(self)) {
         background_do(self->work, self->data);
         g_mutex_lock(&self->lock);
@@ -91,10 +89,9 @@ vsp_chore *vsp_chore_start(void (*work)(void *data), void *data)
     struct starpu_task *task = starpu_task_create();
     task->cl = &codelet;
     task->cl_arg = self;
-    /* It goes before the batches' tasks, since reading or writing is waiting for it. */
+    /* That makes it urgent, since reading or writing is waiting for it. */
     task->priority = 1;
     self->references++;
-    idle_announce(true);
     /* It fails only without a CPU worker, and there is always one. */
     if (starpu_task_submit(task) != 0)
         self->references--;

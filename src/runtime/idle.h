@@ -1,16 +1,23 @@
-/* StarPU's workers spin when they have nothing to do. This puts them to sleep until there may be something. */
+/* StarPU's workers spin when they have nothing to do. This puts them to sleep, and wakes one for each task. It learns
+ * of tasks by wrapping the scheduling policy's functions, so whoever submits one has nothing to do. */
 #ifndef RUNTIME_IDLE_H
 #define RUNTIME_IDLE_H
 
 #include <stdbool.h>
 
+/* Once StarPU has started, and before its first task. */
 void idle_start(void);
 void idle_stop(void);
 
-/* Call this just before a task is scheduled. */
-void idle_announce(bool for_cpus_too);
-/* Call this when any worker takes a task that was announced for the CPUs too. */
-void idle_task_taken(void);
+static inline void idle_announce(bool for_cpus_too)
+{
+    (void)for_cpus_too;
+}
+
+static inline void idle_task_taken(void)
+{
+}
+
 /* Counts the users of devices up or down. While there are any, the devices' workers only nap, since they have tasks and
  * transfers to poll. */
 void idle_keep_devices(int change);
