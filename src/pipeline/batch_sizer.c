@@ -1,12 +1,15 @@
 #include "pipeline/batch_sizer.h"
 
+#include <math.h>
+
 /* Each batch wakes the reader and the writer, who then take a worker's core, and the batches in flight should last
  * while a payload loads. A device's task has to fill the device. */
 enum {
     CPU_TASK_NS = 3000000,
     DEVICE_TASK_NS = 4000000,
     CPU_ROOM = 6 << 20,
-    GPU_ROOM = 256 << 20,
+    GPU_ROOM = 128 << 20,
+    LARGEST_ROOM = 256 << 20,
     GROWTH = 8,
     WORK_PER_LAUNCH = 8,
     /* Every task costs some microseconds however small its batch, and shares the cache only with its neighbours. So a
@@ -21,22 +24,20 @@ enum {
 /* Even a batch of a fixed number of events closes at this size, so that its rows can be counted in 31 bits. */
 static const uint64_t largest_batch = (uint64_t)1 << 30;
 
-void sizer_init(batch_sizer *self, sizer_setup setup)
+double sizer_budget(uint64_t memory, unsigned batches)
 {
     /* Scratch takes some times the tables' size, and a task may have half of the memory. */
-    const double budget = (double)setup.memory / MAX(2 * setup.slots, 16);
+    return (double)memory / MAX(2 * batches, 16);
+}
 
-    *self = (batch_sizer){.most = (uint64_t)(budget / FIRST_GUESS),
-                          .task_ns = setup.has_accelerator ? DEVICE_TASK_NS : CPU_TASK_NS,
-                          .room = setup.has_gpu ? GPU_ROOM : CPU_ROOM,
-                          .budget = budget};
+void sizer_init(batch_sizer *self, sizer_kind kind, double budget)
+{
+    *self = (batch_sizer){kind, .most = (uint64_t)(budget / FIRST_GUESS), .budget = budget};
 }
 
 uint64_t sizer_limit(const batch_sizer *self, bool events_are_fixed)
 {
-    const uint64_t wanted = events_are_fixed ? largest_batch : self->target, most = self->most;
-
-    return MIN(wanted, most);
+    return MIN(events_are_fixed ? largest_batch : self->target, self->most);
 }
 
 int64_t sizer_patience_us(uint64_t batch, unsigned all_tasks)
@@ -44,36 +45,58 @@ int64_t sizer_patience_us(uint64_t batch, unsigned all_tasks)
     return batch <= AWAITED_BATCHES && all_tasks > FEW_TASKS ? (int64_t)all_tasks * PATIENCE_US : 0;
 }
 
+/* It is at most the time of the quickest batch. A much larger one tells how much of that time was work. */
+static void estimate_launches(batch_sizer *self, double bytes, double ns)
+{
+    if (self->quickest_ns <= 0 || ns < self->quickest_ns) {
+        self->launch_ns = self->quickest_ns > 0 ? MIN(self->launch_ns, ns) : ns;
+        self->quickest_ns = ns;
+        self->quickest_bytes = bytes;
+    } else if (bytes >= 2 * self->quickest_bytes) {
+        const double ns_per_byte = (ns - self->quickest_ns) / (bytes - self->quickest_bytes);
+        self->launch_ns = MAX(self->quickest_ns - ns_per_byte * self->quickest_bytes, 0);
+    }
+}
+
 /* A device's launches cost the same for any batch, and may by themselves take longer than a task should. Smaller
  * batches would then only be slower, down to one event each. */
 static double time_for_batch(batch_sizer *self, const batch_load *load)
 {
-    double usual = self->task_ns * (double)load->tasks;
+    const double usual = (self->kind == SIZE_FOR_CORES ? CPU_TASK_NS : DEVICE_TASK_NS) * (double)load->tasks;
 
     if (load->device_ns <= load->ns / 2)
         return usual;
-    self->launch_ns = self->launch_ns ? MIN(self->launch_ns, (double)load->ns) : (double)load->ns;
+    estimate_launches(self, (double)load->source_bytes, (double)load->ns);
     return MAX(usual, WORK_PER_LAUNCH * self->launch_ns);
+}
+
+/* A GPU's memory, pinned memory and recorded launches serve again only for a batch of about the same size. So its
+ * size is a power of two, and changes only when it is far off. */
+static uint64_t steady_size(uint64_t present, double wanted)
+{
+    if (wanted > 0.7 * (double)present && wanted < 2 * (double)present)
+        return present;
+    return wanted < 1 ? 0 : (uint64_t)1 << ilogb(wanted);
 }
 
 void sizer_learn(batch_sizer *self, const batch_load *load)
 {
-    const double memory = 0.75;
-    double from_source = (double)load->source_bytes / (double)load->all_bytes;
+    const double memory = 0.75, bytes = (double)load->source_bytes;
+    const double length = MAX((double)load->all_tasks / FEW_TASKS, 1);
+    const double room = self->kind == SIZE_FOR_GPU ? GPU_ROOM : MIN(CPU_ROOM * length, LARGEST_ROOM);
 
     if (load->was_split)
         self->budget = MIN(self->budget, (double)load->all_bytes / 2);
-    self->most = (uint64_t)(self->budget * from_source);
-    self->bytes = memory * self->bytes + (double)load->source_bytes;
+    self->most = (uint64_t)(self->budget * bytes / (double)load->all_bytes);
+    self->bytes = memory * self->bytes + bytes;
     self->ns = memory * self->ns + (double)load->ns;
+    self->device_ns = memory * self->device_ns + (double)load->device_ns;
 
-    double length = MAX((double)load->all_tasks / FEW_TASKS, 1),
-           room = MAX(self->room, MIN(CPU_ROOM * length, GPU_ROOM));
-    double cached = room * (double)load->source_bytes / (double)(load->all_bytes - load->shared_bytes);
-    double limit =
-        MIN(cached, MIN(GROWTH * length, MOST_GROWTH) * MAX(self->bytes * (1 - memory), (double)load->source_bytes));
+    double limit = MIN(room * bytes / (double)(load->all_bytes - load->shared_bytes),
+                       MIN(GROWTH * length, MOST_GROWTH) * MAX(self->bytes * (1 - memory), bytes));
     if (load->tasks)
         limit = MIN(limit, time_for_batch(self, load) * self->bytes / MAX(self->ns, 1));
     /* Folds cost as much for a small batch as for a large one, so smaller ones would only be slower. */
-    self->target = MAX((uint64_t)limit, load->fixed_bytes / 2);
+    limit = MAX(limit, (double)load->fixed_bytes / 2);
+    self->target = self->kind == SIZE_FOR_GPU ? steady_size(self->target, limit) : (uint64_t)limit;
 }

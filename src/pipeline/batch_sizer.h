@@ -1,27 +1,25 @@
-/* How large a batch should be. It is measured in the source's bytes, since events differ in size. The writer tells it
- * what each batch has cost, and the reader asks it for the size of the next. The two sizes are atomic, so it needs no
- * lock. */
+/* How large a batch should be on one kind of device. It is measured in the source's bytes, since events differ in
+ * size, and follows from what the batches so far have cost. */
 #ifndef PIPELINE_BATCH_SIZER_H
 #define PIPELINE_BATCH_SIZER_H
 
 #include "base/base.h"
 
-typedef struct {
-    atomic_uint_fast64_t target; /* a batch closes once it has this many bytes. It is 0 until one has been measured */
-    atomic_uint_fast64_t most;   /* it closes at this even if the job fixes its events, to stay within the memory */
-    double task_ns;              /* the time that a task should take */
-    double room;                 /* for a batch's tables in the cache */
-    double budget;               /* for all of a batch's tables in memory */
-    double bytes, ns;            /* sums over recent batches, the older ones counting less */
-    double launch_ns;            /* the least that a batch has taken on accelerators, or 0 */
-} batch_sizer;
+typedef enum {
+    SIZE_FOR_CORES,
+    SIZE_FOR_DEVICE_ON_CORES, /* an accelerator that runs on the processor, and shares its cache */
+    SIZE_FOR_GPU
+} sizer_kind;
 
 typedef struct {
-    unsigned slots;
-    uint64_t memory;      /* the least that the job may use on the host or on any device */
-    bool has_accelerator; /* of any kind, even one that runs on the processor */
-    bool has_gpu;
-} sizer_setup;
+    sizer_kind kind;
+    uint64_t target;             /* a batch closes once it has this many bytes. It is 0 until one has been measured */
+    uint64_t most;               /* it closes at this even if the job fixes its events, to stay within the memory */
+    double budget;               /* for all of a batch's tables in memory */
+    double bytes, ns, device_ns; /* sums over recent batches, the older ones counting less */
+    double quickest_ns, quickest_bytes; /* of the batch that has taken least on accelerators, or 0 */
+    double launch_ns;                   /* what a batch takes there however small it is */
+} batch_sizer;
 
 /* What a batch has cost. */
 typedef struct {
@@ -32,9 +30,12 @@ typedef struct {
     unsigned all_tasks;    /* this one has them too */
     uint64_t device_ns;    /* the part of `ns` that accelerators took */
     bool was_split;
+    uint64_t kept_bytes; /* what it holds until it has been written */
 } batch_load;
 
-void sizer_init(batch_sizer *self, sizer_setup setup);
+/* The bytes that one of `batches` under way may have, if they are to fit that memory. */
+double sizer_budget(uint64_t memory, unsigned batches);
+void sizer_init(batch_sizer *self, sizer_kind kind, double budget);
 void sizer_learn(batch_sizer *self, const batch_load *load);
 /* The source's bytes at which the next batch should close. Until a batch has been measured that is so few that
  * each has one event. */

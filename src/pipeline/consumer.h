@@ -19,6 +19,8 @@ typedef struct {
     bool (*take)(void *data, batch *next, vsp_error **error);
     /* Called for every batch, even after a failure. `taken` tells whether the job has got past it. */
     void (*after)(void *data, batch *next, bool taken);
+    /* Called for every batch once no consumer reads its tables any more, just before they are recycled. */
+    void (*recycling)(void *data, batch *next);
 } batch_consumer;
 
 #endif

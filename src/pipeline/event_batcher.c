@@ -4,6 +4,7 @@
 
 #include "conditions/providers.h"
 #include "exec/activity.h"
+#include "pipeline/batch_sizer.h"
 #include "stream/queue.h"
 
 /* A batch may hold several runs or blocks until it has this many of the source's bytes. Folding them in one task needs
@@ -54,7 +55,7 @@ static bool open_batch(gatherer *self)
         return false;
     self->extent = NO_EVENTS;
     self->source.tables = self->open->tables + 1;
-    self->most_bytes = sizer_limit(self->reader->sizer, self->most_events > 0);
+    self->most_bytes = self->reader->limit;
     return true;
 }
 
@@ -322,6 +323,7 @@ static void set_limits(gatherer *self)
     /* Only in a batch of one event is an index into the next event out of bounds. */
     if (!self->most_events && vsp_param_integer(plan->params, "checked"))
         self->most_events = 1;
+    self->reader->heeds_limit = !self->most_events;
 }
 
 static void produce(void *data, reader *into)

@@ -3,31 +3,12 @@
 #include "pipeline/writer.h"
 #include "runtime/background.h"
 
-static sizer_setup setup_for(const executor *exec, unsigned slots)
-{
-    const vsp_runtime *runtime = exec->plan->runtime;
-    sizer_setup setup = {slots, exec->plan->options.memory ? exec->plan->options.memory : UINT64_MAX,
-                         runtime->count > 1};
-
-    for (unsigned i = 0; i < runtime->count; i++) {
-        setup.memory = MIN(setup.memory, runtime->devices[i].memory);
-        setup.has_gpu |= i != CPU_DEVICE && !runtime->devices[i].is_cpu;
-    }
-    if (setup.has_accelerator && exec->plan->options.device_memory)
-        setup.memory = MIN(setup.memory, exec->plan->options.device_memory);
-    return setup;
-}
-
 pipeline *pipeline_new(executor *exec)
 {
     pipeline *self = g_new(pipeline, 1);
-    const unsigned wanted = (unsigned)vsp_param_integer(exec->plan->params, "in_flight");
-    /* Each worker has a batch to work on and one to go on with, one is being read, and one is being written. */
-    const unsigned count = wanted ? wanted : 2 * exec->plan->runtime->workers + 2;
 
-    *self = (pipeline){exec, slots_new(exec, count)};
-    sizer_init(&self->sizer, setup_for(exec, count));
-    self->reader = (reader){exec, self->slots, &self->sizer};
+    *self = (pipeline){exec, slots_new(exec)};
+    self->reader = (reader){exec, self->slots};
     return self;
 }
 
@@ -70,7 +51,7 @@ static void read_and_write(pipeline *self, batch_source source, const GArray *co
     GThread *thread = g_thread_new("vesper-read", read_round, &work);
     const uint64_t began = own_ns();
 
-    writer_run(self->slots, &self->sizer, consumers);
+    writer_run(self->slots, consumers);
     self->background_ns += background_ns() - background_before;
     self->writer_ns += own_ns() - began;
     g_thread_join(thread);

@@ -1,7 +1,7 @@
 /* pipeline/ owns a run's batches in flight. In each round, one source (reader.h) fills batches on the reader's thread
- * and hands them to exec/, and the writer gives them in order to a list of consumers (consumer.h). A fixed number of
- * slots (slots.h) bounds the batches between the two. The folder also has the usual sources and consumers, and the
- * watchdog. checkpoint/, distribute/ and run/ may call it, and it knows nothing of them. */
+ * and hands them to exec/, and the writer gives them in order to a list of consumers (consumer.h). Between the two,
+ * batches are in slots (slots.h), and lanes.h cuts each for a device. The folder also has the usual sources and
+ * consumers, and the watchdog. checkpoint/, distribute/ and run/ may call it, and it knows nothing of them. */
 #ifndef PIPELINE_PIPELINE_H
 #define PIPELINE_PIPELINE_H
 
@@ -10,7 +10,6 @@
 typedef struct {
     executor *exec;
     slots *slots;
-    batch_sizer sizer;
     reader reader;
     uint64_t reader_ns, writer_ns, background_ns; /* processor time. The first two are without background tasks */
 } pipeline;

@@ -12,7 +12,7 @@ static batch *take_slot(reader *self)
 {
     trace_reading(self);
 
-    batch *next = slots_take(self->slots);
+    batch *next = slots_take(self->slots, self->heeds_limit, &self->limit);
     if (next) {
         next->position = self->position;
         trace_skip_lap();
@@ -54,14 +54,29 @@ static vsp_table *given_table(const batch *next, guint given)
     return next->set_aside[index] ? next->set_aside[index] : next->tables[index];
 }
 
+/* How many times the previous batch's rows the open one should have room for, so that its tables needn't grow. It will
+ * go past the limit by up to one event. */
+static double expected_growth(const reader *self)
+{
+    if (!self->heeds_limit || !self->last_bytes || !self->last_events)
+        return 1.25;
+    return 1.125 * ((double)self->limit / (double)self->last_bytes + 1.0 / self->last_events);
+}
+
+static uint32_t scaled(uint32_t count, double growth)
+{
+    return (uint32_t)MIN(count * growth, VSP_MAX_ROWS - 1);
+}
+
 batch *reader_open(reader *self)
 {
     batch *next = take_slot(self);
+    const double growth = expected_growth(self);
     vsp_error *error = NULL;
 
     for (guint i = 0; next && i < next->round->given->len; i++) {
-        if (table_begin_fill(given_table(next, i), self->last_rows[i] + self->last_rows[i] / 4,
-                             self->last_events + self->last_events / 4 + 1, &error))
+        if (table_begin_fill(given_table(next, i), scaled(self->last_rows[i], growth),
+                             scaled(self->last_events, growth) + 1, &error))
             continue;
         while (i--)
             table_end_fill(given_table(next, i));
@@ -99,6 +114,7 @@ bool reader_submit(reader *self, batch *next, vsp_error *error)
         table_end_fill(given_table(next, i));
     }
     self->last_events = next->events;
+    self->last_bytes = next->source_bytes;
     if (next->events && !batch_is_lost(next))
         tell_consumers(self, next);
     submit(self, next);
@@ -157,6 +173,7 @@ void reader_run(reader *self, batch_source source)
 
     self->last_rows = g_new0(uint32_t, self->exec->round->given->len + 1);
     self->last_events = 0;
+    self->heeds_limit = false;
     if (self->position && !latch_has_failed(self->exec->errors))
         recall_conditions(self, &error);
     reader_fail(self, error);
@@ -164,5 +181,6 @@ void reader_run(reader *self, batch_source source)
     if (source.produce && !latch_has_failed(self->exec->errors))
         source.produce(source.data, self);
     end_round(self);
+    TRACE(RECORD_DRAIN, NULL, RECORD_NO_BATCH);
     g_clear_pointer(&self->last_rows, g_free);
 }

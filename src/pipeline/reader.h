@@ -12,7 +12,6 @@
 #define PIPELINE_READER_H
 
 #include "exec/exec.h"
-#include "pipeline/batch_sizer.h"
 #include "pipeline/consumer.h"
 #include "pipeline/range.h"
 #include "pipeline/slots.h"
@@ -20,7 +19,6 @@
 typedef struct {
     executor *exec;
     slots *slots;
-    const batch_sizer *sizer;
     const GArray *consumers; /* of batch_consumer, while a round runs */
 
     atomic_bool interrupted; /* any thread may set it, to ask the source to stop early */
@@ -34,7 +32,12 @@ typedef struct {
     const input_range *last_range;
     uint64_t position; /* the round's events that have been submitted */
     boundaries boundaries;
-    uint32_t *last_rows, last_events; /* the previous batch's sizes, by given table, are the guess for the next */
+    /* A source sets this if it closes each batch at `limit`, and not at a number of events. */
+    bool heeds_limit;
+    uint64_t limit; /* the source's bytes that the open batch should have, or at most may */
+    /* The previous batch's sizes, from which those of the next are guessed. The rows are by given table. */
+    uint32_t *last_rows, last_events;
+    uint64_t last_bytes;
 } reader;
 
 /* A source makes all of a round's batches in one call. It returns early if reader_open() gives NULL. A round whose

@@ -1,28 +1,40 @@
 #include "pipeline/slots.h"
 
+#include "pipeline/lanes.h"
+#include "pipeline/load.h"
+
 typedef struct {
-    batch *batch; /* NULL until the round first uses the slot */
+    GList link; /* in the one queue that has it */
+    slots *among;
+    batch *batch;
+    lane_ticket ticket;
     bool has_ended;
 } slot;
 
 struct slots {
     executor *exec;
-    unsigned count;
-    GMutex
-        lock; /* for all below. The reader is the only one to change `shift` and `submitted`, so it reads them freely */
-    GCond freed, ended;
-    unsigned shift; /* it changes only while no batch is in flight */
-    uint64_t submitted, consumed;
+    slot *open;          /* the reader's, from slots_take() to slots_fill() */
+    GQueue spare[LANES]; /* the reader's too. A slot stays in its lane, and the last one used comes first */
+
+    GMutex lock; /* for all below. The reader is the only one to change `submitted`, so it reads that freely */
+    GCond room, ended;
+    lanes lanes;
+    GQueue in_flight, written;
+    uint64_t submitted;
+    lane_request request; /* the reader's latest */
+    bool is_wanted;       /* the reader waits to have that request met */
     bool is_closed;
-    slot ring[];
 };
 
-slots *slots_new(executor *exec, unsigned count)
+slots *slots_new(executor *exec)
 {
-    slots *self = g_malloc0(sizeof *self + count * sizeof(slot));
+    const job_plan *plan = exec->plan;
+    slots *self = g_new0(slots, 1);
 
     self->exec = exec;
-    self->count = count;
+    lanes_init(&self->lanes, plan->runtime->devices, plan->runtime->count,
+               (lane_limits){(unsigned)vsp_param_integer(plan->params, "in_flight"), plan->options.memory,
+                             plan->options.device_memory});
     return self;
 }
 
@@ -33,7 +45,7 @@ void slots_free(slots *self)
 
 unsigned slots_count(const slots *self)
 {
-    return self->count;
+    return self->lanes.most ? self->lanes.most : self->lanes.usual;
 }
 
 uint64_t slots_submitted(const slots *self)
@@ -41,41 +53,109 @@ uint64_t slots_submitted(const slots *self)
     return self->submitted;
 }
 
-static slot *slot_of(slots *self, uint64_t number)
+static slot *oldest(slots *self)
 {
-    return &self->ring[(number + self->shift) % self->count];
+    return g_queue_peek_head(&self->in_flight);
 }
 
+static const lane_request *request_at(slots *self, uint64_t ns)
+{
+    self->request.now_ns = ns;
+    self->request.writer_waits = oldest(self) && !oldest(self)->has_ended;
+    return &self->request;
+}
+
+static bool should_wake_reader(slots *self, uint64_t ns)
+{
+    if (!self->is_wanted || !lanes_want_batches(&self->lanes, request_at(self, ns)))
+        return false;
+    self->is_wanted = false;
+    return true;
+}
+
+/* Signals under the lock, since the run may be gone as soon as the writer has seen its last batch end. */
 static void note_end(void *data, batch *ended)
 {
-    slots *self = data;
+    slot *own = data;
+    slots *self = own->among;
+    const batch_load load = load_of(ended);
+    const uint64_t ns = now_ns();
     g_autoptr(GMutexLocker) held = g_mutex_locker_new(&self->lock);
 
-    slot_of(self, ended->number)->has_ended = true;
-    if (ended->number == self->consumed)
+    lanes_end(&self->lanes, &own->ticket, &load, ns);
+    own->has_ended = true;
+    if (should_wake_reader(self, ns))
+        g_cond_signal(&self->room);
+    if (own == oldest(self))
         g_cond_signal(&self->ended);
 }
 
-batch *slots_take(slots *self)
+static lane_request request_for(const executor *exec, bool is_sized)
 {
+    const round_plan *now = exec->round;
+    lane_request request = {.is_sized = is_sized};
+
+    for (guint i = 0; exec->plan->runtime->count > 1 && i < now->segments.all->len; i++) {
+        const segment *one = SEGMENT(now, i);
+        device_set ready = one->devices & ~exec->retired;
+        if (!one->scope)
+            continue;
+        for (unsigned k = 0; k < one->count; k++)
+            ready &= exec->stages[one->factories[k]->index].ready;
+        request.devices |= one->devices;
+        request.ready |= ready;
+        request.is_pinned |= !(one->devices & DEVICE_BIT(CPU_DEVICE));
+    }
+    return request;
+}
+
+/* Only the reader may touch the conditions, so it lets go of the payloads of batches that have been written. */
+static void take_back(slots *self, GQueue *written)
+{
+    for (GList *link; (link = g_queue_pop_head_link(written));) {
+        slot *one = link->data;
+        batch_release_conditions(one->batch);
+        g_queue_push_head_link(&self->spare[one->ticket.lane], link);
+    }
+}
+
+static slot *spare_slot(slots *self, unsigned lane_index)
+{
+    if (self->spare[lane_index].length)
+        return g_queue_pop_head_link(&self->spare[lane_index])->data;
+
+    slot *made = g_new(slot, 1);
+    *made = (slot){{made}, self, batch_new(self->exec, note_end, made)};
+    return made;
+}
+
+batch *slots_take(slots *self, bool is_sized, uint64_t *limit)
+{
+    lane_ticket ticket;
+    bool has_place = false;
+
     g_mutex_lock(&self->lock);
-    while (self->submitted - self->consumed == self->count && !latch_has_failed(self->exec->errors))
-        g_cond_wait(&self->freed, &self->lock);
-    const uint64_t free_slots = self->count - (self->submitted - self->consumed);
+    while (!latch_has_failed(self->exec->errors)) {
+        self->request = request_for(self->exec, is_sized);
+        if ((has_place = lanes_enter(&self->lanes, request_at(self, now_ns()), &ticket)))
+            break;
+        self->is_wanted = true;
+        g_cond_wait(&self->room, &self->lock);
+    }
+    self->is_wanted = false;
+
+    GQueue written = self->written;
+    g_queue_init(&self->written);
     g_mutex_unlock(&self->lock);
-    if (latch_has_failed(self->exec->errors))
+    take_back(self, &written);
+    if (!has_place)
         return NULL;
 
-    /* Only the reader may touch the conditions, so it lets go of the payloads of batches that have been consumed. */
-    for (uint64_t i = 0; i < free_slots; i++) {
-        if (slot_of(self, self->submitted + i)->batch)
-            batch_release_conditions(slot_of(self, self->submitted + i)->batch);
-    }
-
-    slot *next = slot_of(self, self->submitted);
-    if (!next->batch)
-        next->batch = batch_new(self->exec, note_end, self);
+    slot *next = self->open = spare_slot(self, ticket.lane);
+    next->ticket = ticket;
+    next->has_ended = false;
     batch_reset(next->batch, self->submitted);
+    *limit = ticket.limit;
     return next->batch;
 }
 
@@ -83,6 +163,7 @@ void slots_fill(slots *self)
 {
     g_autoptr(GMutexLocker) held = g_mutex_locker_new(&self->lock);
 
+    g_queue_push_tail_link(&self->in_flight, &self->open->link);
     self->submitted++;
 }
 
@@ -91,11 +172,9 @@ void slots_drain(slots *self, double seconds)
     const int64_t deadline = deadline_after(seconds);
     g_autoptr(GMutexLocker) held = g_mutex_locker_new(&self->lock);
 
-    while (self->consumed < self->submitted && !latch_has_failed(self->exec->errors) &&
-           g_cond_wait_until(&self->freed, &self->lock, deadline))
+    while (oldest(self) && !latch_has_failed(self->exec->errors) &&
+           g_cond_wait_until(&self->room, &self->lock, deadline))
         continue;
-    if (self->submitted && self->consumed == self->submitted)
-        self->shift = (self->shift + self->count - 1) % self->count;
 }
 
 void slots_close(slots *self)
@@ -110,23 +189,34 @@ batch *slots_oldest(slots *self)
 {
     g_autoptr(GMutexLocker) held = g_mutex_locker_new(&self->lock);
 
-    while (self->consumed == self->submitted ? !self->is_closed : !slot_of(self, self->consumed)->has_ended)
+    while (oldest(self) ? !oldest(self)->has_ended : !self->is_closed)
         g_cond_wait(&self->ended, &self->lock);
-    return self->consumed == self->submitted ? NULL : slot_of(self, self->consumed)->batch;
+    return oldest(self) ? oldest(self)->batch : NULL;
 }
 
 void slots_release(slots *self)
 {
-    g_autoptr(GMutexLocker) held = g_mutex_locker_new(&self->lock);
+    const uint64_t ns = now_ns();
 
-    slot_of(self, self->consumed++)->has_ended = false;
-    g_cond_signal(&self->freed);
+    g_mutex_lock(&self->lock);
+    lanes_leave(&self->lanes, &oldest(self)->ticket);
+    g_queue_push_tail_link(&self->written, g_queue_pop_head_link(&self->in_flight));
+
+    const bool wakes = should_wake_reader(self, ns) || !oldest(self);
+    g_mutex_unlock(&self->lock);
+    if (wakes)
+        g_cond_signal(&self->room);
 }
 
 void slots_end_round(slots *self)
 {
-    for (slot *one = self->ring; one < self->ring + self->count; one++)
-        g_clear_pointer(&one->batch, batch_free);
+    take_back(self, &self->written);
+    for (GQueue *spare = self->spare; spare < self->spare + LANES; spare++) {
+        while (spare->length) {
+            g_autofree slot *one = g_queue_pop_head_link(spare)->data;
+            batch_free(one->batch);
+        }
+    }
     self->is_closed = false;
 }
 
@@ -134,16 +224,16 @@ void slots_wake(slots *self)
 {
     g_autoptr(GMutexLocker) held = g_mutex_locker_new(&self->lock);
 
-    g_cond_signal(&self->freed);
+    g_cond_signal(&self->room);
 }
 
 slots_view slots_look(slots *self)
 {
     g_autoptr(GMutexLocker) held = g_mutex_locker_new(&self->lock);
 
-    if (self->submitted == self->consumed)
-        return (slots_view){self->submitted, self->consumed};
+    if (!oldest(self))
+        return (slots_view){self->submitted, self->submitted};
 
-    const batch *oldest = slot_of(self, self->consumed)->batch;
-    return (slots_view){self->submitted, self->consumed, oldest->first, oldest->events, oldest->round->phase};
+    const batch *first = oldest(self)->batch;
+    return (slots_view){self->submitted, first->number, first->first, first->events, first->round->phase};
 }

@@ -1,5 +1,5 @@
-/* The ring of batches between the reader and the writer. Batches take the slots in turn, so a slot's tables and tasks
- * serve one batch after another, and the writer gets batches in their order however their tasks end. */
+/* The batches between the reader and the writer. A slot's tables and tasks serve one batch after another, and the
+ * writer gets batches in their order however their tasks end. lanes.h decides when there is room for another. */
 #ifndef PIPELINE_SLOTS_H
 #define PIPELINE_SLOTS_H
 
@@ -7,32 +7,33 @@
 
 typedef struct slots slots;
 
-slots *slots_new(executor *exec, unsigned count);
+slots *slots_new(executor *exec);
 void slots_free(slots *self);
+/* How many batches are usually under way. */
 unsigned slots_count(const slots *self);
 /* The batches of the run so far, which is also the number of the next. */
 uint64_t slots_submitted(const slots *self);
 
 /* For the reader. */
 
-/* Waits for the slot of the next batch. NULL if the job has failed. */
-batch *slots_take(slots *self);
+/* Waits for the slot of the next batch, and tells at how many of the source's bytes that should close. Unless it
+ * `is_sized` by that, the limit only keeps it within the memory. NULL if the job has failed. */
+batch *slots_take(slots *self, bool is_sized, uint64_t *limit);
 /* That batch is about to be submitted. */
 void slots_fill(slots *self);
 /* Waits until no batch is in flight, the job has failed, or that many seconds have passed. A negative time has no
- * limit. If none is in flight, the next batch gets the slot of the last, since a slot's first batch costs several times
- * as much as a later one. */
+ * limit. */
 void slots_drain(slots *self, double seconds);
 /* The round has no more batches. */
 void slots_close(slots *self);
 
 /* For the writer. */
 
-/* Waits for the oldest batch to end. NULL once the ring is closed and empty. */
+/* Waits for the oldest batch to end. NULL once the round is closed and has none left. */
 batch *slots_oldest(slots *self);
 /* Frees the slot of that batch. */
 void slots_release(slots *self);
-/* Once the reader has ended too: frees the round's batches, and opens the ring again. */
+/* Once the reader has ended too: frees the round's batches, and opens for the next. */
 void slots_end_round(slots *self);
 
 /* For any thread. */

@@ -16,8 +16,7 @@ typedef struct {
     uint64_t fold_bytes;
 } model;
 
-static const sizer_setup on_cpu = {.slots = 6, .memory = (uint64_t)64 << 30};
-static const sizer_setup on_gpu = {.slots = 6, .memory = (uint64_t)64 << 30, .has_accelerator = true, .has_gpu = true};
+static const double plenty = 4e9;
 
 /* As the reader does, it takes whole events until the batch has reached the limit. */
 static batch_load next_batch(const batch_sizer *sizer, const model *job)
@@ -39,11 +38,11 @@ static batch_load run_batches(batch_sizer *sizer, const model *job, int count)
     return next_batch(sizer, job);
 }
 
-static batch_load settle(sizer_setup setup, const model *job)
+static batch_load settle(sizer_kind kind, const model *job)
 {
     batch_sizer sizer;
 
-    sizer_init(&sizer, setup);
+    sizer_init(&sizer, kind, plenty);
     return run_batches(&sizer, job, 60);
 }
 
@@ -56,25 +55,38 @@ TEST("/batch-sizer/the-first-batch-has-one-event")
 {
     batch_sizer sizer;
 
-    sizer_init(&sizer, on_cpu);
+    sizer_init(&sizer, SIZE_FOR_CORES, plenty);
     g_assert_cmpuint(next_batch(&sizer, &(model){100, 1, 1}).source_bytes, ==, 100);
 }
 
 TEST("/batch-sizer/slow-work-is-sized-by-time")
 {
-    assert_near(settle(on_cpu, &(model){100, 100, 2}).ns, 3e6);
-    assert_near(settle(on_gpu, &(model){100, 100, 2}).ns, 4e6);
+    assert_near(settle(SIZE_FOR_CORES, &(model){100, 100, 2}).ns, 3e6);
+    assert_near(settle(SIZE_FOR_DEVICE_ON_CORES, &(model){100, 100, 2}).ns, 4e6);
 }
 
 TEST("/batch-sizer/fast-work-is-sized-by-the-cache")
 {
-    assert_near(settle(on_cpu, &(model){100, 0.001, 4}).all_bytes, 6 * MIB);
-    assert_near(settle(on_gpu, &(model){100, 0.001, 4}).all_bytes, 256 * MIB);
+    assert_near(settle(SIZE_FOR_CORES, &(model){100, 0.001, 4}).all_bytes, 6 * MIB);
+    assert_near(settle(SIZE_FOR_GPU, &(model){100, 0.001, 4}).all_bytes, 128 * MIB);
+}
+
+TEST("/batch-sizer/a-gpus-batches-keep-one-size-while-their-times-vary")
+{
+    batch_sizer sizer;
+
+    sizer_init(&sizer, SIZE_FOR_GPU, plenty);
+
+    const uint64_t settled = run_batches(&sizer, &(model){128, 1, 2}, 40).source_bytes;
+    for (int i = 0; i < 200; i++) {
+        const model job = {128, g_test_rand_double_range(0.97, 1.3), 2};
+        g_assert_cmpuint(run_batches(&sizer, &job, 1).source_bytes, ==, settled);
+    }
 }
 
 TEST("/batch-sizer/a-slow-launch-does-not-shrink-batches")
 {
-    const batch_load load = settle(on_gpu, &(model){100, 10, 2, .launch_ns = 20000000});
+    const batch_load load = settle(SIZE_FOR_DEVICE_ON_CORES, &(model){100, 100, 2, .launch_ns = 20000000});
 
     /* The launch alone is five times what a task should take. It ends up a small part of a large batch. */
     g_assert_cmpuint(load.ns, >, 7 * 20000000);
@@ -82,7 +94,7 @@ TEST("/batch-sizer/a-slow-launch-does-not-shrink-batches")
 
 TEST("/batch-sizer/large-folds-keep-batches-large")
 {
-    assert_near(settle(on_cpu, &(model){100, 1000, 1, .fold_bytes = 8 * MIB}).source_bytes, 4 * MIB);
+    assert_near(settle(SIZE_FOR_CORES, &(model){100, 1000, 1, .fold_bytes = 8 * MIB}).source_bytes, 4 * MIB);
 }
 
 TEST("/batch-sizer/a-batch-that-was-split-halves-the-next")
@@ -90,7 +102,7 @@ TEST("/batch-sizer/a-batch-that-was-split-halves-the-next")
     const model job = {100, 0.001, 2};
     batch_sizer sizer;
 
-    sizer_init(&sizer, on_gpu);
+    sizer_init(&sizer, SIZE_FOR_DEVICE_ON_CORES, plenty);
     batch_load load = run_batches(&sizer, &job, 60);
     load.was_split = true;
     sizer_learn(&sizer, &load);
@@ -101,10 +113,10 @@ TEST("/batch-sizer/fixed-events-heed-only-the-memory")
 {
     batch_sizer sizer;
 
-    sizer_init(&sizer, on_cpu);
+    sizer_init(&sizer, SIZE_FOR_CORES, plenty);
     run_batches(&sizer, &(model){100, 100, 1}, 20);
     g_assert_cmpuint(sizer_limit(&sizer, true), ==, 1 << 30);
-    sizer_init(&sizer, (sizer_setup){.slots = 16, .memory = 64 * MIB});
+    sizer_init(&sizer, SIZE_FOR_CORES, sizer_budget(64 * MIB, 16));
     run_batches(&sizer, &(model){100, 100, 2}, 20);
     g_assert_cmpuint(sizer_limit(&sizer, true), ==, MIB);
 }
@@ -125,17 +137,17 @@ static model random_job(void)
 TEST("/batch-sizer/batches-in-flight-never-outgrow-the-memory")
 {
     for (int round = 0; round < 300; round++) {
-        const sizer_setup setup = {(unsigned)g_test_rand_int_range(1, 64),
-                                   (uint64_t)g_test_rand_int_range(16, 4096) * MIB, true, g_test_rand_bit()};
+        const unsigned batches = (unsigned)g_test_rand_int_range(1, 64);
+        const uint64_t memory = (uint64_t)g_test_rand_int_range(16, 4096) * MIB;
         model job = random_job();
         batch_sizer sizer;
 
         job.fold_bytes = g_test_rand_bit() ? (uint64_t)g_test_rand_int_range(0, 512) * MIB : 0;
-        sizer_init(&sizer, setup);
+        sizer_init(&sizer, g_test_rand_bit() ? SIZE_FOR_CORES : SIZE_FOR_GPU, sizer_budget(memory, batches));
         for (int i = 0; i < 40; i++) {
             const uint64_t one_event = job.event_bytes * job.expansion;
             const batch_load load = run_batches(&sizer, &job, 1);
-            g_assert_cmpuint((load.all_bytes - one_event) * setup.slots, <=, setup.memory / 2);
+            g_assert_cmpuint((load.all_bytes - one_event) * batches, <=, memory / 2);
         }
     }
 }
@@ -147,7 +159,7 @@ TEST("/batch-sizer/batches-grow-in-bounded-steps")
         uint64_t largest = job.event_bytes;
         batch_sizer sizer;
 
-        sizer_init(&sizer, g_test_rand_bit() ? on_cpu : on_gpu);
+        sizer_init(&sizer, g_test_rand_bit() ? SIZE_FOR_CORES : SIZE_FOR_GPU, plenty);
         for (int i = 0; i < 40; i++) {
             const uint64_t bytes = run_batches(&sizer, &job, 1).source_bytes;
             g_assert_cmpuint(bytes, <=, 8 * largest + job.event_bytes);
@@ -162,7 +174,7 @@ TEST("/batch-sizer/it-follows-a-job-whose-costs-change")
         const model before = random_job(), after = random_job();
         batch_sizer sizer;
 
-        sizer_init(&sizer, on_cpu);
+        sizer_init(&sizer, SIZE_FOR_CORES, plenty);
         run_batches(&sizer, &before, 30);
         assert_near(run_batches(&sizer, &after, 100).source_bytes,
                     MIN(3e6 / after.ns_per_byte, 6.0 * MIB / (double)after.expansion));
