@@ -201,7 +201,9 @@ static device_set suiting_size(const task *self, device_set found)
 
     if (!cpu || found == cpu || self->derives || self->batch->cut_for != CUT_FOR_ACCELERATOR)
         return found;
-    return self->for_cores >> self->done & 1 ? cpu : found & ~cpu;
+    if (self->for_cores >> self->done & 1)
+        return cpu;
+    return found & self->batch->sized_for ? found & self->batch->sized_for : found & ~cpu;
 }
 
 static device_set choose_devices(task *self, const device **halving)

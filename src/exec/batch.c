@@ -60,6 +60,7 @@ void batch_reset(batch *self, uint64_t number)
     self->source_data = NULL;
     self->source_bytes = 0;
     self->cut_for = CUT_FOR_ANY;
+    self->sized_for = 0;
     g_clear_pointer(&self->failed, g_free);
     self->busy_ns = self->device_ns = self->task_count = 0;
     self->ran_on = 0;

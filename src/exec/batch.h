@@ -32,7 +32,8 @@ struct batch {
     void *source_data;
     uint64_t source_bytes;
     batch_cut cut_for;
-    bool *failed; /* by event: a factory has failed it, and the job goes on. NULL if there is no such event */
+    device_set sized_for; /* the accelerator that it suits best, if it is cut for one */
+    bool *failed;         /* by event: a factory has failed it, and the job goes on. NULL if there is no such event */
 
     /* What it has cost. */
     atomic_uint_fast64_t busy_ns, device_ns, task_count;

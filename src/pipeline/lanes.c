@@ -194,7 +194,7 @@ bool lanes_enter(lanes *self, const lane_request *request, lane_ticket *ticket)
     chosen->running++;
     chosen->held++;
     chosen->window = MAX(chosen->window, chosen->held);
-    *ticket = (lane_ticket){index, index == ANY_DEVICE ? 0 : DEVICE_BIT(index), limit_of(self, index, request)};
+    *ticket = (lane_ticket){index, limit_of(self, index, request)};
     return true;
 }
 

@@ -52,8 +52,7 @@ typedef struct {
 /* A batch's place in a lane. */
 typedef struct {
     unsigned lane;
-    device_set cut_for; /* 0 for anywhere */
-    uint64_t limit;     /* the source's bytes at which it closes */
+    uint64_t limit; /* the source's bytes at which it closes */
     uint64_t kept_bytes;
 } lane_ticket;
 

@@ -6,17 +6,6 @@ enum {
     UNMEASURED_BYTES = 4 << 20
 };
 
-/* Whether the table only passes from one factory of a segment to the next, on the CPU. Those tables take turns in the
- * same memory, so the batch sizer counts only the largest. */
-static bool is_handed_on(const batch *in, const plan_table *table)
-{
-    const round_plan *now = in->round;
-    const segment *maker = table->producer ? now->segments.of[table->producer->index] : NULL;
-
-    return maker && maker->factories[maker->count - 1] != table->producer && !table->is_part && !in->device_ns &&
-           !g_ptr_array_find(now->held, table, NULL);
-}
-
 static uint64_t kept_by(const batch *ended)
 {
     const round_plan *now = ended->round;
@@ -52,7 +41,8 @@ batch_load load_of(const batch *ended)
         const uint64_t fixed = which->is_part ? bytes / MAX(table->events, 1) : 0;
         load.fixed_bytes += fixed;
         load.all_bytes += bytes - fixed;
-        if (is_handed_on(ended, which)) {
+        /* On the CPU, a segment's scratch tables take turns in the same memory, so only the largest counts. */
+        if (!load.device_ns && segment_is_scratch(&now->segments, which)) {
             load.shared_bytes += MIN(bytes, largest);
             largest = MAX(largest, bytes);
         }

@@ -93,17 +93,13 @@ static void note_end(void *data, batch *ended)
 static lane_request request_for(const executor *exec, bool is_sized)
 {
     const round_plan *now = exec->round;
-    lane_request request = {.is_sized = is_sized};
+    lane_request request = {.ready = executor_accelerators(exec), .is_sized = is_sized};
 
     for (guint i = 0; exec->plan->runtime->count > 1 && i < now->segments.all->len; i++) {
         const segment *one = SEGMENT(now, i);
-        device_set ready = one->devices & ~exec->retired;
         if (!one->scope)
             continue;
-        for (unsigned k = 0; k < one->count; k++)
-            ready &= exec->stages[one->factories[k]->index].ready;
         request.devices |= one->devices;
-        request.ready |= ready;
         request.is_pinned |= !(one->devices & DEVICE_BIT(CPU_DEVICE));
     }
     return request;
@@ -155,6 +151,10 @@ batch *slots_take(slots *self, bool is_sized, uint64_t *limit)
     next->ticket = ticket;
     next->has_ended = false;
     batch_reset(next->batch, self->submitted);
+    if (ticket.lane != ANY_DEVICE) {
+        next->batch->cut_for = ticket.lane == CPU_DEVICE ? CUT_FOR_CORES : CUT_FOR_ACCELERATOR;
+        next->batch->sized_for = DEVICE_BIT(ticket.lane);
+    }
     *limit = ticket.limit;
     return next->batch;
 }
