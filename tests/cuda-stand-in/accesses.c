@@ -29,15 +29,22 @@ enum {
     MANY = (1 << THREAD_BITS) - 1
 };
 
+/* All blocks have their shared memory at one address, so one that gives way keeps a copy. */
+typedef struct {
+    shadow *shadows;
+    char *copy;
+    size_t room;
+} block_memory;
+
 typedef struct {
     uintptr_t first, size;
-    shadow *shadows;
-    size_t room;
+    block_memory blocks[MOST_RESIDENT];
 } shared_memory;
 
 typedef struct {
     const launch *launch;
     shared_memory shared[2]; /* static, and dynamic */
+    unsigned slot;           /* of the block that has it, or MOST_RESIDENT */
     GArray *touched;
     size_t pages_used;
     page *used[PAGES_KEPT];
@@ -76,7 +83,7 @@ static shadow after_use(shadow before, int kind)
 /* A block finds in its shared memory whatever was there. The bytes of one value mostly have the same past. */
 static void check_shared(const shared_memory *self, uintptr_t address, size_t size, int kind)
 {
-    shadow *shadows = self->shadows + (address - self->first), before = 0, after = 0;
+    shadow *shadows = self->blocks[here->slot].shadows + (address - self->first), before = 0, after = 0;
 
     for (size_t i = 0; i < size; i++) {
         if (!i || shadows[i] != before)
@@ -212,6 +219,16 @@ void stand_in_atomic(const void *address, unsigned long size)
     EXPORT void __tsan_write##size(const void *address)                                                                \
     {                                                                                                                  \
         check_aligned(address, size, WRITE);                                                                           \
+    }                                                                                                                  \
+    EXPORT void __tsan_volatile_read##size(const void *address)                                                        \
+    {                                                                                                                  \
+        grid_may_give_way(false);                                                                                      \
+        check_aligned(address, size, READ);                                                                            \
+    }                                                                                                                  \
+    EXPORT void __tsan_volatile_write##size(const void *address)                                                       \
+    {                                                                                                                  \
+        grid_may_give_way(true);                                                                                       \
+        check_aligned(address, size, WRITE);                                                                           \
     }
 
 CHECKS(1)
@@ -245,12 +262,24 @@ static void *static_shared_of(const module *code)
 
 static void set_shared(shared_memory *self, const void *first, size_t size)
 {
-    if (size > self->room) {
-        g_free(self->shadows);
-        self->shadows = g_new0(shadow, self->room = size);
-    }
     self->first = (uintptr_t)first;
     self->size = size;
+}
+
+void accesses_enter_block(unsigned slot)
+{
+    for (shared_memory *self = here->shared; self < here->shared + 2 && slot != here->slot; self++) {
+        block_memory *next = &self->blocks[slot];
+        if (self->size > next->room) {
+            g_free(next->shadows);
+            *next = (block_memory){g_new0(shadow, self->size), g_realloc(next->copy, self->size), self->size};
+        }
+        if (self->size && here->slot < MOST_RESIDENT) {
+            memcpy(self->blocks[here->slot].copy, AS_POINTER(self->first), self->size);
+            memcpy(AS_POINTER(self->first), next->copy, self->size);
+        }
+    }
+    here->slot = slot;
 }
 
 void accesses_begin(const launch *of)
@@ -260,6 +289,7 @@ void accesses_begin(const launch *of)
     if (!here)
         here = g_new0(checker, 1);
     here->launch = of;
+    here->slot = MOST_RESIDENT;
     here->touched = g_array_new(false, false, sizeof(extent));
     set_shared(&here->shared[0], static_shared_of(code), code->tls_size);
     set_shared(&here->shared[1], code->dynamic_shared, of->dynamic_shared);

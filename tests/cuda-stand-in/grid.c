@@ -1,5 +1,7 @@
-/* Running a grid. Guide, "Thread Hierarchy": blocks must run right in any order, so they run in a random one, and so do
- * a block's threads between two barriers. A thread that waits at a barrier keeps a stack of its own, a fibre. */
+/* Running a grid. Guide, "Thread Hierarchy": blocks must run right in any order, so they start in a random one, and so
+ * do a block's threads between two barriers. A thread that waits keeps a stack of its own, a fibre.
+ *
+ * Blocks can hear of each other only through volatile accesses, so those are where one may give way to another. */
 #include "kernels.h"
 
 #include <sys/mman.h>
@@ -7,7 +9,10 @@
 
 enum {
     STACK_BYTES = 256 * 1024,
-    GUARD_BYTES = 64 * 1024
+    GUARD_BYTES = 64 * 1024,
+    LANES = 32,
+    BLOCKS_OF_A_MULTIPROCESSOR = 4,
+    LONGEST_SPIN = 20000
 };
 
 /* A caller must assume that such a function has changed every register that a call may. */
@@ -20,34 +25,56 @@ enum {
 /* For __builtin_setjmp(). swapcontext() would make a system call at each barrier. */
 typedef void *resume_point[5];
 
+/* A lane's part in an operation of its warp. */
+typedef struct {
+    int kind;
+    unsigned mask, source;
+    uint64_t value, result;
+} warp_request;
+
 typedef struct {
     resume_point resume;
     char *stack;
     bool has_started;
     stand_in_index index;
     uint16_t thread;
+    warp_request request;
 } fibre;
-
-struct fibres {
-    fibre all[MOST_THREADS];
-    GRand *random;
-};
 
 /* Visits each number below `count` once. */
 typedef struct {
     uint64_t count, stride, next, left;
 } shuffle;
 
+/* Room for one block that has started. */
+typedef struct {
+    fibre fibres[MOST_THREADS];
+    struct {
+        stand_in_index index;
+        shuffle unstarted;
+        uint32_t began, interval;
+        unsigned fibres_used, first_ready, ready_count, waiting_count, lane_count, ended, votes, last_votes;
+        int site;
+        uint32_t arrived[MOST_THREADS / LANES]; /* by warp: the lanes that wait for others of it */
+    } state;
+    fibre *ready[MOST_THREADS], *waiting[MOST_THREADS], *lanes[MOST_THREADS];
+    unsigned slot;
+} block;
+
+typedef struct {
+    block *blocks[MOST_RESIDENT];
+    GRand *random;
+    uint32_t intervals;
+} workspace;
+
 typedef struct {
     const launch *launch;
-    struct fibres *fibres;
+    workspace *own;
     resume_point scheduler;
+    block *block;
     fibre *current;
-    stand_in_index block;
-    shuffle unstarted;
-    fibre *waiting[MOST_THREADS];
-    unsigned waiting_count, ended, votes, last_votes;
-    int site;
+    bool gives_way;
+    unsigned spins; /* since anything last happened */
     cudaError_t fault;
 } grid;
 
@@ -66,7 +93,7 @@ static uint64_t common_divisor(uint64_t a, uint64_t b)
 
 static shuffle shuffle_new(uint64_t count)
 {
-    shuffle self = {count, g_rand_int(here->fibres->random) % count, g_rand_int(here->fibres->random) % count, count};
+    shuffle self = {count, g_rand_int(here->own->random) % count, g_rand_int(here->own->random) % count, count};
 
     while (common_divisor(self.stride, count) != 1)
         self.stride++;
@@ -100,7 +127,7 @@ stand_in_index stand_in_place(int which)
     case STAND_IN_THREAD:
         return here->current->index;
     case STAND_IN_BLOCK:
-        return here->block;
+        return here->block->state.index;
     case STAND_IN_THREADS:
         return here->launch->threads;
     default:
@@ -120,17 +147,23 @@ SWITCHES static void yield(void)
         jump(here->scheduler);
 }
 
+static void report(cudaError_t status, const char *text)
+{
+    stand_in_index place = here->block->state.index, thread = here->current->index;
+
+    here->fault = mistake(status, "in %s, thread (%u,%u,%u) of block (%u,%u,%u) %s", here->launch->function->name,
+                          thread.x, thread.y, thread.z, place.x, place.y, place.z, text);
+}
+
 void grid_fault(cudaError_t status, const char *format, ...)
 {
-    stand_in_index block = here->block, thread = here->current->index;
     va_list rest;
     char text[256];
 
     va_start(rest, format);
     g_vsnprintf(text, sizeof text, format, rest);
     va_end(rest);
-    here->fault = mistake(status, "in %s, thread (%u,%u,%u) of block (%u,%u,%u) %s", here->launch->function->name,
-                          thread.x, thread.y, thread.z, block.x, block.y, block.z, text);
+    report(status, text);
     jump(here->scheduler);
 }
 
@@ -142,32 +175,108 @@ void stand_in_trap(void)
 /* Guide, "Synchronization Functions": a barrier may be in conditional code only if the whole block agrees. */
 int stand_in_barrier(int site, int vote)
 {
-    if (here->ended)
+    block *self = here->block;
+
+    if (self->state.ended)
         grid_fault(cudaErrorLaunchFailure, "waits at a barrier that other threads of its block have ended without.");
-    if (here->waiting_count && site != here->site)
+    if (self->state.waiting_count && site != self->state.site)
         grid_fault(cudaErrorLaunchFailure, "waits at one barrier, and other threads of its block at another.");
-    here->site = site;
-    here->votes += vote != 0;
-    here->waiting[here->waiting_count++] = here->current;
+    self->state.site = site;
+    self->state.votes += vote != 0;
+    self->waiting[self->state.waiting_count++] = here->current;
     yield();
-    return (int)here->last_votes;
+    return (int)self->state.last_votes;
+}
+
+static void make_ready(block *self, fibre *one)
+{
+    self->ready[(self->state.first_ready + self->state.ready_count++) % MOST_THREADS] = one;
+}
+
+#define EACH_LANE(lane, mask)                                                                                          \
+    for (unsigned rest = (mask), lane; rest && (lane = __builtin_ctz(rest), 1); rest &= rest - 1)
+
+/* Guide, "Warp Shuffle Functions" and "Warp Vote Functions": all the lanes of the mask must make the same call with the
+ * same mask, and a shuffle may read only one of them. */
+uint64_t stand_in_warp(int kind, unsigned mask, uint64_t value, unsigned source)
+{
+    block *self = here->block;
+    fibre *caller = here->current;
+    unsigned number = caller->thread - 1U, votes = 0;
+    fibre **lanes = self->lanes + number / LANES * LANES;
+    uint32_t *arrived = &self->state.arrived[number / LANES];
+
+    if (!(mask >> number % LANES & 1))
+        grid_fault(cudaErrorLaunchFailure, "takes part in a warp's operation whose mask leaves it out.");
+    if (kind == STAND_IN_SHUFFLE && !(mask >> source & 1))
+        grid_fault(cudaErrorLaunchFailure, "shuffles from lane %u, which its mask leaves out.", source);
+    caller->request = (warp_request){kind, mask, source, value};
+    lanes[number % LANES] = caller;
+    *arrived |= 1U << number % LANES;
+    self->state.lane_count++;
+    if (mask & ~*arrived) {
+        yield();
+        return caller->request.result;
+    }
+    EACH_LANE(lane, mask)
+    {
+        if (lanes[lane]->request.kind != kind || lanes[lane]->request.mask != mask)
+            grid_fault(cudaErrorLaunchFailure, "waits for lane %u, which has another operation or mask.", lane);
+        votes |= (unsigned)(lanes[lane]->request.value != 0) << lane;
+    }
+    EACH_LANE(lane, mask)
+    {
+        warp_request *one = &lanes[lane]->request;
+        one->result = kind == STAND_IN_BALLOT ? votes : lanes[one->source]->request.value;
+        self->state.lane_count--;
+        if (lanes[lane] != caller)
+            make_ready(self, lanes[lane]);
+    }
+    *arrived &= ~mask;
+    return caller->request.result;
+}
+
+unsigned stand_in_lane(void)
+{
+    return (here->current->thread - 1U) % LANES;
+}
+
+static void give_way(void)
+{
+    here->gives_way = true;
+    make_ready(here->block, here->current);
+    yield();
+}
+
+/* Guide, "Thread Hierarchy": nothing promises that a block which hasn't started ever will while this one runs. */
+void stand_in_sleep(void)
+{
+    if (++here->spins > LONGEST_SPIN)
+        grid_fault(cudaErrorLaunchTimeout, "spins for good. It may be waiting for a block that hasn't started.");
+    give_way();
+}
+
+void grid_may_give_way(bool is_write)
+{
+    if (g_rand_int(here->own->random) % (is_write ? 2 : 64) == 0)
+        give_way();
 }
 
 /* A fibre runs thread after thread until one waits, so a kernel without barriers needs only one. */
 static void run_threads(void)
 {
-    for (;;) {
-        while (here->unstarted.left) {
-            uint64_t number = shuffle_take(&here->unstarted);
+    for (block *self = here->block;; yield()) {
+        while (self->state.unstarted.left) {
+            uint64_t number = shuffle_take(&self->state.unstarted);
             here->current->index = index_in(here->launch->threads, number);
             running.thread = here->current->thread = (uint16_t)(number + 1);
             here->launch->function->code->call(here->launch->arguments);
-            if (here->waiting_count)
+            if (self->state.waiting_count)
                 grid_fault(cudaErrorLaunchFailure,
                            "has ended without a barrier that other threads of its block wait at.");
-            here->ended++;
+            self->state.ended++;
+            here->spins = 0;
         }
-        yield();
     }
 }
 
@@ -177,7 +286,7 @@ G_NORETURN SWITCHES static void start(fibre *self)
 
     getcontext(&context);
     /* The stacks would all fall into the same lines of the cache. */
-    context.uc_stack = (stack_t){self->stack, 0, STACK_BYTES - (size_t)(self - here->fibres->all) % 256 * 192};
+    context.uc_stack = (stack_t){self->stack, 0, STACK_BYTES - (size_t)(self - here->block->fibres) % 256 * 192};
     context.uc_link = NULL;
     makecontext(&context, run_threads, 0);
     self->has_started = true;
@@ -208,52 +317,97 @@ SWITCHES static void resume(fibre *self)
     start(self);
 }
 
-static void run_block(grid *self)
+static void pass_barrier(block *self)
 {
-    fibre *released[MOST_THREADS];
+    for (shuffle order = shuffle_new(self->state.waiting_count); order.left;)
+        make_ready(self, self->waiting[shuffle_take(&order)]);
+    self->state.last_votes = self->state.votes;
+    self->state.waiting_count = self->state.votes = here->spins = 0;
+    running.interval = self->state.interval = ++here->own->intervals;
+}
 
-    self->unstarted = shuffle_new(volume(self->launch->threads));
-    self->ended = 0;
-    running.block_began = ++running.interval;
-    for (fibre *next = self->fibres->all; self->unstarted.left && !self->fault; next++)
-        resume(next);
-    while (self->waiting_count && !self->fault) {
-        shuffle order = shuffle_new(self->waiting_count);
-        memcpy(released, self->waiting, self->waiting_count * sizeof(fibre *));
-        self->last_votes = self->votes;
-        self->waiting_count = self->votes = 0;
-        running.interval++;
-        while (order.left && !self->fault)
-            resume(released[shuffle_take(&order)]);
+static void report_missing_lanes(const block *self)
+{
+    unsigned warp = 0;
+
+    while (!self->state.arrived[warp])
+        warp++;
+    here->current = self->lanes[warp * LANES + __builtin_ctz(self->state.arrived[warp])];
+    report(cudaErrorLaunchFailure, "waits for lanes of its mask that never come.");
+}
+
+/* Returns false if it has given way before its end. */
+static bool run_block(block *self)
+{
+    accesses_enter_block(self->slot);
+    here->block = self;
+    running.block_began = self->state.began;
+    running.interval = self->state.interval;
+    for (here->gives_way = false; !here->gives_way && !here->fault;) {
+        if (self->state.unstarted.left) {
+            resume(&self->fibres[self->state.fibres_used++]);
+        } else if (self->state.ready_count) {
+            self->state.ready_count--;
+            resume(self->ready[self->state.first_ready++ % MOST_THREADS]);
+        } else if (self->state.lane_count) {
+            report_missing_lanes(self);
+        } else if (self->state.waiting_count) {
+            pass_barrier(self);
+        } else {
+            return true;
+        }
     }
+    return false;
+}
+
+static void start_block(workspace *own, unsigned position, stand_in_index index)
+{
+    block *self = own->blocks[position];
+
+    if (!self) {
+        self = own->blocks[position] = g_new0(block, 1);
+        self->slot = position;
+    }
+    memset(&self->state, 0, sizeof self->state);
+    self->state.index = index;
+    self->state.unstarted = shuffle_new(volume(here->launch->threads));
+    self->state.began = self->state.interval = ++own->intervals;
 }
 
 /* Each stream's thread has its own, since a compiler may keep the address of a thread-local variable across a switch.
  */
-static struct fibres *own_fibres(void)
+static workspace *own_workspace(void)
 {
-    static _Thread_local struct fibres *own;
+    static _Thread_local workspace own;
 
-    if (!own) {
-        own = g_new0(struct fibres, 1);
-        own->random = g_rand_new_with_seed((guint32)setting("SEED", 1));
-    }
-    return own;
+    if (!own.random)
+        own.random = g_rand_new_with_seed((guint32)setting("SEED", 1));
+    return &own;
 }
 
 cudaError_t grid_run(const launch *self)
 {
-    grid state = {self, own_fibres()};
+    workspace *own = own_workspace();
+    const unsigned room = MIN(BLOCKS_OF_A_MULTIPROCESSOR * setting("MULTIPROCESSORS", 1), MOST_RESIDENT);
+    unsigned resident = 0;
+    grid state = {self, own};
 
     here = &state;
     running.stack_size = STACK_BYTES;
-    for (shuffle blocks = shuffle_new(volume(self->blocks)); blocks.left && !state.fault;) {
-        state.block = index_in(self->blocks, shuffle_take(&blocks));
-        run_block(&state);
+    for (shuffle blocks = shuffle_new(volume(self->blocks)); (blocks.left || resident) && !state.fault;) {
+        unsigned position = resident ? g_rand_int(own->random) % resident : 0;
+        if (blocks.left && resident < room)
+            start_block(own, position = resident++, index_in(self->blocks, shuffle_take(&blocks)));
+
+        block *chosen = own->blocks[position];
+        if (run_block(chosen)) {
+            own->blocks[position] = own->blocks[--resident];
+            own->blocks[resident] = chosen;
+        }
     }
     /* They were left in the middle of the kernel. */
-    for (size_t i = 0; state.fault && i < MOST_THREADS; i++)
-        state.fibres->all[i].has_started = false;
+    for (unsigned i = 0; i < resident * MOST_THREADS; i++)
+        own->blocks[i / MOST_THREADS]->fibres[i % MOST_THREADS].has_started = false;
     here = NULL;
     return state.fault;
 }

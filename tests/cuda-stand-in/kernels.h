@@ -37,6 +37,12 @@ typedef struct {
 cudaError_t grid_run(const launch *self);
 /* On a kernel's thread: reports the mistake with the thread's place, and ends the kernel. */
 G_NORETURN void grid_fault(cudaError_t status, const char *format, ...) G_GNUC_PRINTF(2, 3);
+/* On a kernel's thread, before a volatile access: other blocks may run first. */
+void grid_may_give_way(bool is_write);
+
+enum {
+    MOST_RESIDENT = 48 /* blocks that have started and not ended */
+};
 
 /* What accesses.c needs to know of the thread that runs. */
 typedef struct {
@@ -51,5 +57,7 @@ extern FAST_THREAD_LOCAL running_thread running;
 /* accesses.c. Called without the big lock. The second returns the extents that the kernel has touched. */
 void accesses_begin(const launch *of);
 GArray *accesses_end(void);
+/* Brings in the shared memory of the block in that slot, which is below MOST_RESIDENT. */
+void accesses_enter_block(unsigned slot);
 
 #endif

@@ -229,12 +229,12 @@ static char *compile_in(nvrtcProgram self, const char *folder, const char *archi
 
     g_autofree char *marked = read_in(folder, "marked.ii", NULL), *whole = complete(marked);
     if (!write_in(folder, "whole.ii", whole) ||
-        !run(
-            self, folder,
-            "g++ -std=gnu++17 -w -O1 -fPIC -fno-plt -fvisibility=hidden -fno-exceptions -fno-strict-aliasing"
-            " -ffp-contract=off -fno-math-errno -fsanitize=thread --param=tsan-instrument-func-entry-exit=0"
-            " -pipe -c whole.ii && gcc -shared -s -Wl,--no-undefined,-Bsymbolic whole.o \"$libraries/libcudart.so\" -lm"
-            " -o module.so"))
+        !run(self, folder,
+             "g++ -std=gnu++17 -w -O1 -fPIC -fno-plt -fvisibility=hidden -fno-exceptions -fno-strict-aliasing"
+             " -ffp-contract=off -fno-math-errno -fsanitize=thread --param=tsan-instrument-func-entry-exit=0"
+             " --param=tsan-distinguish-volatile=1 -pipe -c whole.ii"
+             " && gcc -shared -s -Wl,--no-undefined,-Bsymbolic whole.o \"$libraries/libcudart.so\" -lm"
+             " -o module.so"))
         return NULL;
 
     g_autofree char *code = read_in(folder, "module.so", &size);

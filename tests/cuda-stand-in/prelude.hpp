@@ -47,6 +47,28 @@ __attribute__((visibility("default"), aligned(16))) char stand_in_dynamic_shared
 #define __threadfence() __asm__ volatile("" ::: "memory")
 #define __threadfence_block() __threadfence()
 #define __trap() stand_in_trap()
+#define __nanosleep(ns) stand_in_sleep()
+
+/* Guide, "Warp Shuffle Functions": a lane that would read past an end of its warp gets its own value. */
+template <typename T> static inline T __shfl_sync(unsigned mask, T value, int lane)
+{
+    static_assert((T)1 / 2 == 0, "the stand-in shuffles only integers");
+    return (T)stand_in_warp(STAND_IN_SHUFFLE, mask, value, lane & 31);
+}
+template <typename T> static inline T __shfl_up_sync(unsigned mask, T value, unsigned by)
+{
+    unsigned lane = stand_in_lane();
+    return __shfl_sync(mask, value, lane < by ? lane : lane - by);
+}
+template <typename T> static inline T __shfl_down_sync(unsigned mask, T value, unsigned by)
+{
+    unsigned lane = stand_in_lane();
+    return __shfl_sync(mask, value, lane + by > 31 ? lane : lane + by);
+}
+#define __shfl_xor_sync(mask, value, bits) __shfl_sync(mask, value, stand_in_lane() ^ (bits))
+#define __ballot_sync(mask, vote) ((unsigned)stand_in_warp(STAND_IN_BALLOT, mask, (vote) != 0, 0))
+#define __any_sync(mask, vote) (__ballot_sync(mask, vote) != 0)
+#define __all_sync(mask, vote) (__ballot_sync(mask, !(vote)) == 0)
 
 /* One thread runs at a time on a device, so an update is atomic as it is. */
 #define STAND_IN_ATOMIC(name, T, result)                                                                               \

@@ -29,6 +29,13 @@ static const char source[] =
     "KERNEL stretch(int *to, int last) { extern __shared__ int own[]; own[last - threadIdx.x] = 5; __syncthreads();\n"
     "    to[threadIdx.x] = own[last]; }\n"
     "KERNEL arrive(int *to, int) { to[1 + atomicAdd(to, 1)] = 100 * blockIdx.z + 10 * blockIdx.y + blockIdx.x; }\n"
+    "KERNEL pass_on(int *to, int wrong) { if (threadIdx.x % 32 < 16)\n"
+    "    to[threadIdx.x] = __shfl_xor_sync(0xffff, threadIdx.x, wrong ? 21 : 5); }\n"
+    "KERNEL vote(int *to, int wrong) { if (!wrong || threadIdx.x % 32) to[threadIdx.x] =\n"
+    "    __ballot_sync(~0U, threadIdx.x % 32 < 3); }\n"
+    "KERNEL relay(int *to, int wrong) { __shared__ int own; volatile int *done = to;\n"
+    "    if (!threadIdx.x) own = wrong ? blockIdx.x : atomicAdd(to + 1, 1); __syncthreads();\n"
+    "    if (threadIdx.x == 1) { while (*done != own) __nanosleep(20); *done = own + 1; } }\n"
     "struct large { char bytes[32760]; };\n"
     "KERNEL heavy(large a, int b) {}\n";
 
@@ -113,6 +120,28 @@ static void barrier(void)
 static void divergent_barrier(void)
 {
     MUST(launch("diverge", first, on_gpu, wrong));
+    show_first();
+}
+
+static void shuffle(void)
+{
+    MUST(launch("pass_on", first, on_gpu, wrong));
+    show_first();
+}
+
+static void ballot(void)
+{
+    MUST(launch("vote", first, on_gpu, wrong));
+    show_first();
+}
+
+/* Each block waits for the one before it, which has surely started only if they have numbered themselves. */
+static void waiting_blocks(void)
+{
+    int value = wrong;
+
+    MUST(cudaMemsetAsync(on_gpu, 0, BYTES, first));
+    MUST(cuLaunchKernel(kernel_named("relay"), 50, 1, 1, 2, 1, 1, 0, first, (void *[]){&on_gpu, &value}, NULL));
     show_first();
 }
 
@@ -364,6 +393,9 @@ int main(int count, char **arguments)
                     PROGRAM(host_reads_device),
                     PROGRAM(barrier),
                     PROGRAM(divergent_barrier),
+                    PROGRAM(shuffle),
+                    PROGRAM(ballot),
+                    PROGRAM(waiting_blocks),
                     PROGRAM(event_of_other_device),
                     PROGRAM(stream_of_other_device),
                     PROGRAM(buffer_reused),
