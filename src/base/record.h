@@ -75,7 +75,7 @@ typedef enum {
     RECORD_CHORE,    /* of the source or sink `name`, on the worker `place`. `detail` is StarPU's job */
     /* These came with format 2. */
     RECORD_LAUNCH,   /* the worker `place` enqueues a task's work on its device */
-    RECORD_ALLOCATE, /* or free, `amount` bytes of the memory node `place`. `detail` is 1 on a worker's thread */
+    RECORD_ALLOCATE, /* or free, `amount` bytes of the memory node `place`. `detail` is 1 on a worker. Only slow ones */
     RECORD_DRAIN,    /* a round's last batch has been submitted */
     RECORD_KINDS
 } record_kind;

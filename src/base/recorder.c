@@ -11,12 +11,15 @@
 #include <zlib.h>
 
 enum {
-    RECORDS_BETWEEN_CHECKS = 32,
+    FEWEST_BETWEEN_CHECKS = 32,
+    /* Far more than both traces gain with one record. */
+    BYTES_PER_RECORD = 64 << 10,
     /* What both traces may gain between two checks, and at their end. */
     RESERVE = 256 << 10,
     LONGEST_TEXT = 1000,
     MOST_NODES = 64,
-    SHORTEST_READ_NS = 2000
+    SHORTEST_READ_NS = 2000,
+    SHORTEST_ALLOCATION_NS = 20000
 };
 
 static const double write_period = 0.1;
@@ -34,7 +37,7 @@ static struct recorder {
     const second_trace *second;
     GHashTable *texts;
     GByteArray *waiting;
-    uint64_t size, records;
+    uint64_t size, until_check; /* the second counts records */
     uint64_t began, turned_on, turned_off;
     uint64_t first_batch, batches;
     bool on, full, closing;
@@ -111,7 +114,13 @@ static void seal(const char *why)
 /* Returns the warning, which is for when the lock is free: a handler may make a mark. */
 static char *check_size(void)
 {
-    if (self.full || self.size + (self.second ? self.second->size() : 0) + RESERVE < self.options.limit)
+    const uint64_t needed = self.size + (self.second ? self.second->size() : 0) + RESERVE;
+
+    /* FxT's size takes a system call, while all workers wait for the lock. So it is asked seldom while there is room.
+     */
+    self.until_check =
+        MAX((self.options.limit - MIN(needed, self.options.limit)) / BYTES_PER_RECORD, FEWEST_BETWEEN_CHECKS);
+    if (self.full || needed < self.options.limit)
         return NULL;
 
     g_autofree char *limit = format_bytes(self.options.limit);
@@ -166,6 +175,8 @@ void recorder_add(const trace_entry *entry)
 
     own.end = own.end ? own.end : now_ns();
     own.begin = own.begin ? own.begin : own.end;
+    if (own.kind == RECORD_ALLOCATE && own.end - own.begin < SHORTEST_ALLOCATION_NS)
+        return;
     g_mutex_lock(&lock);
     if (happened && own.batch != RECORD_NO_BATCH) {
         own.batch += self.first_batch;
@@ -180,7 +191,7 @@ void recorder_add(const trace_entry *entry)
     store(&own);
     if (self.second && self.on)
         tell_second(&own);
-    unlock_and_warn(++self.records % RECORDS_BETWEEN_CHECKS ? NULL : check_size());
+    unlock_and_warn(self.until_check-- > 1 ? NULL : check_size());
 }
 
 void trace_lap(record_kind kind, const char *name, uint64_t batch)
@@ -226,7 +237,7 @@ static void write_waiting(void)
         return;
 
     g_autoptr(GByteArray) records = self.waiting;
-    self.waiting = g_byte_array_new();
+    self.waiting = g_byte_array_sized_new(2 * records->len);
     self.size += sizeof(record_chunk);
     g_mutex_unlock(&lock);
     record_chunk chunk = {records->len, (uint32_t)crc32_z(0, records->data, records->len)};

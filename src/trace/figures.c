@@ -2,7 +2,8 @@
 #include "trace/trace.h"
 
 enum {
-    SHORTEST_WARM_UP_NS = 100000000
+    SHORTEST_WARM_UP_NS = 100000000,
+    LONGEST_ROUNDING_NS = 1000
 };
 
 typedef struct {
@@ -24,6 +25,23 @@ static int by_number(const void *a, const void *b)
 static int by_bytes(const void *a, const void *b)
 {
     return COMPARE((*(traffic_row *const *)b)->moved.amount, (*(traffic_row *const *)a)->moved.amount);
+}
+
+/* Several threads may allocate at once, and their track shows the time in which any did. Returns whether any span has
+ * moved. */
+static bool remove_overlaps(vsp_trace *self)
+{
+    bool moved = false;
+
+    for (span *one = SPAN(self, 0); one < SPAN(self, self->spans->len); one++) {
+        track *on = TRACK(self, one->track);
+        if (on->kind != TRACK_ALLOCATIONS)
+            continue;
+        moved |= one->begin < on->free_at;
+        one->begin = MAX(one->begin, on->free_at);
+        on->free_at = one->end = MAX(one->begin, one->end);
+    }
+    return moved;
 }
 
 static void find_extent(vsp_trace *self)
@@ -53,26 +71,46 @@ static void add_transfer(vsp_trace *self, GHashTable *rows, const span *one)
     link->to->bytes_in += one->amount;
 }
 
-static void add_task(node *of, unsigned device, const span *one)
+/* Fused factories follow each other on their worker with no gap but that of rounding. */
+static bool continues(const span *one, const span *before)
 {
+    return before && before->kind == RECORD_TASK && one->kind != RECORD_COMMAND && before->batch == one->batch &&
+           before->detail == one->detail && one->begin - before->end < LONGEST_ROUNDING_NS;
+}
+
+static void add_task(node *of, const track *on, span *one)
+{
+    const unsigned device = on->device ? on->device->index : 0;
+
     /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): loading has checked that a task has its factory */
-    if (!of->done[device].count && !of->failed[device].count)
-        of->first_ns[device] = span_ns(one);
+    if (!of->first[device])
+        of->first[device] = one;
     total_add(one->kind == RECORD_FAILED ? &of->failed[device] : &of->done[device], one);
+    one->fused = continues(one, on->latest);
+    if (on->device && one->fused)
+        on->device->tasks.ns += span_ns(one);
+    else if (on->device)
+        total_add(&on->device->tasks, one);
+}
+
+static void add_chore(const vsp_trace *self, const track *on, const span *one)
+{
+    node *owner = self->node_by_name->pdata[one->name];
+
+    if (owner)
+        total_add(&owner->chores, one);
+    if (!on->spare)
+        *(owner && owner->kind == RECORD_SINK ? &on->device->for_sinks : &on->device->for_source) += span_ns(one);
 }
 
 /* Some drivers, such as PoCL, finish compiling a kernel only when it is first launched. */
-static uint64_t warm_up_of(const vsp_trace *self, unsigned device)
+uint64_t warm_up_of(const node *one, unsigned device)
 {
-    uint64_t sum = 0;
+    const uint64_t first = one->first[device] ? span_ns(one->first[device]) : 0;
+    const uint64_t count = one->done[device].count + one->failed[device].count;
+    const uint64_t usual = count > 1 ? (one->done[device].ns + one->failed[device].ns - first) / (count - 1) : first;
 
-    for (guint i = 0; i < self->nodes->len; i++) {
-        const node *one = NODE(self, i);
-        uint64_t first = one->first_ns[device], count = one->done[device].count + one->failed[device].count;
-        uint64_t usual = count > 1 ? (one->done[device].ns + one->failed[device].ns - first) / (count - 1) : first;
-        sum += first > SHORTEST_WARM_UP_NS && first / 10 > usual ? first - usual : 0;
-    }
-    return sum;
+    return first > SHORTEST_WARM_UP_NS && first / 10 > usual ? first - usual : 0;
 }
 
 static void add_spans(vsp_trace *self)
@@ -80,7 +118,7 @@ static void add_spans(vsp_trace *self)
     g_autoptr(GHashTable) rows = g_hash_table_new_full(g_int64_hash, g_int64_equal, g_free, NULL);
     uint64_t links_free_at = 0;
 
-    for (const span *one = SPAN(self, 0); one < SPAN(self, self->spans->len); one++) {
+    for (span *one = SPAN(self, 0); one < SPAN(self, self->spans->len); one++) {
         track *on = TRACK(self, one->track);
         node *of = node_of(self, one);
         total_add(&self->by_kind[one->kind], one);
@@ -88,10 +126,18 @@ static void add_spans(vsp_trace *self)
         if (of)
             total_add(&of->all, one);
         if (one->kind == RECORD_TASK || one->kind == RECORD_FAILED || one->kind == RECORD_COMMAND)
-            add_task(of, on->device ? on->device->index : 0, one);
+            add_task(of, on, one);
+        on->latest = one;
+        /* NOLINTBEGIN(clang-analyzer-core.NullDereference): loading has checked that these tracks have a device */
         if (on->kind == TRACK_WORKER && !on->spare)
-            /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): loading has checked that a worker has its device */
             on->device->busy += span_ns(one);
+        if (one->kind == RECORD_CHORE)
+            add_chore(self, on, one);
+        if (one->kind == RECORD_LAUNCH || one->kind == RECORD_ALLOCATE)
+            total_add(one->kind == RECORD_LAUNCH ? &on->device->launches : &on->device->allocations, one);
+        /* NOLINTEND(clang-analyzer-core.NullDereference) */
+        if (one->kind == RECORD_WRITE && one->batch == RECORD_NO_BATCH)
+            self->closing += span_ns(one);
         if (one->kind != RECORD_TRANSFER)
             continue;
         add_transfer(self, rows, one);
@@ -146,12 +192,19 @@ static void link_batches(vsp_trace *self)
         batch_figures *its = AT(batches, batch_figures, number - 1);
         one->before = its->last;
         its->last = i;
-        its->tasks += one->kind == RECORD_TASK;
+        its->tasks += one->kind == RECORD_TASK && !one->fused;
         its->task_ns += one->kind == RECORD_TASK ? span_ns(one) : 0;
         its->read_ns += one->kind == RECORD_READ ? span_ns(one) : 0;
         its->write_ns += one->kind == RECORD_WRITE || one->kind == RECORD_MERGE ? span_ns(one) : 0;
     }
     find_medians(self, numbers, batches);
+    self->last_spans = g_new(uint32_t, self->batches->len + 1);
+    for (guint i = 0; i < self->batches->len; i++) {
+        void *key = GSIZE_TO_POINTER(AT(self->batches, record, i)->batch);
+        guint number = GPOINTER_TO_UINT(g_hash_table_lookup(numbers, key));
+        self->last_spans[i] = number ? AT(batches, batch_figures, number - 1)->last : NO_SPAN;
+        g_hash_table_remove(numbers, key);
+    }
 }
 
 static void count_in_flight(vsp_trace *self)
@@ -172,6 +225,8 @@ static void count_in_flight(vsp_trace *self)
 void add_up(vsp_trace *self)
 {
     g_array_sort(self->spans, by_begin);
+    if (remove_overlaps(self))
+        g_array_sort(self->spans, by_begin);
     find_extent(self);
     add_spans(self);
     link_batches(self);
@@ -180,7 +235,8 @@ void add_up(vsp_trace *self)
         traced_device *one = DEVICE(self, i);
         for (guint k = 0; k < one->use->len; k++)
             one->peak = MAX(one->peak, AT(one->use, point, k)->value);
-        one->warm_up = i ? warm_up_of(self, i) : 0;
+        for (guint k = 0; i && k < self->nodes->len; k++)
+            one->warm_up += warm_up_of(NODE(self, k), i);
         if (one->workers)
             self->work_bound = MAX(self->work_bound, one->busy / one->workers);
     }
@@ -191,13 +247,20 @@ double device_busy(const vsp_trace *self, const traced_device *one)
     return fraction_of(one->busy, one->workers * self->ns);
 }
 
+unsigned worker_count(const vsp_trace *self)
+{
+    unsigned workers = 0;
+
+    for (guint i = 0; i < self->devices->len; i++)
+        workers += DEVICE(self, i)->workers;
+    return workers;
+}
+
 double workers_busy(const vsp_trace *self)
 {
-    uint64_t busy = 0, workers = 0;
+    uint64_t busy = 0;
 
-    for (guint i = 0; i < self->devices->len; i++) {
+    for (guint i = 0; i < self->devices->len; i++)
         busy += DEVICE(self, i)->busy;
-        workers += DEVICE(self, i)->workers;
-    }
-    return fraction_of(busy, workers * self->ns);
+    return fraction_of(busy, worker_count(self) * self->ns);
 }

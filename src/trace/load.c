@@ -32,7 +32,7 @@ const char *record_word(record_kind kind)
         [RECORD_READ] = "read",       [RECORD_SUBMIT] = "submit",     [RECORD_LOAD] = "load",
         [RECORD_WRITE] = "write",     [RECORD_COMPILE] = "compile",   [RECORD_MARK] = "mark",
         [RECORD_SKIPPED] = "skipped", [RECORD_CALLS] = "calls",       [RECORD_MERGE] = "merge",
-        [RECORD_CHORE] = "chore"};
+        [RECORD_CHORE] = "chore",     [RECORD_LAUNCH] = "launch",     [RECORD_ALLOCATE] = "allocate"};
 
     return words[kind];
 }
@@ -135,9 +135,12 @@ static traced_device *find_device(const vsp_trace *self, uint32_t name)
     return NULL;
 }
 
+/* A host with several NUMA nodes has memory nodes that no device names. */
 static traced_device *device_of_memory(const loader *self, uint64_t memory_node)
 {
-    return g_hash_table_lookup(self->memories, GSIZE_TO_POINTER(memory_node));
+    traced_device *found = g_hash_table_lookup(self->memories, GSIZE_TO_POINTER(memory_node));
+
+    return found || !self->trace->devices->len ? found : DEVICE(self->trace, 0);
 }
 
 static bool add_device(loader *loading, const record *from)
@@ -170,15 +173,25 @@ static guint add_track(loader *self, track made)
 static bool add_worker(loader *self, const record *from)
 {
     traced_device *of = find_device(self->trace, from->name);
+    track *first = NULL;
     unsigned number = 0;
 
     if (!of || from->place != self->worker_tracks->len || from->place == MOST_WORKERS)
         return false;
-    for (guint i = 0; i < self->worker_tracks->len; i++)
-        number += TRACK(self->trace, *AT(self->worker_tracks, guint, i))->device == of;
+    for (guint i = 0; i < self->worker_tracks->len; i++) {
+        track *earlier = TRACK(self->trace, *AT(self->worker_tracks, guint, i));
+        if (earlier->device == of && !number++)
+            first = earlier;
+    }
     of->workers += from->amount != 0;
+    /* An accelerator's workers are numbered only if it has several. */
+    if (of->index && number == 1) {
+        g_autofree char *bare = first->name;
+        first->name = g_strconcat(bare, "_0", NULL);
+    }
 
-    char *name = of->index ? g_strdup(of->name) : g_strdup_printf("%s%u", of->name, number);
+    char *name =
+        of->index && !number ? g_strdup(of->name) : g_strdup_printf("%s%s%u", of->name, of->index ? "_" : "", number);
     guint index = add_track(self, (track){name, TRACK_WORKER, of, .spare = !from->amount});
     g_array_append_val(self->worker_tracks, index);
     return true;
@@ -196,12 +209,28 @@ static guint find_track(loader *self, track_kind kind, traced_device *device, tr
     if (g_hash_table_lookup_extended(self->track_by_key, key, NULL, &found))
         return GPOINTER_TO_UINT(found);
 
-    char *name = !device ? g_strdup(names[kind])
-                 : to    ? g_strdup_printf("%s → %s", memory_name(device), memory_name(to))
-                         : g_strdup_printf("compile %s", device->name);
+    char *name = !device                  ? g_strdup(names[kind])
+                 : to                     ? g_strdup_printf("%s → %s", memory_name(device), memory_name(to))
+                 : kind == TRACK_COMPILER ? g_strdup_printf("compile %s", device->name)
+                                          : g_strdup_printf("allocate %s", memory_name(device));
     guint index = add_track(self, (track){name, kind, device, to});
     g_hash_table_insert(self->track_by_key, key, GUINT_TO_POINTER(index));
     return index;
+}
+
+static guint find_launch_track(loader *self, uint32_t worker)
+{
+    void *key = GUINT_TO_POINTER(TRACK_LAUNCHES << 16 | worker), *found;
+    const track *of = TRACK(self->trace, *AT(self->worker_tracks, guint, worker));
+
+    if (g_hash_table_lookup_extended(self->track_by_key, key, NULL, &found))
+        return GPOINTER_TO_UINT(found);
+
+    g_ptr_array_add(self->trace->tracks, g_memdup2(&(track){g_strconcat(of->name, " launches", NULL), TRACK_LAUNCHES,
+                                                            of->device, .rank = self->rank},
+                                                   sizeof(track)));
+    g_hash_table_insert(self->track_by_key, key, GUINT_TO_POINTER(self->trace->tracks->len - 1));
+    return self->trace->tracks->len - 1;
 }
 
 /* The record's track, or NO_SPAN if it names no known worker or memory. */
@@ -217,6 +246,11 @@ static guint track_for(loader *self, const record *from)
     case RECORD_COMPILE:
         device = find_device(self->trace, from->name);
         return device ? find_track(self, TRACK_COMPILER, device, NULL) : NO_SPAN;
+    case RECORD_ALLOCATE:
+        device = device_of_memory(self, from->place);
+        return device ? find_track(self, TRACK_ALLOCATIONS, device, NULL) : NO_SPAN;
+    case RECORD_LAUNCH:
+        return from->place < self->worker_tracks->len ? find_launch_track(self, from->place) : NO_SPAN;
     case RECORD_KERNELS:
     case RECORD_READ:
     case RECORD_SUBMIT:
@@ -329,9 +363,8 @@ static bool take(loader *loading, const record *from)
         if (self->windows->len)
             AT(self->windows, point, self->windows->len - 1)->value = from->begin;
         return self->windows->len > 0;
-    case RECORD_LAUNCH:
-    case RECORD_ALLOCATE:
     case RECORD_DRAIN:
+        g_array_append_vals(self->drains, &(point){from->end, loading->rank}, 1);
         return true;
     case RECORD_END:
         return loading->complete = true;
@@ -339,7 +372,7 @@ static bool take(loader *loading, const record *from)
         g_array_append_vals(self->batches, from, 1);
         return true;
     case RECORD_MEMORY:
-        if ((device = device_of_memory(loading, from->place)))
+        if ((device = g_hash_table_lookup(loading->memories, GSIZE_TO_POINTER(from->place))))
             g_array_append_vals(device->use, &(point){from->end, from->amount}, 1);
         return true;
     default:
@@ -486,6 +519,7 @@ vsp_trace *vsp_trace_open(const char *folder, vsp_error **error)
                         .node_by_name = g_ptr_array_new(),
                         .spans = g_array_new(false, false, sizeof(span)),
                         .batches = g_array_new(false, false, sizeof(record)),
+                        .drains = g_array_new(false, false, sizeof(point)),
                         .windows = g_array_new(false, false, sizeof(point)),
                         .in_flight = g_array_new(false, false, sizeof(point)),
                         .traffic = g_ptr_array_new_with_free_func(g_free),
@@ -497,6 +531,7 @@ vsp_trace *vsp_trace_open(const char *folder, vsp_error **error)
     note_what_is_missing(self);
     add_up(self);
     find_critical_path(self);
+    account_for_idle(self);
     diagnose(self);
     return self;
 }
@@ -507,13 +542,14 @@ void vsp_trace_free(vsp_trace *trace)
         return;
     GPtrArray *lists[] = {trace->texts, trace->notes,        trace->devices, trace->tracks,
                           trace->nodes, trace->node_by_name, trace->traffic, trace->findings};
-    GArray *arrays[] = {trace->spans, trace->batches, trace->windows, trace->in_flight};
+    GArray *arrays[] = {trace->spans, trace->batches, trace->drains, trace->windows, trace->in_flight};
 
     for (size_t i = 0; i < G_N_ELEMENTS(lists); i++)
         g_ptr_array_unref(lists[i]);
     for (size_t i = 0; i < G_N_ELEMENTS(arrays); i++)
         g_array_unref(arrays[i]);
     g_hash_table_unref(trace->facts);
+    g_free(trace->last_spans);
     g_free(trace->verdict);
     g_free(trace->folder);
     g_free(trace);

@@ -80,7 +80,7 @@ void find_critical_path(vsp_trace *self)
         const node *of = node_of(self, one);
         track_kind kind = TRACK(self, one->track)->kind;
         chains[i].from = NO_SPAN;
-        if (kind == TRACK_COMPILER || kind == TRACK_MARKS)
+        if (kind == TRACK_COMPILER || kind == TRACK_MARKS || kind == TRACK_LAUNCHES || kind == TRACK_ALLOCATIONS)
             continue;
         follow_data(self, chains, i);
         if (kind != TRACK_WORKER)

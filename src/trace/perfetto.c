@@ -48,6 +48,7 @@ static void write_span(const writer *self, const span *one)
     static const char *const amounts[RECORD_KINDS] = {[RECORD_TASK] = "events",
                                                       [RECORD_FAILED] = "events",
                                                       [RECORD_TRANSFER] = "bytes",
+                                                      [RECORD_ALLOCATE] = "bytes",
                                                       [RECORD_COMPILE] = "compiled"};
     const char *comma = "";
 

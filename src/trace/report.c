@@ -129,6 +129,10 @@ static char *data_of(const vsp_trace *self)
     for (record_kind kind = 0; kind < RECORD_KINDS; kind++)
         add_text(json, NULL, record_word(kind) ? record_word(kind) : "");
     json_builder_end_array(json);
+    open_object(json, "causes");
+    for (idle_cause cause = 0; cause < IDLE_CAUSES; cause++)
+        add_text(json, idle_parts[cause].word, idle_parts[cause].phrase);
+    json_builder_end_object(json);
     add_graph(json, self);
     add_tracks(json, self);
     add_batches(json, self);

@@ -64,6 +64,10 @@ static void add_nodes(JsonBuilder *json, const vsp_trace *self, const char *name
         add_seconds(json, "seconds", one->all.ns);
         if (kind == RECORD_CONDITION)
             add_count(json, "loads", one->all.count);
+        if (kind == RECORD_SOURCE || kind == RECORD_SINK) {
+            add_count(json, "chores", one->chores.count);
+            add_seconds(json, "chore_seconds", one->chores.ns);
+        }
         if (node_has_tasks(one)) {
             add_by_device(json, self, "tasks", one->done, false);
             add_by_device(json, self, "task_seconds", one->done, true);
@@ -91,6 +95,14 @@ static void add_transfers(JsonBuilder *json, const vsp_trace *self)
     json_builder_end_array(json);
 }
 
+static void add_idle(JsonBuilder *json, const char *name, const uint64_t parts[IDLE_CAUSES])
+{
+    open_object(json, name);
+    for (idle_cause cause = 0; cause < IDLE_CAUSES; cause++)
+        add_seconds(json, idle_parts[cause].word, parts[cause]);
+    json_builder_end_object(json);
+}
+
 static void add_devices(JsonBuilder *json, const vsp_trace *self)
 {
     open_object(json, "devices");
@@ -99,6 +111,15 @@ static void add_devices(JsonBuilder *json, const vsp_trace *self)
         open_object(json, one->name);
         add_text(json, "model", one->model);
         add_count(json, "workers", one->workers);
+        add_count(json, "tasks", one->tasks.count);
+        add_seconds(json, "busy_seconds", one->busy);
+        add_seconds(json, "source_seconds", one->for_source);
+        add_seconds(json, "sink_seconds", one->for_sinks);
+        add_idle(json, "idle_seconds", one->idle);
+        add_idle(json, "all_idle_seconds", one->all_idle);
+        add_seconds(json, "launch_seconds", one->launches.ns);
+        add_count(json, "allocations", one->allocations.count);
+        add_seconds(json, "allocation_seconds", one->allocations.ns);
         add_count(json, "bytes_in", one->bytes_in);
         add_count(json, "bytes_out", one->bytes_out);
         add_count(json, "peak_bytes", one->peak);
@@ -135,9 +156,10 @@ JsonBuilder *summary_begin(void)
 
 void add_summary(JsonBuilder *json, const vsp_trace *self)
 {
-    add_count(json, "ranks", self->ranks);
     static const char *const facts[] = {"job", "status", "error", "version", "scheduler"};
+    uint64_t idle[IDLE_CAUSES];
 
+    add_count(json, "ranks", self->ranks);
     add_diagnosis(json, self);
     for (size_t i = 0; i < G_N_ELEMENTS(facts); i++) {
         if (*trace_fact(self, facts[i]))
@@ -152,12 +174,15 @@ void add_summary(JsonBuilder *json, const vsp_trace *self)
     add_count(json, "tasks", trace_tasks(self));
     add_count(json, "failed_attempts", self->by_kind[RECORD_FAILED].count);
     add_real(json, "busy", workers_busy(self));
+    add_up_idle(self, idle);
+    add_idle(json, "idle_seconds", idle);
     add_seconds(json, "read_seconds", self->by_kind[RECORD_READ].ns);
     add_seconds(json, "submit_seconds", self->by_kind[RECORD_SUBMIT].ns);
     add_seconds(json, "compile_seconds", self->by_kind[RECORD_COMPILE].ns);
     add_nodes(json, self, "factories", RECORD_FACTORY);
     add_nodes(json, self, "commands", RECORD_COMMAND);
     add_nodes(json, self, "conditions", RECORD_CONDITION);
+    add_nodes(json, self, "sources", RECORD_SOURCE);
     add_nodes(json, self, "sinks", RECORD_SINK);
     add_transfers(json, self);
     add_devices(json, self);

@@ -167,19 +167,141 @@ static void append_transfers(GString *text, const vsp_trace *self)
         g_string_append_printf(text, "  and %u more\n", self->traffic->len - MOST_ROWS);
 }
 
-static void append_busy(GString *text, const vsp_trace *self)
+static void append_percent(GString *text, double fraction, int width)
 {
-    g_autoptr(GString) line = g_string_new("\nBusy:");
+    char number[16], cell[24];
 
+    g_snprintf(cell, sizeof cell, "%s %%", g_ascii_formatd(number, sizeof number, "%.1f", 100 * fraction));
+    append_cell(text, fraction > 0 ? cell : "", width);
+}
+
+static void end_row(GString *text)
+{
+    while (text->len && text->str[text->len - 1] == ' ')
+        g_string_truncate(text, text->len - 1);
+    g_string_append_c(text, '\n');
+}
+
+/* The rows of the workers' time: what they were busy with, and after that each idle_cause. */
+enum {
+    ROW_TASKS,
+    ROW_FOR_SOURCE,
+    ROW_FOR_SINKS,
+    ROW_IDLE,
+    TIME_ROWS = ROW_IDLE + IDLE_CAUSES,
+    LABEL_WIDTH = 25,
+    TIME_WIDTH = 8,
+    SHARE_WIDTH = 7
+};
+
+static uint64_t time_in_row(const traced_device *one, unsigned row)
+{
+    const uint64_t busy[] = {one->busy - one->for_source - one->for_sinks, one->for_source, one->for_sinks};
+
+    return row < ROW_IDLE ? busy[row] : one->idle[row - ROW_IDLE];
+}
+
+static void append_time_row(GString *text, const vsp_trace *self, unsigned row)
+{
+    static const char *const busy[] = {"busy: tasks", "busy: for the source", "busy: for sinks"};
+    g_autofree char *label =
+        row < ROW_IDLE ? g_strdup(busy[row]) : g_strconcat("idle: ", idle_parts[row - ROW_IDLE].phrase, NULL);
+    const gsize before = text->len;
+    bool any = false;
+
+    append_cell(text, label, -LABEL_WIDTH);
     for (guint i = 0; i < self->devices->len; i++) {
-        if (DEVICE(self, i)->workers)
-            g_string_append_printf(line, " %s %.0f %%,", DEVICE(self, i)->name,
-                                   100 * device_busy(self, DEVICE(self, i)));
+        const traced_device *one = DEVICE(self, i);
+        const uint64_t ns = time_in_row(one, row);
+        if (!one->workers)
+            continue;
+        any |= fraction_of(ns, one->workers * self->ns) >= 0.0005;
+        append_cell(text, ns ? DURATION(ns) : "", TIME_WIDTH);
+        append_percent(text, fraction_of(ns, one->workers * self->ns), SHARE_WIDTH);
+        if (has_streams(one) && row >= ROW_IDLE)
+            append_percent(text, fraction_of(one->all_idle[row - ROW_IDLE], one->ranks * self->ns), TIME_WIDTH);
+        else if (has_streams(one))
+            append_percent(text, row == ROW_TASKS ? device_in_use(self, one) : 0, TIME_WIDTH);
     }
-    append_paragraph(text, "", "%s reading %.0f %%, writing %.0f %%, transfers %.0f %%", line->str,
-                     100 * fraction_of(self->by_kind[RECORD_READ].ns / self->ranks, self->ns),
-                     100 * fraction_of(self->by_kind[RECORD_WRITE].ns / self->ranks, self->ns),
-                     100 * fraction_of(self->transferring, self->ns));
+    if (any)
+        end_row(text);
+    else
+        g_string_truncate(text, before);
+}
+
+static void append_workers_time(GString *text, const vsp_trace *self)
+{
+    uint64_t idle[IDLE_CAUSES];
+
+    append_cell(g_string_append_c(text, '\n'), "the workers' time", -LABEL_WIDTH);
+    for (guint i = 0; i < self->devices->len; i++) {
+        const traced_device *one = DEVICE(self, i);
+        g_autofree char *head = g_strdup_printf("%s × %u", one->name, one->workers);
+        if (one->workers)
+            append_cell(text, head, TIME_WIDTH + 2 + SHARE_WIDTH);
+        if (has_streams(one))
+            append_cell(text, "as one", TIME_WIDTH);
+    }
+    end_row(text);
+    for (unsigned row = 0; row < ROW_IDLE; row++)
+        append_time_row(text, self, row);
+    add_up_idle(self, idle);
+    for (idle_cause largest; idle[largest = largest_idle_part(idle)]; idle[largest] = 0)
+        append_time_row(text, self, ROW_IDLE + largest);
+}
+
+static void append_devices(GString *text, const vsp_trace *self)
+{
+    const int widths[] = {-widest_name(self), 9, 9, 9, 9, 11, 9};
+
+    append_heads(text,
+                 (const char *const[]){"device", "tasks", "each", "events", "launch", "allocations", "time", NULL},
+                 widths);
+    for (guint i = 0; i < self->devices->len; i++) {
+        const traced_device *one = DEVICE(self, i);
+        if (!one->tasks.count && !one->allocations.count)
+            continue;
+        append_cell(text, one->name, widths[0]);
+        append_cell(text, COUNT(one->tasks.count), widths[1]);
+        append_cell(text, DURATION(one->tasks.ns / MAX(one->tasks.count, 1)), widths[2]);
+        append_cell(text, COUNT(one->tasks.amount / MAX(one->tasks.count, 1)), widths[3]);
+        append_cell(text, one->launches.count ? DURATION(one->launches.ns / one->launches.count) : "", widths[4]);
+        append_cell(text, one->allocations.count ? COUNT(one->allocations.count) : "", widths[5]);
+        append_cell(text, one->allocations.count ? DURATION(one->allocations.ns) : "", widths[6]);
+        end_row(text);
+    }
+}
+
+static void append_stage(GString *text, const vsp_trace *self, const char *name, uint64_t ns, total chores)
+{
+    if (!ns && !chores.count)
+        return;
+    append_cell(text, name, -widest_name(self));
+    append_cell(text, DURATION(ns), 9);
+    append_percent(text, thread_busy(self, ns), 9);
+    append_cell(text, chores.count ? COUNT(chores.count) : "", 9);
+    append_cell(text, chores.count ? DURATION(chores.ns) : "", 10);
+    end_row(text);
+}
+
+static void append_stages_of_kind(GString *text, const vsp_trace *self, record_kind kind)
+{
+    for (guint i = 0; i < self->nodes->len; i++) {
+        if (NODE(self, i)->kind == kind)
+            append_stage(text, self, NODE(self, i)->name, NODE(self, i)->all.ns, NODE(self, i)->chores);
+    }
+}
+
+/* What the reader's thread, the bus and the writer's thread did. */
+static void append_stages(GString *text, const vsp_trace *self)
+{
+    append_heads(text, (const char *const[]){"stage", "time", "share", "chores", "on workers", NULL},
+                 (const int[]){-widest_name(self), 9, 9, 9, 10});
+    append_stages_of_kind(text, self, RECORD_SOURCE);
+    append_stage(text, self, "submitting", self->by_kind[RECORD_SUBMIT].ns, (total){0});
+    append_stage(text, self, "transfers", self->transferring, (total){0});
+    append_stage(text, self, "folds", self->by_kind[RECORD_MERGE].ns, (total){0});
+    append_stages_of_kind(text, self, RECORD_SINK);
 }
 
 char *vsp_trace_describe(const vsp_trace *trace)
@@ -187,13 +309,17 @@ char *vsp_trace_describe(const vsp_trace *trace)
     GString *text = g_string_new(NULL);
 
     append_diagnosis(text, trace);
-    if (trace->spans->len)
+    if (trace->spans->len) {
         append_times(text, trace);
-    if (trace_tasks(trace) || trace->by_kind[RECORD_FAILED].count)
+        append_workers_time(text, trace);
+    }
+    if (trace->batches->len)
+        append_stages(text, trace);
+    if (trace_tasks(trace) || trace->by_kind[RECORD_FAILED].count) {
+        append_devices(text, trace);
         append_factories(text, trace);
+    }
     if (trace->traffic->len)
         append_transfers(text, trace);
-    if (trace->spans->len)
-        append_busy(text, trace);
     return g_string_free(text, false);
 }

@@ -26,7 +26,8 @@ typedef struct {
     uint32_t before; /* the span of its batch that began last before it, or NO_SPAN */
     uint16_t track;
     uint8_t kind;
-    bool critical;
+    bool critical : 1;
+    bool fused : 1; /* it is in one task with the span before it */
 } span;
 
 typedef struct {
@@ -37,11 +38,36 @@ typedef struct {
     uint64_t time, value;
 } point;
 
+/* Why a worker is idle. */
+typedef enum {
+    IDLE_START_UP,
+    IDLE_SOURCE,
+    IDLE_CONDITIONS,
+    IDLE_SLOTS,
+    IDLE_ALLOCATION,
+    IDLE_LAUNCHES,
+    IDLE_SCHEDULING,
+    IDLE_TRANSFERS,
+    IDLE_SERIAL,
+    IDLE_DEVICE,
+    IDLE_FOLDS,
+    IDLE_SINK,
+    IDLE_END,
+    IDLE_PROGRAM,
+    IDLE_CAUSES
+} idle_cause;
+
 /* A trace's first device is the CPU, whose memory is the host's. */
 typedef struct {
     const char *name, *model;
     unsigned index;
     unsigned workers; /* those that run factories */
+    unsigned ranks;   /* those that have such a worker */
+    total tasks;      /* fused factories count as one, and `amount` is their events */
+    total launches, allocations;
+    uint64_t for_source, for_sinks; /* of `busy` */
+    uint64_t idle[IDLE_CAUSES];     /* with `busy`, these add up to all of its workers' time */
+    uint64_t all_idle[IDLE_CAUSES]; /* the time in which none of a rank's workers was busy */
     uint64_t memory, peak, busy, bytes_in, bytes_out;
     uint64_t warm_up; /* of `busy`: what its driver seems to have taken to compile kernels at their first launch */
     GArray *use;      /* of point */
@@ -51,9 +77,11 @@ typedef enum {
     TRACK_SOURCE,
     TRACK_CONDITIONS,
     TRACK_WORKER,
+    TRACK_LAUNCHES,
     TRACK_LINK,
     TRACK_COMMANDS,
     TRACK_SINKS,
+    TRACK_ALLOCATIONS,
     TRACK_COMPILER,
     TRACK_MARKS,
     TRACK_KINDS
@@ -68,6 +96,7 @@ typedef struct {
     bool spare; /* a worker that takes no factories */
     total busy;
     uint64_t free_at;
+    const span *latest; /* while spans are added up */
 } track;
 
 /* A source, factory, condition or sink; or the launches of one kernel. */
@@ -77,8 +106,10 @@ typedef struct node {
     GArray *reads, *makes, *holds; /* of texts' numbers */
     GPtrArray *makers;             /* the nodes that make what it reads */
     total all, critical;
+    total chores;     /* what a source or sink has handed to workers. It isn't part of `all` */
+    uint64_t awaited; /* how long batches waited for their turn at it */
     total done[MOST_TRACED_DEVICES], failed[MOST_TRACED_DEVICES];
-    uint64_t first_ns[MOST_TRACED_DEVICES]; /* of its first task there */
+    const span *first[MOST_TRACED_DEVICES]; /* its first task there */
     uint64_t bounces; /* how often it came between a transfer to the host and one back to a device */
 } node;
 
@@ -104,6 +135,8 @@ struct vsp_trace {
     GPtrArray *node_by_name; /* by a text's number */
     GArray *spans;           /* in the order of their begins */
     GArray *batches;         /* of record, one for each batch */
+    uint32_t *last_spans;    /* for each of those, its span that began last, or NO_SPAN */
+    GArray *drains;          /* of point: when the rank `value` had submitted a round's last batch */
     GArray *windows;         /* of point: from `time` to `value` */
     bool complete;           /* the runtime was stopped */
     bool cut;                /* tasks may have been under way when recording began or ended */
@@ -112,6 +145,7 @@ struct vsp_trace {
     uint64_t events, event_batches, most_in_flight; /* `event_batches` leaves out batches of results */
     total by_kind[RECORD_KINDS], critical[RECORD_KINDS];
     uint64_t transferring;                        /* the time in which any link was busy */
+    uint64_t closing;                             /* the time that sinks took to close */
     uint64_t usual_task, usual_read, usual_write; /* medians over the batches */
     GArray *in_flight;                            /* of point */
     GPtrArray *traffic;                           /* of traffic_row, the largest first */
@@ -139,6 +173,17 @@ static inline void total_add(total *self, const span *one)
 static inline double fraction_of(uint64_t part, uint64_t whole)
 {
     return whole ? (double)part / (double)whole : 0;
+}
+
+/* The fraction of the traced time that something takes of which each rank has its own, such as the source. */
+static inline double thread_busy(const vsp_trace *self, uint64_t ns)
+{
+    return fraction_of(ns / self->ranks, self->ns);
+}
+
+static inline bool has_streams(const traced_device *one)
+{
+    return one->index && one->workers > one->ranks;
 }
 
 static inline uint64_t trace_bound(const vsp_trace *self)
@@ -182,6 +227,25 @@ void add_up(vsp_trace *self);
 /* The fraction of its workers' time in which they were busy. */
 double device_busy(const vsp_trace *self, const traced_device *one);
 double workers_busy(const vsp_trace *self);
+unsigned worker_count(const vsp_trace *self);
+/* What a device's driver seems to have taken to compile the node's kernels at their first launch. */
+uint64_t warm_up_of(const node *one, unsigned device);
+
+/* idle.c */
+typedef struct {
+    const char *word;   /* for scripts */
+    const char *phrase; /* follows "due to" */
+} idle_part;
+
+extern const idle_part idle_parts[IDLE_CAUSES];
+
+void account_for_idle(vsp_trace *trace);
+/* Sets `parts` to the sums over all devices. */
+void add_up_idle(const vsp_trace *trace, uint64_t parts[IDLE_CAUSES]);
+uint64_t idle_ns(const uint64_t parts[IDLE_CAUSES]);
+idle_cause largest_idle_part(const uint64_t parts[IDLE_CAUSES]);
+/* As device_busy() for the CPU. For an accelerator, the fraction of the time in which any of its workers was busy. */
+double device_in_use(const vsp_trace *trace, const traced_device *one);
 
 /* path.c */
 void find_critical_path(vsp_trace *self);
@@ -200,6 +264,8 @@ bool span_feeds(const vsp_trace *self, const span *earlier, const span *later);
 
 /* diagnosis.c */
 void diagnose(vsp_trace *self);
+
+/* findings.c */
 void finding_free(void *finding);
 
 /* text.c */

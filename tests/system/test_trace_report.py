@@ -66,6 +66,9 @@ def test_the_report_zooms_and_hovers(browser):
         ["f0", "cpu", "3"],
         ["f1", "cpu", "3"],
     ]
+    parts = page.text("#time").splitlines()[1:]
+    assert parts[0].startswith("busy: tasks") and parts[1].startswith(("idle: a serial factory", "idle: the job's end"))
+    assert sum(int(row.split()[-2]) for row in parts) == pytest.approx(100, abs=3)
     assert [row.split()[0] for row in page.text("#workers").splitlines()[1:]] == ["cpu0", "cpu1"]
     assert page.text("#graph").splitlines()[::2] == ["source", "f0", "f1", "output"]
     assert page.seconds_shown() == pytest.approx(figures["seconds"], rel=0.05)

@@ -43,6 +43,9 @@ def test_paje_perfetto_and_the_summary_agree(workers):
         assert max(used, default=0) == its["peak_bytes"]
     assert 0 < max(one["args"]["batches"] for one in perfetto("C") if one["name"] == "in flight") <= 8
     assert figures["critical_path"]["seconds"] <= figures["bound_seconds"] <= figures["seconds"]
+    for its in figures["devices"].values():
+        whole = its["busy_seconds"] + sum(its["idle_seconds"].values())
+        assert whole == pytest.approx(its["workers"] * figures["seconds"])
 
     paje = Paje()
     assert paje.by_factory() == perfetto_tasks() + perfetto_tasks("failed") + perfetto_tasks("chore")
@@ -97,20 +100,24 @@ def test_filters_and_inserted_factories_are_counted_as_in_the_summary():
 
 
 PLANTED = {
-    "source": ({"source__us": 5000}, "source", "source.files"),
-    "sink": ({"output__us": 5000}, "output", "output.file"),
-    "serial": ({"f1__us": 5000, "f1__serial": "true"}, "f1", "f1.serial"),
-    "small_tasks": ({"source__count": 2000, "job__batch": 1}, "", "--batch"),
-    "in_flight": ({"f1__us": 5000, "job__in_flight": 1}, "", "job.in_flight"),
+    "source": ({"source__us": 5000}, "source", "source.files", "source"),
+    "sink": ({"output__us": 8000, "source__us": 4000}, "output", "output.file", "sink"),
+    "serial": ({"f1__us": 5000, "f1__serial": "true"}, "f1", "f1.serial", "serial"),
+    "small_tasks": ({"source__count": 2000, "job__batch": 1}, "", "--batch", None),
+    "in_flight": ({"f1__us": 5000, "job__in_flight": 1}, "", "job.in_flight", "slots"),
+    "end": ({"f1__us": 5000, "job__batch": 100}, "", "--batch", "end"),
 }
 
 
 @pytest.mark.parametrize("cause", PLANTED)
 def test_a_planted_bottleneck_is_found(cause):
-    keys, subject, setting = PLANTED[cause]
+    keys, subject, setting, part = PLANTED[cause]
     _, figures = traced(chain("nap", "nap", "nap"), "--workers", "cpu=3", **{"job__batch": 4, **keys})
     assert [(one["cause"], one["subject"]) for one in figures["diagnosis"]] == [(cause, subject)]
     assert setting in figures["diagnosis"][0]["advice"]
+    idle = figures["idle_seconds"]
+    assert part in (None, max(idle, key=idle.get))
+    assert sum(idle.values()) == pytest.approx(sum(one["idle_seconds"] for one in figures["workers"].values()))
     if subject:
         assert figures["critical_path"]["steps"][0]["name"] == subject
         assert 0.5 <= figures["critical_path"]["seconds"] == figures["bound_seconds"] <= figures["seconds"]
@@ -127,7 +134,7 @@ def test_a_healthy_job_gets_no_diagnosis():
 
 
 def besides_compiling(figures):
-    return [one for one in figures["diagnosis"] if one["cause"] != "compiling"]
+    return [one for one in figures["diagnosis"] if one["cause"] not in ("compiling", "start_up")]
 
 
 @pytest.mark.parametrize("workers", DEVICES)

@@ -63,10 +63,45 @@ function showFactories() {
       bar(time / most, colourOf("task", name))]));
 }
 
+// A column for each device, and one more for an accelerator with several workers, which is idle only when all are.
+function showWorkersTime() {
+  const columns = Object.entries(summary.devices).filter(([, one]) => one.workers).flatMap(([name, one]) => {
+    const busy = { tasks: one.busy_seconds - one.source_seconds - one.sink_seconds, source: one.source_seconds, sinks: one.sink_seconds };
+    const each = { head: `${name} × ${one.workers}`, whole: one.workers * summary.seconds, busy, idle: one.idle_seconds };
+    if (name === "cpu" || one.workers <= summary.ranks) return [each];
+    const whole = summary.ranks * summary.seconds, idle = one.all_idle_seconds;
+    return [each, { head: `${name} as one`, whole, busy: { tasks: whole - Object.values(idle).reduce((a, b) => a + b) }, idle }];
+  });
+  const largestFirst = Object.keys(data.causes).sort((a, b) => summary.idle_seconds[b] - summary.idle_seconds[a]);
+  const parts = [["busy", "tasks", "tasks"], ["busy", "source", "for the source"], ["busy", "sinks", "for sinks"],
+                 ...largestFirst.map((cause) => ["idle", cause, data.causes[cause]])];
+
+  byId("time").append(element("tr", "", element("th", ""), ...columns.flatMap(({ head }) => [
+    Object.assign(element("th", "number", head), { colSpan: 2 }), element("th", "")])));
+  for (const [state, key, label] of parts) {
+    const cells = ({ whole, [state]: { [key]: time } }) => [
+      element("td", "number", time ? seconds(time) : ""), element("td", "number", time ? percent(time / whole) : ""),
+      element("td", "share", bar(time / whole, state === "busy" ? "#2fa37a" : "#e08a00"))];
+    if (columns.some((one) => one[state][key] >= one.whole / 2000))
+      byId("time").append(element("tr", "", element("td", "", `${state}: ${label}`), ...columns.flatMap(cells)));
+  }
+  byId("time-section").hidden = !summary.seconds;
+}
+
+function showStages() {
+  const rows = (kind, stages) => Object.entries(stages).map(([name, one]) => [
+    withSwatch(name, colourOf(kind, name)), one.chores ? count(one.chores) : "", one.chores ? seconds(one.chore_seconds) : "",
+    seconds(one.seconds), bar(one.seconds / summary.ranks / summary.seconds, colourOf(kind, name))]);
+
+  showTable("stages", 1, ["stage", "chores", "on workers", "on its thread"], [...rows("source", summary.sources), ...rows("sink", summary.sinks)]);
+}
+
 function showTables() {
   const path = summary.critical_path, mostBytes = summary.transfers[0]?.bytes;
 
+  showWorkersTime();
   showFactories();
+  showStages();
   showTable("workers", 1, ["worker", "tasks", "busy", "idle", "share"], Object.entries(summary.workers).map(([name, one]) => [
     name, count(one.tasks), seconds(one.busy_seconds), seconds(one.idle_seconds),
     percent(one.busy_seconds / summary.seconds), bar(one.busy_seconds / summary.seconds, "#2fa37a")]));
@@ -84,7 +119,7 @@ function showTables() {
 
 function showHeader() {
   const workers = Object.entries(summary.devices).filter(([, one]) => one.workers)
-    .map(([name, one]) => (name === "cpu" ? counted(one.workers, "CPU worker") : name));
+    .map(([name, one]) => (name === "cpu" ? counted(one.workers, "CPU worker") : one.workers > 1 ? `${name} × ${one.workers}` : name));
   const batches = summary.batches && `${counted(summary.events, "event")} in ${counted(summary.batches, "batch", "batches")}`;
 
   if (summary.job) document.title = byId("job").textContent = summary.job.split("/").slice(-2).join("/");

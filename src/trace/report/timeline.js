@@ -26,6 +26,7 @@ function startTimeline() {
         const kind = kindOf(spans, i), name = data.texts[text], colour = colourOf(kind, name);
         const named = ["task", "command", "transfer", "mark"].includes(kind);
         const label = named ? name : { failed: `${name}:failed`, skipped: `${name}:skipped`, calls: `${name}:calls`, merge: "add up folds",
+                                        chore: `chore for ${name}`, launch: kind, allocate: name,
                                         submit: kind, compile: kind, wait: "wait for kernels" }[kind] ?? `${kind} ${name}`;
         known.set(key, styles.push({ colour, label, light: ["submit", "wait"].includes(kind) }) - 1);
         if (!["transfer", "mark", "skipped", "calls"].includes(kind))
@@ -189,7 +190,7 @@ function startTimeline() {
 
   function describeSpan({ spans, name }, i) {
     const kind = kindOf(spans, i), amount = spans.amount[i];
-    const detail = { transfer: size(amount), compile: amount ? "compiled" : "from the cache",
+    const detail = { transfer: size(amount), allocate: size(amount), compile: amount ? "compiled" : "from the cache",
                      task: counted(amount, "event"), failed: "an attempt that failed, or had to be repeated" }[kind];
     return [styles[spans.style[i]].label,
             `${spans.ns[i] ? `${duration(spans.ns[i])} on ${name}, ` : ""}at ${timeText(spans.begin[i], 1000)}`,
