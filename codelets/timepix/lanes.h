@@ -36,15 +36,6 @@ VSP_FUNCTION uint32_t are_near(places all, int dx, int dy)
     return (uint32_t)_mm_movemask_epi8(_mm_cmpeq_epi8(_mm_min_epu8(further, _mm_set1_epi8(2)), further));
 }
 
-VSP_FUNCTION uint32_t seem_recent(const uint16_t *clock, uint16_t window)
-{
-    __m128i most = _mm_set1_epi16((short)window), zero = _mm_setzero_si128();
-    __m128i low = _mm_subs_epu16(less(clock, *clock), most),
-            high = _mm_subs_epu16(less(clock + LANES / 2, *clock), most);
-
-    return (uint32_t)_mm_movemask_epi8(_mm_cmpeq_epi8(_mm_packs_epi16(low, high), zero));
-}
-
 VSP_FUNCTION uint32_t are_zero(const uint8_t *bytes)
 {
     return (uint32_t)_mm_movemask_epi8(_mm_cmpeq_epi8(_mm_loadu_si128((const __m128i *)bytes), _mm_setzero_si128()));
@@ -66,15 +57,6 @@ VSP_FUNCTION uint32_t are_near(places all, int dx, int dy)
 
     for (int i = 0; i < LANES; i++)
         bits |= (uint32_t)(vsp_max((uint16_t)(all.x[i] - all.x0 - dx), (uint16_t)(all.y[i] - all.y0 - dy)) <= 2) << i;
-    return bits;
-}
-
-VSP_FUNCTION uint32_t seem_recent(const uint16_t *clock, uint16_t window)
-{
-    uint32_t bits = 0;
-
-    for (int i = 0; i < LANES; i++)
-        bits |= (uint32_t)((uint16_t)(clock[i] - *clock) <= window) << i;
     return bits;
 }
 

@@ -142,29 +142,44 @@ typedef struct {
     void *room;
 } sorting;
 
-/* Sorts by only those bits in which the event's keys differ, 32 at a time. */
+/* Gives each key's distance from `base`, less 2^31. Returns whether 32 bits hold them all. */
+VSP_I_INLINE bool narrow_keys(source from, uint32_t type, uint32_t count, uint64_t base, int32_t *restrict keys)
+{
+    uint64_t any = 0;
+
+    for (size_t i = 0; i < count; i++) {
+        uint64_t key = key_at(&from, type, i) - base;
+        keys[i] = (int32_t)SORT_KEY(key);
+        any |= key;
+    }
+    return !(any >> 32);
+}
+
+VSP_I_INLINE uint64_t least_key(source from, uint32_t type, uint32_t count)
+{
+    int64_t least = INT64_MAX;
+
+    for (size_t i = 0; i < count; i++)
+        least = MIN(least, (int64_t)(key_at(&from, type, i) ^ (uint64_t)INT64_MIN));
+    return (uint64_t)least ^ (uint64_t)INT64_MIN;
+}
+
+/* Sorts by 32 bits at a time. Keys often lie near the first, which saves looking for the least. */
 VSP_I_INLINE void sort_event(source from, uint32_t type, vsp_range rows, uint32_t *restrict order, sorting with)
 {
-    const char *values = (const char *)from.values + rows.first * vsp_type_size(type);
     int32_t *restrict keys = with.keys;
-    int64_t lowest = INT64_MAX, highest = INT64_MIN;
 
-    from.values = values;
+    from.values = (const char *)from.values + rows.first * vsp_type_size(type);
     order += rows.first;
-    for (size_t i = 0; i < rows.count; i++) {
-        int64_t key = (int64_t)(key_at(&from, type, i) ^ (uint64_t)INT64_MIN);
-        lowest = MIN(lowest, key);
-        highest = MAX(highest, key);
-    }
 
-    const uint64_t least = (uint64_t)lowest ^ (uint64_t)INT64_MIN, range = (uint64_t)highest - (uint64_t)lowest;
-    for (size_t i = 0; i < rows.count; i++)
-        keys[i] = (int32_t)SORT_KEY(key_at(&from, type, i) - least);
-    sort_keys(keys, rows.count, MIN(g_bit_storage(range), 32), order, with.room);
-    if (range >> 32) {
+    uint64_t base = CLAMP(key_at(&from, type, 0), VSP_I_BIT(31), 0 - VSP_I_BIT(31)) - VSP_I_BIT(31);
+    bool is_narrow = narrow_keys(from, type, rows.count, base, keys) ||
+                     narrow_keys(from, type, rows.count, base = least_key(from, type, rows.count), keys);
+    sort_keys(keys, rows.count, order, with.room);
+    if (!is_narrow) {
         for (size_t i = 0; i < rows.count; i++)
-            keys[i] = (int32_t)SORT_KEY((key_at(&from, type, order[i]) - least) >> 32);
-        sort_keys(keys, rows.count, g_bit_storage(range >> 32), with.other_order, with.room);
+            keys[i] = (int32_t)SORT_KEY((key_at(&from, type, order[i]) - base) >> 32);
+        sort_keys(keys, rows.count, with.other_order, with.room);
         for (size_t i = 0; i < rows.count; i++)
             with.other_order[i] = order[with.other_order[i]];
         memcpy(order, with.other_order, rows.count * sizeof *order);

@@ -1,8 +1,12 @@
 #include "backend/cpu/sort.h"
 
+#include "backend/cpu/sort_merging.h"
+
 enum {
     FEW_ROWS = 8,
     BLOCK = 16,
+    /* Fewer keys are counted about as fast as they are merged. */
+    MERGED_ROWS = 48,
     /* Blocks compared for each block, beyond which a radix sort is faster. */
     MOST_OVERLAP = 16,
     DIGIT_BITS = 11,
@@ -53,12 +57,19 @@ static uint64_t *sort_words(uint64_t *words, uint64_t *spare, uint32_t count, ui
     return words;
 }
 
-static void sort_by_radix(const int32_t *keys, uint32_t count, uint32_t bits, uint32_t *order, uint64_t *words)
+/* Sorts by only those bits in which the keys differ. */
+VECTORS static void sort_by_radix(const int32_t *keys, uint32_t count, uint32_t *order, uint64_t *words)
 {
-    for (uint32_t i = 0; i < count; i++)
-        words[i] = (uint64_t)((uint32_t)keys[i] - SORT_KEY(0)) << 32 | i;
+    int32_t least = INT32_MAX, most = INT32_MIN;
 
-    const uint64_t *sorted = sort_words(words, words + count, count, bits);
+    for (uint32_t i = 0; i < count; i++) {
+        least = MIN(least, keys[i]);
+        most = MAX(most, keys[i]);
+    }
+    for (uint32_t i = 0; i < count; i++)
+        words[i] = (uint64_t)((uint32_t)keys[i] - (uint32_t)least) << 32 | i;
+
+    const uint64_t *sorted = sort_words(words, words + count, count, g_bit_storage((uint32_t)most - (uint32_t)least));
     for (uint32_t i = 0; i < count; i++)
         order[i] = (uint32_t)sorted[i];
 }
@@ -140,14 +151,20 @@ VECTORS static bool sort_by_counting(const int32_t *keys, uint32_t count, uint32
     return true;
 }
 
-void sort_keys(int32_t *keys, uint32_t count, uint32_t bits, uint32_t *order, void *room)
+void sort_keys(int32_t *keys, uint32_t count, uint32_t *order, void *room)
 {
     if (count <= FEW_ROWS) {
         sort_by_insertion(keys, count, order);
         return;
     }
-    for (uint32_t i = 0; i < SORT_SPARE_KEYS; i++)
+    if (count >= MERGED_ROWS) {
+        for (uint32_t i = 0; i < SORT_SPARE_KEYS; i++)
+            keys[count + i] = keys[count - 1];
+        if (sort_by_merging(keys, count, order, room))
+            return;
+    }
+    for (uint32_t i = 0; i < BLOCK; i++)
         keys[count + i] = INT32_MAX;
     if (!sort_by_counting(keys, count, order, room))
-        sort_by_radix(keys, count, bits, order, room);
+        sort_by_radix(keys, count, order, room);
 }

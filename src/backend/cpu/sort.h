@@ -8,12 +8,11 @@
 #define SORT_KEY(number) ((uint32_t)(number) ^ 0x80000000U)
 
 enum {
-    SORT_SPARE_KEYS = 16
+    SORT_SPARE_KEYS = 32
 };
 
 size_t sort_room(uint32_t count);
-/* Gives the keys' indexes in ascending order, and equal ones in their own. Each is the SORT_KEY of a number of that
- * many bits, and there must be room for the spare ones. */
-void sort_keys(int32_t *keys, uint32_t count, uint32_t bits, uint32_t *order, void *room);
+/* Gives the keys' indexes in ascending order, and equal ones in their own. There must be room for the spare ones. */
+void sort_keys(int32_t *keys, uint32_t count, uint32_t *order, void *room);
 
 #endif
