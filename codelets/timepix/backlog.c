@@ -6,11 +6,11 @@ enum {
     SHORT_SPAN = 512
 };
 
+/* Hits that a worker is to copy to their batch. */
 typedef struct {
+    span_part hits;
     page *page; /* that this structure lies in */
-    size_t count;
-    span_part parts[];
-} event_parts;
+} late_hits;
 
 #define SPAN(array, index) (&g_array_index(array, span, index))
 
@@ -33,7 +33,7 @@ static size_t take_words(backlog *self, size_t count)
 {
     if (!self->gathering || self->gathered + count > PAGE_WORDS) {
         page_release(self->gathering);
-        self->gathering = count > PAGE_WORDS ? page_new(count) : page_take(self->pages);
+        self->gathering = page_take(self->pages);
         self->gathered = 0;
     }
     self->gathered += count;
@@ -103,57 +103,45 @@ int64_t backlog_find_gap(const backlog *self, int64_t wanted, int64_t gap, int64
     return find_gap(SPAN(self->spans, 0), self->spans->len, wanted, gap, limit);
 }
 
-static void fill_event(void *const *columns, void *data)
+static void fill_rows(void *const *columns, void *data)
 {
-    const event_parts *self = data;
+    const late_hits *self = data;
 
-    for (size_t i = 0, row = 0; i < self->count; row += self->parts[i++].count) {
-        if (columns)
-            span_part_copy(&self->parts[i], (uint64_t *)columns[0] + row, (uint8_t *)columns[1] + row);
-        page_release(self->parts[i].page);
-    }
+    if (columns)
+        span_part_copy(&self->hits, columns[0], columns[1]);
+    page_release(self->hits.page);
     page_release(self->page);
 }
 
-/* With room for a part of each span that has hits before the cut. */
-static event_parts *start_event(backlog *self, int64_t cut)
+static bool give(backlog *self, span *from, int64_t cut, vsp_source *source, vsp_error **error)
 {
-    size_t count = 0;
+    const size_t place = take_words(self, sizeof(late_hits) / WORD);
+    late_hits *made = (void *)(self->gathering->words + place);
 
-    for (guint i = 0; i < self->spans->len; i++)
-        count += SPAN(self->spans, i)->times.first < cut;
-
-    const size_t place = take_words(self, (sizeof(event_parts) + count * sizeof(span_part)) / WORD);
-    event_parts *made = (void *)(self->gathering->words + place);
-    *made = (event_parts){page_retain(self->gathering)};
-    return made;
+    *made = (late_hits){span_take(from, cut), page_retain(self->gathering)};
+    self->hits -= made->hits.count;
+    /* The last part takes over the span's reference. */
+    if (from->left)
+        page_retain(from->page);
+    return vsp_source_append_later(source, 0, made->hits.count, fill_rows, made, error);
 }
 
 bool backlog_take(backlog *self, int64_t cut, vsp_source *source, vsp_error **error)
 {
-    if (self->earliest >= cut)
-        return true;
-
-    event_parts *event = start_event(self, cut);
-    size_t hits = 0;
+    bool is_fine = true;
     guint kept = 0;
 
     self->earliest = INT64_MAX;
     for (guint i = 0; i < self->spans->len; i++) {
         span *one = SPAN(self->spans, i);
-        if (one->times.first < cut) {
-            hits += (event->parts[event->count++] = span_take(one, cut)).count;
-            /* Its last part takes over its reference. */
-            if (!one->left)
-                continue;
-            page_retain(one->page);
-        }
+        is_fine = is_fine && (one->times.first >= cut || give(self, one, cut, source, error));
+        if (!one->left)
+            continue;
         self->earliest = MIN(self->earliest, one->times.first);
         if (kept++ < i)
             *SPAN(self->spans, kept - 1) = *one;
     }
     if (kept < self->spans->len)
         g_array_set_size(self->spans, kept);
-    self->hits -= hits;
-    return vsp_source_append_later(source, 0, hits, fill_event, event, error);
+    return is_fine;
 }

@@ -8,7 +8,7 @@
 typedef struct {
     GArray *spans;
     page_pool *pages;
-    page *gathering; /* for hits that came without a page, and for lists of an event's parts */
+    page *gathering; /* for hits that came without a page, and for what workers are to copy */
     size_t gathered, hits;
     int64_t earliest; /* INT64_MAX if there are none */
 } backlog;

@@ -101,7 +101,7 @@ static void submit_task(task *self, vsp_payload *derives)
 {
     self->derives = derives;
     self->batch->pending++;
-    if (needs_no_attempts(self))
+    if (self->fills_late_rows || needs_no_attempts(self))
         task_submit_on_cpu(self);
     else
         task_submit_attempts(self);
@@ -204,6 +204,31 @@ static void fit_given_tables(const batch *self)
     }
 }
 
+/* The task that can fill the late rows itself, or NULL. It must be the only one, and never have to wait its turn. */
+static task *find_filler(const batch *self)
+{
+    task *found = NULL;
+
+    for (guint i = 0; i < self->round->segments.all->len; i++) {
+        if (found && SEGMENT(self->round, i)->scope)
+            return NULL;
+        found = SEGMENT(self->round, i)->scope ? self->tasks[i] : found;
+    }
+    return found && needs_no_attempts(found) && !factory_state_tokens(&found->members->stage->state) ? found : NULL;
+}
+
+static void arrange_late_rows(batch *self)
+{
+    task *filler = find_filler(self);
+
+    if (filler) {
+        filler->fills_late_rows = true;
+        late_rows_keep_tables(self);
+    } else {
+        late_rows_submit(self);
+    }
+}
+
 static void submit_graph(batch *self, boundaries *so_far)
 {
     const round_plan *now = self->round;
@@ -212,7 +237,8 @@ static void submit_graph(batch *self, boundaries *so_far)
         self->users[LISTED(now->tables, i)->index] = now->readers[LISTED(now->tables, i)->index] + 1;
     fit_given_tables(self);
     boundaries_submit(so_far, self, false);
-    late_rows_submit(self);
+    if (self->late->len)
+        arrange_late_rows(self);
     for (guint i = 0; i < now->segments.all->len; i++) {
         const segment *one = SEGMENT(now, i);
         /* One that derives a condition is submitted when a payload needs it. */

@@ -4,6 +4,7 @@
 #include "backend/cpu/strips.h"
 #include "command/defer.h"
 #include "exec/codelets.h"
+#include "exec/late_rows.h"
 #include "runtime/idle.h"
 
 static void check_objects(const factory *of, work *made)
@@ -194,8 +195,11 @@ static void deferred_ended(void *data)
 void task_on_cpu(void **buffers G_GNUC_UNUSED, void *data)
 {
     task *self = data;
-    bool lost = batch_is_lost(self->batch);
 
+    if (self->fills_late_rows && !batch_is_lost(self->batch))
+        late_rows_fill_here(self->batch);
+
+    bool lost = batch_is_lost(self->batch);
     task_begin(self);
     self->deferring = NULL;
     if (!lost && self->members[self->done].work.events) {

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "exec/cuts.h"
+#include "exec/late_rows.h"
 #include "runtime/idle.h"
 #include "runtime/tasks.h"
 
@@ -303,6 +304,9 @@ static void task_ended(void *data)
         g_clear_pointer(&one->work.lost, g_free);
     }
     task_release_tables(self, self->count);
+    if (self->fills_late_rows)
+        late_rows_release_tables(self->batch);
+    self->fills_late_rows = false;
     if (task_is_half(self)) {
         self->half.ended(self->half.data);
         return;

@@ -54,6 +54,7 @@ struct task {
     trace_place worker;
     activity_entry *watched;
     bool failed;
+    bool fills_late_rows;        /* those of its batch, before its first member runs */
     const char *_Atomic in_turn; /* the name of the member that has a strip in hand, or NULL */
     task_half half;
 };

@@ -110,7 +110,7 @@ bool reader_submit(reader *self, batch *next, vsp_error *error)
 
     reader_fail(self, error);
     for (guint i = 0; i < next->round->given->len; i++) {
-        self->last_rows[i] = given_table(next, i)->rows;
+        self->last_rows[i] = given_table(next, i)->rows - given_table(next, i)->unplaced;
         table_end_fill(given_table(next, i));
     }
     self->last_events = next->events;

@@ -15,7 +15,7 @@ typedef struct {
     void *data;
 } late_rows;
 
-/* Calls its function, which then lets go of its data. */
+/* Calls its function, which then lets go of its data. It is thread-safe once table_place_rows() has been called. */
 void late_rows_fill(const late_rows *self, bool wanted);
 
 /* Where a source's events go. */

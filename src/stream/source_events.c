@@ -43,8 +43,9 @@ void late_rows_fill(const late_rows *self, bool wanted)
     const layout *kinds = self->table->layout;
     void **columns = g_newa(void *, kinds->schema.count + 1);
 
-    for (uint32_t c = 0; c < kinds->schema.count; c++)
-        columns[c] = replica_at(host, replica_column(host, c) + (size_t)self->first * kinds->widths[c]);
+    wanted = wanted && table_place_rows(self->table, NULL);
+    for (uint32_t c = 0; wanted && c < kinds->schema.count; c++)
+        columns[c] = (char *)replica_own_column(host, c) + (size_t)self->first * kinds->widths[c];
     self->fill(wanted ? columns : NULL, self->data);
 }
 
@@ -58,12 +59,18 @@ bool vsp_source_append_later(vsp_source *source, int index, size_t rows, vsp_row
         return vsp_error_set(error, VSP_ERROR_USAGE, "rows were added outside an event, or to no table.");
     }
 
+    const late_rows later = {table, table->rows, fill, data};
+    if (source->reader->fill_later) {
+        const bool added = table_append_unplaced(table, rows, error);
+        if (added)
+            source->reader->fill_later(source->reader->data, &later);
+        else
+            fill(NULL, data);
+        return added;
+    }
+
     void **columns = g_newa(void *, table->layout->schema.count + 1);
-    uint32_t first = table->rows;
-    bool added = vsp_table_append(table, rows, columns, error);
-    if (added && source->reader->fill_later)
-        source->reader->fill_later(source->reader->data, &(late_rows){table, first, fill, data});
-    else
-        fill(added ? columns : NULL, data);
+    const bool added = vsp_table_append(table, rows, columns, error);
+    fill(added ? columns : NULL, data);
     return added;
 }

@@ -44,6 +44,7 @@ static bool add_events(vsp_table *self, const uint32_t *theirs, uint32_t count, 
     }
     self->events += count;
     self->rows = (uint32_t)rows;
+    self->unplaced = 0;
     return true;
 }
 
@@ -87,7 +88,7 @@ bool table_name_bulk(vsp_table *self, const bulk *events, uint32_t from, uint32_
 {
     uint32_t first = self->rows;
 
-    lazily &= !events->ids && tables_stay_on_host() && (!first || counts_on(self, bulk_id(events, from)));
+    lazily &= !events->ids && (!first || counts_on(self, bulk_id(events, from)));
     if (!lazily)
         table_spell_out(self);
     if (!add_events(self, NULL, count, error))

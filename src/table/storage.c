@@ -88,7 +88,7 @@ void table_add_owner(vsp_table *self, column_owner added)
 
 void table_restart_fill(vsp_table *self)
 {
-    self->events = self->rows = 0;
+    self->events = self->rows = self->unplaced = 0;
     self->counted = self->host->single = false;
     *replica_own_offsets(self->host) = 0;
     table_drop_failures(self);

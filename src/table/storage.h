@@ -49,7 +49,8 @@ typedef enum {
 struct vsp_table {
     const layout *layout;
     uint32_t events, rows;
-    uint32_t planned; /* the rows to allocate on a device, until it is filled */
+    uint32_t unplaced; /* so many of the last rows are left to a worker, and may lie beyond the capacity until then */
+    uint32_t planned;  /* the rows to allocate on a device, until it is filled */
     bool filled;
     bool fleeting;   /* its rows last only while a task works on their strip, so its memory has just its offsets */
     bool is_scratch; /* only the task that makes it reads it, and doesn't have it among its StarPU buffers */

@@ -9,6 +9,11 @@ static uint32_t event_capacity(const vsp_table *self)
     return (uint32_t)MIN((self->host->memory.size - replica_offsets(self->host)) / sizeof(uint32_t) - 1, VSP_MAX_ROWS);
 }
 
+static uint32_t placed_rows(const vsp_table *self)
+{
+    return self->rows - self->unplaced;
+}
+
 bool table_make_room(vsp_table *self, uint64_t rows, uint32_t events, vsp_error **error)
 {
     replica *host = self->host;
@@ -16,7 +21,7 @@ bool table_make_room(vsp_table *self, uint64_t rows, uint32_t events, vsp_error 
 
     return (rows < host->capacity && events <= event_capacity(self)) ||
            (rows <= VSP_MAX_ROWS &&
-            replica_grow(host, STARPU_MAIN_RAM, more_rows, MAX(events, 2 * self->events + 64), self->rows)) ||
+            replica_grow(host, STARPU_MAIN_RAM, more_rows, MAX(events, 2 * self->events + 64), placed_rows(self))) ||
            table_out_of_memory(self, rows, error);
 }
 
@@ -39,7 +44,7 @@ bool table_add_event(vsp_table *self, vsp_error **error)
         replica_spell_out(self->host);
         table_spell_out(self);
     }
-    if (self->events == event_capacity(self) && !table_make_room(self, self->rows, self->events + 1, error))
+    if (self->events == event_capacity(self) && !table_make_room(self, placed_rows(self), self->events + 1, error))
         return false;
     replica_own_offsets(self->host)[++self->events] = self->rows;
     return true;
@@ -56,14 +61,45 @@ static void map_pages(G_GNUC_UNUSED char *start, G_GNUC_UNUSED size_t size)
 #endif
 }
 
+static bool check_within_event(const vsp_table *self, vsp_error **error)
+{
+    return (!self->filled && self->events) ||
+           vsp_error_set(error, VSP_ERROR_USAGE, "rows were added to \"%s\" outside an event.",
+                         self->layout->schema.name);
+}
+
+bool table_append_unplaced(vsp_table *self, size_t rows, vsp_error **error)
+{
+    const uint64_t total = self->rows + (uint64_t)MIN(rows, UINT64_MAX / 2);
+
+    if (!check_within_event(self, error) || (total > VSP_MAX_ROWS && !table_out_of_memory(self, total, error)))
+        return false;
+    self->unplaced += (uint32_t)rows;
+    replica_own_offsets(self->host)[self->events] = self->rows = (uint32_t)total;
+    return true;
+}
+
+bool table_place_rows(vsp_table *self, vsp_error **error)
+{
+    if (!self->unplaced)
+        return true;
+    if (self->rows >= self->host->capacity &&
+        !replica_grow(self->host, STARPU_MAIN_RAM, self->rows, self->events, placed_rows(self))) {
+        table_out_of_memory(self, self->rows, error);
+        table_restart_fill(self);
+        return false;
+    }
+    self->unplaced = 0;
+    return true;
+}
+
 bool vsp_table_append(vsp_table *table, size_t rows, void **columns, vsp_error **error)
 {
     replica *host = table->host;
     uint64_t total = table->rows + (uint64_t)MIN(rows, UINT64_MAX / 2);
 
-    if (table->filled || !table->events)
-        return vsp_error_set(error, VSP_ERROR_USAGE, "rows were added to \"%s\" outside an event.",
-                             table->layout->schema.name);
+    if (!check_within_event(table, error))
+        return false;
     bool grows = total >= host->capacity;
     if (grows && !table_make_room(table, total, table->events, error))
         return false;
@@ -72,6 +108,7 @@ bool vsp_table_append(vsp_table *table, size_t rows, void **columns, vsp_error *
         columns[i] = (char *)replica_own_column(host, i) + (size_t)table->rows * table->layout->widths[i];
     for (uint32_t i = 0; grows && i < table->layout->schema.count; i++)
         map_pages(columns[i], rows * table->layout->widths[i]);
+    table->unplaced = 0;
     replica_own_offsets(host)[table->events] = table->rows = (uint32_t)total;
     return true;
 }

@@ -14,6 +14,10 @@
 /* Makes room for that many rows and events in all. */
 bool table_make_room(vsp_table *self, uint64_t rows, uint32_t events, vsp_error **error);
 bool table_add_event(vsp_table *self, vsp_error **error);
+/* Adds rows to the last event that take no memory yet. */
+bool table_append_unplaced(vsp_table *self, size_t rows, vsp_error **error);
+/* Gives such rows memory, and no more than they need. If there is none, the table is left empty. */
+bool table_place_rows(vsp_table *self, vsp_error **error);
 /* Fills the row of the event that a table with the columns of vsp_event has just been given. */
 bool table_name_event(vsp_table *self, const vsp_event_id *id, vsp_error **error);
 

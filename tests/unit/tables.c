@@ -147,6 +147,39 @@ TEST("/tables/rows-survive-growth-and-lie-aligned-in-one-block")
     }
 }
 
+/* The events from `first_late` on, and some before it, are left to a worker. */
+TEST("/tables/rows-that-are-left-to-a-worker-take-memory-only-when-they-are-placed")
+{
+    for (int round = 0; round < ROUNDS; round++) {
+        g_autoptr(model) expected = random_model();
+        const uint32_t first_late = below(2) * below(expected->events), *offsets = expected->offsets;
+        vsp_table *table = host_table_new(expected->layout);
+        bool is_late[EVENTS];
+
+        g_assert_true(table_begin_fill(table, 0, 0, NULL));
+        for (uint32_t e = 0; e < expected->events; e++) {
+            if ((is_late[e] = e >= first_late || g_test_rand_bit()))
+                g_assert_true(table_add_event(table, NULL) &&
+                              table_append_unplaced(table, offsets[e + 1] - offsets[e], NULL));
+            else
+                append_event(table, expected, e);
+        }
+        table_end_fill(table);
+        g_assert_true(first_late || table->host->capacity == capacity_for(0));
+        g_assert_true(table_place_rows(table, NULL));
+        g_assert_true(first_late || table->host->capacity == capacity_for(table->rows));
+        for (uint32_t e = 0; e < expected->events; e++) {
+            for (uint32_t c = 0; is_late[e] && c < expected->layout->schema.count; c++) {
+                const size_t width = expected->widths[c];
+                memcpy((char *)replica_own_column(table->host, c) + offsets[e] * width,
+                       expected->values[c] + offsets[e] * width, (offsets[e + 1] - offsets[e]) * width);
+            }
+        }
+        assert_equal(table, expected, 0);
+        host_table_free(table);
+    }
+}
+
 TEST("/tables/borrowed-columns-stay-where-they-lie-and-are-released-once")
 {
     for (int round = 0; round < ROUNDS; round++) {
