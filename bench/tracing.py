@@ -80,7 +80,7 @@ def million(folder: Path) -> list[Row]:
     ]
     if shutil.which("chromium"):
         seconds_to_open(trace / "report.html")  # to get Chromium itself off the disk
-        rows.append(Row("Opening its report", [seconds_to_open(trace / "report.html")], "s", 5, True))
+        rows.append(Row("Opening its report", [seconds_to_open(trace / "report.html")], "s", 3, True))
     return rows
 
 

@@ -1,5 +1,9 @@
 #include "trace/findings.h"
 
+enum {
+    LONG_TASK_NS = 5000000
+};
+
 void finding_free(void *data)
 {
     finding *self = data;
@@ -137,8 +141,13 @@ static void launches(const vsp_trace *trace, finding *made, const traced_device 
                         "takes %s on average, and submitting them took %.0f %% of the time.%s",
                         idle->name, DURATION(idle->tasks.ns / MAX(idle->tasks.count, 1)),
                         percent(trace, trace->by_kind[RECORD_SUBMIT].ns), idle->launches.count ? enqueuing : "");
-    made->advice = g_strdup("Make the tasks fewer and larger: raise --batch, and leave job.fuse on. See that no other "
-                            "program has the workers' cores.");
+    /* Handing out a task takes microseconds, unless a thread has to wait for a core. */
+    made->advice =
+        g_strdup(idle->tasks.ns > idle->tasks.count * LONG_TASK_NS
+                     ? "See that no other program has the job's cores, and leave one to the threads that read "
+                       "and write, with --workers. Or raise --batch."
+                     : "Make the tasks fewer and larger: raise --batch, and leave job.fuse on. See that no "
+                       "other program has the job's cores.");
 }
 
 static void scheduling(const vsp_trace *trace, finding *made, const traced_device *idle)
@@ -148,7 +157,7 @@ static void scheduling(const vsp_trace *trace, finding *made, const traced_devic
     made->evidence = g_strdup_printf("Tasks were ready, but the scheduler \"%s\" had queued them for a busy worker.",
                                      trace_fact(trace, "scheduler"));
     made->advice = g_strdup("Raise job.in_flight, or try another job.scheduler: with lws or eager, a free worker takes "
-                            "any task. See that no other program has the workers' cores.");
+                            "any task. See that no other program has the job's cores.");
 }
 
 char *describe_transfers(const vsp_trace *trace)
@@ -236,8 +245,9 @@ static void device(const vsp_trace *trace, finding *made, const traced_device *i
     const char *name = heaviest ? heaviest->name : "";
     set_subject(made, full->name);
     made->claim = g_strdup_printf("One device, %s, limits the job.", full->name);
-    made->evidence = g_strdup_printf("It was busy for %.0f %% of the time, most of all with \"%s\".",
-                                     100 * device_in_use(trace, full), name);
+    made->evidence =
+        g_strdup_printf("It waited for %s, which was busy for %.0f %% of the time, most of all with \"%s\".",
+                        full->name, 100 * device_in_use(trace, full), name);
     if (heaviest && heaviest->done[idle->index].count)
         made->advice = g_strdup_printf("Batches queue for %s though %s can take them. Raise job.in_flight, or try "
                                        "another job.scheduler.",

@@ -123,6 +123,19 @@ def test_a_planted_bottleneck_is_found(cause):
         assert 0.5 <= figures["critical_path"]["seconds"] == figures["bound_seconds"] <= figures["seconds"]
 
 
+def test_the_text_has_the_workers_time_and_the_sources_chores():
+    _, figures = traced(TIMEPIX_JOB, *CPU, output__file="out.h5")
+    chores, cpu = perfetto("X", "chore"), figures["devices"]["cpu"]
+    for name, stage in {**figures["sources"], **figures["sinks"]}.items():
+        own = [one["dur"] / 1e6 for one in chores if one["name"] == f"{name}:chore"]
+        assert (stage["chores"], stage["chore_seconds"]) == (len(own), pytest.approx(sum(own), abs=1e-5))
+    assert cpu["source_seconds"] == figures["sources"]["source"]["chore_seconds"] > 0
+
+    rows = [row.split() for row in vesper("trace", "trace").stdout.splitlines()]
+    assert ["busy:", "for", "the", "source"] in [row[:4] for row in rows]
+    assert sum(float(row[-2]) for row in rows if row[:1] in (["busy:"], ["idle:"])) == pytest.approx(100, abs=1.5)
+
+
 def test_a_healthy_job_gets_no_diagnosis():
     _, figures = traced(chain("nap us=2000", "nap us=8000"), *CPU, "--batch", 4)
     assert not figures["diagnosis"] and '"f1" takes the most' in figures["verdict"]

@@ -4,6 +4,8 @@
 const byId = (id) => document.getElementById(id);
 const data = JSON.parse(byId("data").textContent);
 const summary = data.summary;
+const digits = new TextEncoder().encode(byId("series").textContent);
+byId("series").remove();
 
 function element(tag, className, ...children) {
   const made = document.createElement(tag);
@@ -12,31 +14,20 @@ function element(tag, className, ...children) {
   return made;
 }
 
-// Unpacks a series of report.c's into an array for each field.
-function unpack(base64, fields) {
-  const bytes = atob(base64);
-  let numbers = 0;
-  for (let i = 0; i < bytes.length; i++) numbers += bytes.charCodeAt(i) < 128;
-  const columns = fields.map(() => new Float64Array(numbers / fields.length));
-  for (let row = 0, at = 0; at < bytes.length; row++) {
-    for (const column of columns) {
-      let value = 0, scale = 1, byte;
-      do {
-        byte = bytes.charCodeAt(at++);
-        value += (byte & 127) * scale;
-        scale *= 128;
-      } while (byte > 127);
-      column[row] = value;
+// Unpacks a series of report.c's into an array for each field. `fields` says which are steps from the row before.
+function unpack({ at, rows }, fields) {
+  const FIRST_CHARACTER = 61, LAST_DIGITS = 34, MORE_DIGITS = 32;
+  const steps = Object.values(fields), columns = steps.map(() => new Float64Array(rows));
+  for (let row = 0; row < rows; row++) {
+    for (let field = 0; field < columns.length; field++) {
+      let value = 0, scale = 1, digit;
+      for (; (digit = digits[at++] - FIRST_CHARACTER) >= LAST_DIGITS; scale *= MORE_DIGITS) value += (digit - LAST_DIGITS) * scale;
+      value += digit * scale;
+      if (steps[field]) value = (row ? columns[field][row - 1] : 0) + (value & 1 ? -(value + 1) / 2 : value / 2);
+      columns[field][row] = value;
     }
   }
-  return Object.fromEntries(fields.map((field, i) => [field, columns[i]]));
-}
-
-// The first field is times, each as its distance from the one before.
-function unpackTimed(base64, fields) {
-  const series = unpack(base64, fields), times = series[fields[0]];
-  for (let i = 1; i < times.length; i++) times[i] += times[i - 1];
-  return series;
+  return Object.fromEntries(Object.keys(fields).map((field, i) => [field, columns[i]]));
 }
 
 // The index of the last value that is at most `value`, or -1.

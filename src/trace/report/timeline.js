@@ -3,13 +3,13 @@ function startTimeline() {
   const LEFT = 150, RIGHT = 6, AXIS = 24, COLUMN = 2, NARROWEST_VIEW = 1000, INK = "#1d2733", FAINT = "#5b6877";
   const canvas = byId("timeline"), pen = canvas.getContext("2d"), family = getComputedStyle(canvas).fontFamily;
   const whole = { from: data.begin, to: Math.max(data.end, data.begin + NARROWEST_VIEW) };
-  const batches = unpack(data.batches, ["number", "events", "run", "first"]);
-  const rows = [], styles = [], legend = new Map();
-  let view = whole, width = 0, bottom = AXIS, drag = null, focus = 0, drawing = false;
+  const rows = [], legend = new Map(), styles = data.styles.map(styleOf);
+  let batches = null, view = whole, width = 0, bottom = AXIS, drag = null, focus = 0, drawing = false;
 
   const xOf = (time) => LEFT + ((time - view.from) / (view.to - view.from)) * (width - LEFT - RIGHT);
   const timeOf = (x) => view.from + ((x - LEFT) / (width - LEFT - RIGHT)) * (view.to - view.from);
-  const kindOf = (spans, i) => data.kinds[spans.kind[i] >> 1];
+  // A span's `look` is twice its style's number, plus one if it is on the critical path.
+  const styleAt = (spans, i) => styles[spans.look[i] >> 1];
 
   function addRow(row, height) {
     bottom += rows.length && rows.at(-1).group !== row.group ? 8 : 0;
@@ -17,27 +17,19 @@ function startTimeline() {
     bottom += height + 3;
   }
 
-  // Gives each span the index of its colour and label.
-  function addStyles(spans) {
-    const known = new Map();
-    spans.style = Uint32Array.from(spans.name, (text, i) => {
-      const key = text * 128 + (spans.kind[i] >> 1);
-      if (!known.has(key)) {
-        const kind = kindOf(spans, i), name = data.texts[text], colour = colourOf(kind, name);
-        const named = ["task", "command", "transfer", "mark"].includes(kind);
-        const label = named ? name : { failed: `${name}:failed`, skipped: `${name}:skipped`, calls: `${name}:calls`, merge: "add up folds",
-                                        chore: `chore for ${name}`, launch: kind, allocate: name,
-                                        submit: kind, compile: kind, wait: "wait for kernels" }[kind] ?? `${kind} ${name}`;
-        known.set(key, styles.push({ colour, label, light: ["submit", "wait"].includes(kind) }) - 1);
-        if (!["transfer", "mark", "skipped", "calls"].includes(kind))
-          legend.set(named ? `:${name}` : kind, { colour, named, label: named ? name : kind });
-      }
-      return known.get(key);
-    });
+  // The colour and label of the spans of one kind and name.
+  function styleOf({ kind, name }) {
+    const colour = colourOf(kind, name), named = ["task", "command", "transfer", "mark"].includes(kind);
+    const label = named ? name : { failed: `${name}:failed`, skipped: `${name}:skipped`, calls: `${name}:calls`, merge: "add up folds",
+                                   chore: `chore for ${name}`, launch: kind, allocate: name, submit: kind, compile: kind,
+                                   wait: "wait for kernels" }[kind] ?? `${kind} ${name}`;
+    if (!["transfer", "mark", "skipped", "calls"].includes(kind))
+      legend.set(named ? `:${name}` : kind, { colour, named, label: named ? name : kind });
+    return { kind, colour, label, light: ["submit", "wait"].includes(kind) };
   }
 
-  function addCounter(name, base64, format, colour) {
-    const points = unpackTimed(base64, ["time", "value"]), peak = points.value.reduce((a, b) => Math.max(a, b), 0);
+  function addCounter(name, series, format, colour) {
+    const points = unpack(series, { time: true, value: true }), peak = points.value.reduce((a, b) => Math.max(a, b), 0);
     if (peak) addRow({ name, group: "counters", points, peak, format, colour }, 28);
   }
 
@@ -64,12 +56,12 @@ function startTimeline() {
   }
 
   function isDimmed(spans, i, onlyCritical) {
-    return onlyCritical ? !(spans.kind[i] & 1) : focus > 0 && spans.batch[i] !== focus;
+    return onlyCritical ? !(spans.look[i] & 1) : focus > 0 && spans.batch[i] !== focus;
   }
 
   function drawEach({ spans, top, height }, first, last, onlyCritical) {
     for (let i = first; i <= last; i++) {
-      const style = styles[spans.style[i]], end = xOf(spans.begin[i] + spans.ns[i]);
+      const style = styleAt(spans, i), end = xOf(spans.begin[i] + spans.ns[i]);
       const x = Math.max(xOf(spans.begin[i]), LEFT), length = Math.min(end, width - RIGHT) - x;
       if (length < 0) continue;
       pen.globalAlpha = isDimmed(spans, i, onlyCritical) ? 0.22 : 1;
@@ -87,9 +79,9 @@ function startTimeline() {
     for (let x = LEFT, i = first; x < width - RIGHT; x += COLUMN) {
       const from = timeOf(x), to = from + step, present = [];
       for (; i <= last && spans.begin[i] < to; i++) {
-        const end = spans.begin[i] + spans.ns[i], style = spans.style[i];
+        const end = spans.begin[i] + spans.ns[i], style = spans.look[i] >> 1;
         const part = spans.ns[i] ? Math.min(end, to) - Math.max(spans.begin[i], from) : step;
-        if (part > 0 && (!onlyCritical || spans.kind[i] & 1)) {
+        if (part > 0 && (!onlyCritical || spans.look[i] & 1)) {
           if (!shares[style]) present.push(style);
           shares[style] += part / step;
         }
@@ -183,18 +175,19 @@ function startTimeline() {
   }
 
   function describeBatch(number) {
+    batches ??= unpack(data.batches, { number: true, events: true, run: true, first: false });
     const i = lastAtMost(batches.number, number);
     if (batches.number[i] !== number || !batches.events[i]) return `batch ${number}`;
     return `batch ${number}: ${counted(batches.events[i], "event")}, from run ${batches.run[i]}, event ${batches.first[i]}`;
   }
 
   function describeSpan({ spans, name }, i) {
-    const kind = kindOf(spans, i), amount = spans.amount[i];
+    const { kind } = styleAt(spans, i), amount = spans.amount[i];
     const detail = { transfer: size(amount), allocate: size(amount), compile: amount ? "compiled" : "from the cache",
                      task: counted(amount, "event"), failed: "an attempt that failed, or had to be repeated" }[kind];
-    return [styles[spans.style[i]].label,
+    return [styleAt(spans, i).label,
             `${spans.ns[i] ? `${duration(spans.ns[i])} on ${name}, ` : ""}at ${timeText(spans.begin[i], 1000)}`,
-            detail, spans.batch[i] && describeBatch(spans.batch[i] - 1), spans.kind[i] & 1 && "on the critical path"];
+            detail, spans.batch[i] && describeBatch(spans.batch[i] - 1), spans.look[i] & 1 && "on the critical path"];
   }
 
   function hover(event) {
@@ -249,8 +242,7 @@ function startTimeline() {
   }
 
   for (const track of data.tracks) {
-    const spans = unpackTimed(track.spans, ["begin", "ns", "name", "kind", "batch", "amount"]);
-    addStyles(spans);
+    const spans = unpack(track.spans, { begin: true, ns: false, look: false, batch: true, amount: true });
     addRow({ ...track, spans }, track.worker && data.tracks.length < 24 ? 30 : 17);
   }
   addCounter("batches in flight", data.in_flight, count, "#a9b6c7");
