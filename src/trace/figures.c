@@ -235,8 +235,11 @@ void add_up(vsp_trace *self)
         traced_device *one = DEVICE(self, i);
         for (guint k = 0; k < one->use->len; k++)
             one->peak = MAX(one->peak, AT(one->use, point, k)->value);
-        for (guint k = 0; i && k < self->nodes->len; k++)
-            one->warm_up += warm_up_of(NODE(self, k), i);
+        for (guint k = 0; k < self->nodes->len; k++) {
+            one->warm_up += i ? warm_up_of(NODE(self, k), i) : 0;
+            if (NODE(self, k)->done[i].ns > (one->heaviest ? one->heaviest->done[i].ns : 0))
+                one->heaviest = NODE(self, k);
+        }
         if (one->workers)
             self->work_bound = MAX(self->work_bound, one->busy / one->workers);
     }

@@ -109,9 +109,9 @@ static void slots(const vsp_trace *trace, finding *made, const traced_device *id
 
     made->cause = "in_flight";
     made->claim = g_strdup("Too few batches are under way.");
-    made->evidence =
-        g_strdup_printf("There were slots for %s at a time, and %u workers.%s", COUNT(trace->most_in_flight),
-                        worker_count(trace), too_few ? "" : " Batches that were done waited behind slower ones.");
+    made->evidence = g_strdup_printf("There were at most %s at a time, for %u workers.%s", COUNT(trace->most_in_flight),
+                                     worker_count(trace),
+                                     too_few ? "" : " No further batch was read until an earlier one had ended.");
     made->advice = g_strdup(too_few ? "Raise job.in_flight, or lower --batch. Vesper chooses both if they are left out."
                                     : "Raise job.in_flight. If one device is far slower than the rest, leave it out "
                                       "with --workers.");
@@ -235,27 +235,16 @@ static void serial(const vsp_trace *trace, finding *made, const traced_device *i
 static void device(const vsp_trace *trace, finding *made, const traced_device *idle)
 {
     const traced_device *other = busiest_besides(trace, idle), *full = other ? other : idle;
-    const node *heaviest = NULL;
+    const char *name = full->heaviest ? full->heaviest->name : "";
 
-    for (guint i = 0; i < trace->nodes->len; i++) {
-        if (!heaviest || NODE(trace, i)->done[full->index].ns > heaviest->done[full->index].ns)
-            heaviest = NODE(trace, i);
-    }
-
-    const char *name = heaviest ? heaviest->name : "";
     set_subject(made, full->name);
     made->claim = g_strdup_printf("One device, %s, limits the job.", full->name);
     made->evidence =
         g_strdup_printf("It waited for %s, which was busy for %.0f %% of the time, most of all with \"%s\".",
                         full->name, 100 * device_in_use(trace, full), name);
-    if (heaviest && heaviest->done[idle->index].count)
-        made->advice = g_strdup_printf("Batches queue for %s though %s can take them. Raise job.in_flight, or try "
-                                       "another job.scheduler.",
-                                       full->name, idle->name);
-    else
-        made->advice =
-            g_strdup_printf("Let \"%s\" run on %s too: drop --on and %s.on. `vesper check JOB` tells where it can.",
-                            name, idle->name, name);
+    made->advice =
+        g_strdup_printf("Let \"%s\" run on %s too: drop --on and %s.on. `vesper check JOB` tells where it can.", name,
+                        idle->name, name);
 }
 
 static void folds(const vsp_trace *trace, finding *made, const traced_device *idle G_GNUC_UNUSED)

@@ -271,8 +271,10 @@ static void sweep(const vsp_trace *trace, unsigned rank, const change *first, co
 
     for (guint i = 0; i < trace->tracks->len; i++) {
         const track *one = TRACK(trace, i);
-        if (one->kind == TRACK_WORKER && one->rank == rank && !one->spare)
-            one->device->ranks += !now.workers[one->device->index]++;
+        if (one->kind != TRACK_WORKER || one->rank != rank || one->spare)
+            continue;
+        one->device->ranks += !now.workers[one->device->index]++;
+        now.all_workers++;
     }
     for (const change *one = first; one < end && one->time < trace->end; one++) {
         if (one->time > time) {

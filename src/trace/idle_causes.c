@@ -25,17 +25,24 @@ static void count_waiting(const moment *now, unsigned device, int batches[IDLE_C
 }
 
 /* Returns what keeps the most batches in their slots, and sets `count` to their number. That is IDLE_SLOTS for those
- * that are simply being worked on, or wait behind an older one that is. */
-static idle_cause holds_most_slots(const moment *now, int *count)
+ * that are simply being worked on, or wait behind an older one that is, or wait for a device whose work `idle` could do
+ * too if it had a batch. */
+static idle_cause holds_most_slots(const moment *now, const traced_device *idle, int *count)
 {
     int batches[IDLE_CAUSES] = {0};
     idle_cause most = IDLE_SLOTS;
 
     count_waiting(now, NO_DEVICE, batches);
     for (unsigned device = 0; device < now->trace->devices->len; device++) {
+        const int before = batches[IDLE_DEVICE];
+        const node *heaviest = DEVICE(now->trace, device)->heaviest;
         count_waiting(now, device, batches);
         batches[is_full(now, device) && !in_rank(now, NOW_DRAINING) ? IDLE_DEVICE : IDLE_SLOTS] +=
             now->counts[NOW_AT_WORK][device] - now->counts[NOW_WITHOUT_BATCH][device];
+        if (heaviest && heaviest->done[idle->index].count) {
+            batches[IDLE_SLOTS] += batches[IDLE_DEVICE] - before;
+            batches[IDLE_DEVICE] = before;
+        }
     }
     if (in_rank(now, NOW_WRITING))
         batches[IDLE_SINK] += in_rank(now, NOW_DONE);
@@ -78,9 +85,9 @@ static idle_cause lack_of_batches(const moment *now, unsigned device)
     if (!DEVICE(trace, device)->tasks.count && trace_tasks(trace))
         return IDLE_DEVICE;
 
-    const idle_cause holder = holds_most_slots(now, &held);
+    const idle_cause holder = holds_most_slots(now, DEVICE(trace, device), &held);
     /* A reader that only refills the slots which a long queue gives up isn't the cause, however busy it is. */
-    if (reader_is_at_work(now) && (holder == IDLE_SLOTS || 2 * held <= MAX(now->slots, 2)))
+    if (reader_is_at_work(now) && (holder == IDLE_SLOTS || held <= MAX(MIN(now->slots / 2, now->all_workers), 1)))
         return readers_work(now);
     return holder == IDLE_SLOTS && in_rank(now, NOW_DRAINING) ? IDLE_END : holder;
 }

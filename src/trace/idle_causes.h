@@ -43,7 +43,7 @@ typedef enum {
 /* One rank at one moment. */
 typedef struct {
     const vsp_trace *trace;
-    int workers[NO_DEVICE + 1];
+    int workers[NO_DEVICE + 1], all_workers;
     int slots; /* the most batches that it ever has in flight */
     int counts[NOW_COUNTERS][NO_DEVICE + 1];
 } moment;

@@ -65,6 +65,7 @@ typedef struct {
     unsigned ranks;   /* those that have such a worker */
     total tasks;      /* fused factories count as one, and `amount` is their events */
     total launches, allocations;
+    const struct node *heaviest;    /* the one that took most of its time, or NULL */
     uint64_t for_source, for_sinks; /* of `busy` */
     uint64_t idle[IDLE_CAUSES];     /* with `busy`, these add up to all of its workers' time */
     uint64_t all_idle[IDLE_CAUSES]; /* the time in which none of a rank's workers was busy */

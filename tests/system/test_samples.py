@@ -129,10 +129,13 @@ def test_a_summary_still_has_every_member(plugin):
     assert members(json.loads((SAMPLES / "summary.json").read_text())) <= members(run(JOB, *CPU))
 
 
-def test_a_trace():
+@pytest.mark.parametrize("folder", [".", "format2"])
+def test_a_trace(folder):
     Path("trace").mkdir()
-    shutil.copyfile(SAMPLES / "trace" / "vesper.trace", "trace/vesper.trace")
+    shutil.copyfile(SAMPLES / folder / "trace" / "vesper.trace", "trace/vesper.trace")
     found = json.loads(vesper("trace", "trace", "--json").stdout)
     summary = json.loads((SAMPLES / "summary.json").read_text())
     assert (found["events"], found["status"]) == (20, "ok")
     assert found["factories"]["shift"]["tasks"] == summary["factories"]["shift"]["tasks"]
+    cpu = found["devices"]["cpu"]
+    assert cpu["busy_seconds"] + sum(cpu["idle_seconds"].values()) == pytest.approx(cpu["workers"] * found["seconds"])

@@ -227,6 +227,23 @@ TEST("/trace/a-slow-batch-holds-the-slots-unless-a-pass-is-ending")
     }
 }
 
+TEST("/trace/a-busy-device-is-the-cause-only-if-the-idle-one-lacks-its-factory")
+{
+    for (int shared = 0; shared < 2; shared++) {
+        begin_trace(1, 1);
+        batch(0, 0, 1, 2);
+        task(shared ? "f" : "g", 0, 1, 1, 2);
+        for (unsigned i = 1; i <= 4; i++) {
+            batch(i, 50 * i - 48, 50 * i - 48, 50 * i + 2);
+            task("f", i, 0, 50 * i - 48, 50 * i + 2);
+        }
+
+        g_autoptr(vsp_trace) trace = end_trace();
+        assert_idle(trace, GPU, shared ? IDLE_SLOTS : IDLE_DEVICE, 150);
+        assert_finding(trace, shared ? "in_flight" : "device", shared ? "" : "cpu", shared ? "job.in_flight" : "f.on");
+    }
+}
+
 TEST("/trace/streams-take-turns-and-fused-factories-are-one-task")
 {
     begin_trace(1, 2);
