@@ -1,7 +1,7 @@
 #include "exec/cuts.h"
 
 enum {
-    LEAST_SAMPLES = 2,
+    LEAST_SAMPLES = 3,
     /* What another task costs, with its transfers' latency and the waking of its worker. */
     CUT_NS = 250000
 };
@@ -16,20 +16,19 @@ static bool may_be_cut(const task *self)
     return self->count > 1 && self->segment->devices & cpu && self->segment->devices != cpu;
 }
 
-/* Large batches weigh most, since on a device a small one is all latency. */
+/* A busy machine and a device's latency only ever add to a time, so a higher sample raises the rate just a little. */
 static void rate_add(measured_rate *self, uint64_t amount, uint64_t bytes)
 {
-    const float memory = 0.75F;
+    const float sample = (float)MAX(amount, 1) / (float)bytes, most = 1.125F * self->per_byte;
 
-    atomic_store_explicit(&self->amount, memory * self->amount + (float)amount, memory_order_relaxed);
-    atomic_store_explicit(&self->bytes, memory * self->bytes + (float)bytes, memory_order_relaxed);
+    atomic_store_explicit(&self->per_byte, self->samples ? MIN(sample, most) : sample, memory_order_relaxed);
     if (self->samples < LEAST_SAMPLES)
         self->samples++;
 }
 
 static double expected(const measured_rate *self, const task *of)
 {
-    return self->amount / MAX(self->bytes, 1) * (double)of->bytes;
+    return self->per_byte * (double)of->bytes;
 }
 
 void cuts_learn(const task *self, uint64_t ns)

@@ -34,7 +34,7 @@ static void append(const char *variable, const char *text)
     close(file);
 }
 
-static size_t count_and_tell(const char *name)
+static size_t count_and_tell(const char *name, size_t more)
 {
     g_autoptr(GMutexLocker) held = g_mutex_locker_new(&counting);
 
@@ -46,12 +46,17 @@ static size_t count_and_tell(const char *name)
     size_t *known = g_hash_table_lookup(counts, name);
     if (!known)
         g_hash_table_insert(counts, g_strdup(name), known = g_new0(size_t, 1));
-    return ++*known;
+    return *known += more;
 }
 
 void count(const char *name)
 {
-    count_and_tell(name);
+    count_and_tell(name, 1);
+}
+
+void count_bytes(const char *name, size_t bytes)
+{
+    count_and_tell(name, bytes);
 }
 
 /* scripts/with-cuda-stand-in adds up the lines of all processes. */
@@ -74,7 +79,7 @@ __attribute__((destructor)) static void write_counts(void)
 int stand_in_inject(const char *name, int usual_error)
 {
     const char *wish = g_getenv("INJECT");
-    size_t number = count_and_tell(name), first = 0, last = 0;
+    size_t number = count_and_tell(name, 1), first = 0, last = 0;
     char chosen[64] = "";
     int error = usual_error;
 

@@ -109,6 +109,8 @@ static cudaError_t start(copy *self, stream *queue, bool is_async)
     bool from_pageable = self->kind[FROM] == MEMORY_PAGEABLE, to_pageable = self->kind[TO] == MEMORY_PAGEABLE;
     progress earlier = stream_contents(queue);
 
+    if (from_device != to_device)
+        count_bytes("bytes over the bus", self->size);
     if (is_async && (from_pageable || to_pageable))
         count("asynchronous copies of pageable memory");
     /* The call returns once the bytes are staged, which may be before they arrive. */

@@ -67,6 +67,7 @@ const char *call_name(void);
 void call_forbid(bool forbidden);
 /* These three need no lock. A count has the name of a call, or a phrase for something else that happened. */
 void count(const char *name);
+void count_bytes(const char *name, size_t bytes);
 /* Counts, and returns the error that INJECT asks for, if any. */
 EXPORT int stand_in_inject(const char *name, int usual_error);
 /* Reports a mistake of the program, which fails the command however the program goes on. Returns `status`. */

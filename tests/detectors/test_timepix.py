@@ -95,12 +95,8 @@ def test_tables_between_factories_stay_on_the_device(workers):
     copies = {name: condition["copies"] for name, condition in summary["conditions"].items()}
     # A second device gets the pixel map from the first: tables of 256 chips and 65,536 pixels, with two offsets each.
     pixel_map = 4 * (256 + 2 + 65536 + 2) * len(copies["pixel_map"])
-    # A table that crosses in one copy takes up to 128 spare rows along.
-    spare = 128 * summary["batches"]
-    out = sum(of_kind(summary, workers[-1], "bytes_out")) - offsets - pixel_map
-    assert 33 * tables["clusters"]["rows"] <= out <= 33 * (tables["clusters"]["rows"] + spare)
-    into = tables["words"]["bytes_to_devices"] - offsets
-    assert 9 * tables["words"]["rows"] <= into <= 9 * (tables["words"]["rows"] + spare)
+    assert sum(of_kind(summary, workers[-1], "bytes_out")) == 33 * tables["clusters"]["rows"] + offsets + pixel_map
+    assert tables["words"]["bytes_to_devices"] == 9 * tables["words"]["rows"] + offsets
     (maker,) = summary["factories"]["pixel_map"]["tasks"]
     assert all(count == 1 for by_device in copies.values() for count in by_device.values())
     assert maker in copies["layout"] and maker in copies["mask"] and maker not in copies["pixel_map"]
