@@ -20,7 +20,8 @@ typedef struct {
     warm_up warm_up;
 } subsegment;
 
-/* An amount for each byte of a segment's inputs, near the least that recent batches have had. Threads that add to it at the same time may lose each other's samples. */
+/* An amount for each byte of a segment's inputs, near the least that recent batches have had. Threads that add to it at
+ * the same time may lose each other's samples. */
 typedef struct {
     _Atomic float per_byte;
     atomic_uint samples;

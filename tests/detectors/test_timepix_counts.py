@@ -12,7 +12,7 @@ import stand_in
 import tpx3
 from support import TIMEPIX_JOB, needs, run, sanitizer_option
 
-EVENTS_OF_A_BATCH, FEW, MANY = 4, 8, 12
+EVENTS_OF_A_BATCH, FEW, MANY = 4, 6, 9
 CHAIN = ("decode", "order", "correct", "clusters", "select")
 WORD_BYTES, CLUSTER_BYTES = 8, 33
 MAKING = ("cudaMalloc", "cudaHostAlloc", "cudaHostRegister", "cudaFree", "cudaEventCreate", "cudaStreamCreate")
@@ -23,7 +23,11 @@ def counting(kind):
     if kind == "cuda":
         return stand_in.under()
     preloaded = f"{shutil.which('opencl_counts.preload')}:{os.environ.get('LD_PRELOAD', '')}"
-    variables = {"LD_PRELOAD": preloaded, "OPENCL_COUNTS": "counts.json", **sanitizer_option("verify_asan_link_order=0")}
+    variables = {
+        "LD_PRELOAD": preloaded,
+        "OPENCL_COUNTS": "counts.json",
+        **sanitizer_option("verify_asan_link_order=0"),
+    }
     return ("env", *(f"{name}={value}" for name, value in variables.items()))
 
 

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 import pytest
-from support import CPU, DEVICES, MIXED, by_kind, needs, of_kind, read_h5, run, vesper
+from support import CPU, DEVICES, MIXED, WAITING, by_kind, needs, of_kind, read_h5, run, vesper
 
 
 def chain(*factories, plugins="host; commanded"):
@@ -78,6 +78,24 @@ def test_fused_factories_that_do_not_fit_together_run_apart(workers):
     summary = run(chain(*["affine scale=2"] * 10), *workers, "--batch", 500000, source__count=500000, env=small)
     assert numbers(9) == [1024 * n for n in range(500000)]
     assert summary["fallbacks"] == 0 and 1 < sum(of_kind(summary, workers[-1], "waits")) < 10 * summary["batches"]
+
+
+@pytest.mark.parametrize("workers", DEVICES)
+def test_a_later_factory_of_a_fused_task_is_cut_in_halves(workers):
+    job = chain("affine scale=3", "odd copies=1000", "affine scale=2")
+    summary = run(job, *workers, "--batch", 100, job__device_memory="1 MiB")
+    assert numbers(2) == [6 * n for n in range(1, 100, 2) for _ in range(1000)]
+    assert summary["factories"]["f1"]["splits"] > 0 and summary["fallbacks"] == 0
+
+
+@needs("opencl")
+def test_a_chain_is_cut_where_its_factories_favour_different_devices():
+    job = chain(*["leaning cpu_us=20000"] * 2, *["leaning device_us=20000"] * 2, plugins="host; leaning")
+    cache = {"VESPER_CACHE": str(Path("cache").resolve())}
+    summary = run(job, *WAITING, "--workers", "cpu=1,opencl=1", "--batch", 2, env=cache)
+    assert numbers(3) == list(range(100))
+    crossed = [table["bytes_to_host"] + table["bytes_to_devices"] > 0 for table in summary["tables"].values()]
+    assert crossed[1:4] == [False, True, False]
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ from pathlib import Path
 import model
 import numpy as np
 import pytest
-from support import CPU, read_h5, run
+from support import CPU, WAITING, needs, read_h5, run
 from test_hangs import crash
 
 JOB = """
@@ -58,6 +58,16 @@ def test_strips_give_what_whole_batches_do(shape):
         assert (mixed["events"].max() < rows.events / 4) == fuse
         assert summary["tables"]["weighed"]["rows"] == rows.size
         assert all(one["seconds"] > 0 and one["tasks"] == {"cpu": 1} for one in summary["factories"].values())
+
+
+@needs("opencl")
+def test_a_batch_that_no_device_can_hold_runs_in_strips():
+    rows = given([*[1] * 40, 100_000])
+    summary = run(JOB, *WAITING, "--workers", "cpu=1,opencl=1", job__device_memory="1 MiB")
+    mixed = read_h5("out.h5", "mixed")
+    assert all(one["tasks"] == {"cpu": 1} for one in summary["factories"].values())
+    assert (mixed["n"] == weighed(rows) + totals(rows)[rows.event] + rows.event).all()
+    assert mixed["events"].max() < rows.events / 4
 
 
 def test_tables_that_are_read_later_are_whole():
