@@ -1,7 +1,6 @@
 #include "command/compute.h"
 
 #include "command/buffer.h"
-#include "runtime/idle.h"
 #include "runtime/tasks.h"
 
 struct codelets {
@@ -16,8 +15,6 @@ static void run(void **buffers G_GNUC_UNUSED, void *data)
     computation *self = data;
     const device *on = runtime_here(hub.runtime);
 
-    if (self->devices & DEVICE_BIT(CPU_DEVICE))
-        idle_task_taken();
     for (unsigned i = 0; i < self->event.use_count; i++)
         atomic_store_explicit(&self->event.uses[i].buffer->last_device, on->index, memory_order_relaxed);
     self->place = tracing_here();
@@ -60,11 +57,6 @@ void codelets_free_all(void)
     g_clear_pointer(&by_name, g_hash_table_unref);
 }
 
-static void announce(void *data)
-{
-    idle_announce(((const computation *)data)->devices & DEVICE_BIT(CPU_DEVICE));
-}
-
 static void conclude(void *data)
 {
     computation *self = data;
@@ -95,9 +87,8 @@ void computation_submit(computation *self, codelets *as, device_set devices, con
     self->name = task->name;
     self->devices = devices;
     self->size_class = g_bit_storage(bytes);
-    task->prologue_callback_func = announce;
     task->callback_func = conclude;
-    task->prologue_callback_arg = task->callback_arg = self;
+    task->callback_arg = self;
     if (starpu_task_submit(task) != 0) {
         vsp_error_set(&self->error, VSP_ERROR_DEVICE, "StarPU has no worker for it.");
         conclude(self);

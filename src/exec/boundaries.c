@@ -1,7 +1,6 @@
 #include "exec/boundaries.h"
 
 #include "exec/activity.h"
-#include "runtime/idle.h"
 #include "runtime/tasks.h"
 #include "runtime/tracing.h"
 
@@ -95,7 +94,6 @@ static void cross(void **buffers G_GNUC_UNUSED, void *data)
     const crossing *self = data;
     uint64_t began = trace_now();
 
-    idle_task_taken();
     activity_entry *watched =
         activity_enter(self->batch->exec, ACTIVITY_CALLS, self->stage->factory->name, self->batch);
     if (self->purpose == CALLING)
@@ -107,11 +105,6 @@ static void cross(void **buffers G_GNUC_UNUSED, void *data)
     trace_place here = tracing_here();
     TRACE(RECORD_CALLS, self->stage->factory->name, self->batch->number, began, .detail = here.job,
           .place = here.worker);
-}
-
-static void crossing_ready(void *data G_GNUC_UNUSED)
-{
-    idle_announce(true);
 }
 
 static void crossing_ended(void *data)
@@ -138,7 +131,6 @@ static void submit_crossings(crossing model)
         crossing *self = g_memdup2(&model, sizeof model);
         struct starpu_task *made = task_of(&codelet, self, factory_state_tokens(&model.stage->state));
         factory_state_add_tokens(&model.stage->state, made, 0, TURN_ALONE);
-        made->prologue_callback_func = crossing_ready;
         made->callback_func = crossing_ended;
         made->callback_arg = self;
         next->pending++;

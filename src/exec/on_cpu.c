@@ -5,7 +5,6 @@
 #include "command/defer.h"
 #include "exec/codelets.h"
 #include "exec/late_rows.h"
-#include "runtime/idle.h"
 
 static void check_objects(const factory *of, work *made)
 {
@@ -184,7 +183,6 @@ static void deferred_ended(void *data)
         struct starpu_task *rest = starpu_task_create();
         rest->cl = &codelet;
         rest->cl_arg = self;
-        idle_announce(true);
         /* It fails only without a CPU worker, and there is always one. */
         if (starpu_task_submit(rest) == 0)
             return;
@@ -221,7 +219,6 @@ static void cpu_task_ready(void *data)
     }
     task_prepare(self);
     self->devices = DEVICE_BIT(CPU_DEVICE);
-    idle_announce(true);
 }
 
 void task_submit_on_cpu(task *self)

@@ -1,7 +1,6 @@
 #include "exec/split.h"
 
 #include "backend/cpu/cpu.h"
-#include "runtime/idle.h"
 #include "runtime/tasks.h"
 #include "table/part.h"
 
@@ -60,7 +59,6 @@ static void cut(void **buffers G_GNUC_UNUSED, void *data)
 {
     split *self = data;
 
-    idle_task_taken();
     for (guint i = 0; i < task_factory(self->whole)->inputs; i++) {
         const vsp_table *from = whole_work(self)->tables[i];
         for (unsigned half = 0; half < 2 && !self->shared[i] && is_on_host(from, &self->error); half++) {
@@ -97,7 +95,6 @@ static void join(void **buffers G_GNUC_UNUSED, void *data)
     split *self = data;
     const factory *of = task_factory(self->whole);
 
-    idle_task_taken();
     for (guint i = of->inputs; i < of->ports->len && !self->error; i++)
         join_table(whole_work(self)->tables[i], half_table(self, 0, i), half_table(self, 1, i), PORT(of, i)->is_part,
                    &self->error);
@@ -145,7 +142,6 @@ static void submit_on_host(split *self, struct starpu_codelet *codelet, bool cut
     made->handles_sequential_consistency = self->ordered;
     made->callback_func = then;
     made->callback_arg = self;
-    idle_announce(true);
     /* It fails only without a CPU worker, and there is always one. */
     if (starpu_task_submit(made) != 0)
         then(self);

@@ -4,7 +4,6 @@
 
 #include "exec/cuts.h"
 #include "exec/late_rows.h"
-#include "runtime/idle.h"
 #include "runtime/tasks.h"
 
 void task_trace(task *self, record_kind kind, uint64_t ns)
@@ -111,8 +110,6 @@ void task_begin(task *self)
     self->worker = tracing_here();
     self->traced_ns = 0;
     self->began_ns = now_ns();
-    if (self->devices & DEVICE_BIT(CPU_DEVICE))
-        idle_task_taken();
 }
 
 void task_watch(task *self)

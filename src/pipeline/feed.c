@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "command/event.h"
+#include "runtime/idle.h"
 
 struct feed {
     const job_plan *plan;
@@ -213,6 +214,8 @@ static void produce(void *data, reader *into)
         for (guint i = 0; i < given->tables->len; i++)
             batch_borrow_table(next, i + 1, given->tables->pdata[i]);
         reader_submit(into, next, error);
+        /* A table of the program may lie on a device, and go straight to a sink. */
+        idle_expect_transfers();
     }
 }
 

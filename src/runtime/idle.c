@@ -18,7 +18,7 @@ enum {
      * a deferred task may keep it waiting for hours. */
     NAP_NS = 20000,
     WAIT_PER_NAP = 128,
-    LONGEST_NAP_IN_USE_NS = 2000000,
+    WAIT_PER_NAP_WITHOUT_TASK = 16,
     /* Work that nobody announces, such as a program's task for one named worker, waits this long at worst. */
     SLEEP_NS = 20000000
 };
@@ -40,7 +40,6 @@ static struct {
     _Alignas(64) atomic_uint calls; /* their threads sleep on this */
     atomic_uint sleeping;
     atomic_uint transfers; /* counts the times at which one may have been asked for */
-    atomic_uint uses;
     atomic_int users;
 } devices;
 
@@ -48,7 +47,8 @@ static _Thread_local struct {
     bool is_searching, has_napped;
     int polls_left;   /* before it sleeps or naps */
     unsigned changes; /* as they were before its last search */
-    unsigned calls, transfers, uses;
+    unsigned calls, transfers;
+    int tasks; /* that it has taken, and that have yet to end */
     long napped_ns;
 } own;
 
@@ -67,9 +67,9 @@ static void wake_on(atomic_uint *word)
     syscall(SYS_futex, word, FUTEX_WAKE_PRIVATE, INT_MAX, NULL, NULL, 0);
 }
 
-static long next_nap_ns(void)
+static long next_nap_ns(long wait_per_nap)
 {
-    const long ns = CLAMP(own.napped_ns / WAIT_PER_NAP, NAP_NS, SLEEP_NS);
+    const long ns = CLAMP(own.napped_ns / wait_per_nap, NAP_NS, SLEEP_NS);
 
     own.napped_ns += ns;
     return ns;
@@ -84,8 +84,7 @@ static void wake_devices(void)
         wake_on(&devices.calls);
 }
 
-/* A device's worker does the copies to and from it, whichever worker needs them. */
-static void expect_transfers(void)
+void idle_expect_transfers(void)
 {
     devices.transfers++;
     wake_devices();
@@ -93,25 +92,20 @@ static void expect_transfers(void)
 
 void idle_keep_devices(int change)
 {
-    if (change > 0)
-        devices.uses++;
     if (atomic_fetch_add(&devices.users, change) == 0)
-        expect_transfers();
+        idle_expect_transfers();
 }
 
 static void rest_device(int worker)
 {
-    const unsigned calls = devices.calls, transfers = devices.transfers, uses = devices.uses;
+    const unsigned calls = devices.calls, transfers = devices.transfers;
 
     if (calls != own.calls)
         own.polls_left = MAX(own.polls_left, POLLS_AFTER_WAKING);
     if (transfers != own.transfers)
         own.napped_ns = 0;
-    if (uses != own.uses)
-        own.napped_ns = MIN(own.napped_ns, (long)LONGEST_NAP_IN_USE_NS * WAIT_PER_NAP);
     own.calls = calls;
     own.transfers = transfers;
-    own.uses = uses;
     if (own.polls_left-- > 0)
         return;
     /* By default Linux adds 50 us to each nap. */
@@ -119,7 +113,10 @@ static void rest_device(int worker)
         prctl(PR_SET_TIMERSLACK, (unsigned long)NAP_NS);
     own.has_napped = true;
     devices.sleeping++;
-    sleep_on(&devices.calls, calls, devices.users > 0 ? next_nap_ns() : SLEEP_NS);
+    sleep_on(&devices.calls, calls,
+             own.tasks > 0       ? next_nap_ns(WAIT_PER_NAP)
+             : devices.users > 0 ? next_nap_ns(WAIT_PER_NAP_WITHOUT_TASK)
+                                 : SLEEP_NS);
     devices.sleeping--;
     /* It takes one round to see that a transfer has ended, and another to launch the task. */
     own.polls_left = 1;
@@ -173,7 +170,7 @@ void idle_wake(void)
         if (end_sleep(&cpus.of[cpus.ids[i]]))
             wake_on(&cpus.of[cpus.ids[i]].is_asleep);
     }
-    expect_transfers();
+    idle_expect_transfers();
 }
 
 /* Whoever pushes a task counts a change and then looks for sleepers. This does the reverse, so one sees the other. */
@@ -207,8 +204,8 @@ static void rest_core(int worker)
     }
     /* It has taken a task, and waits for the task's data. */
     if (!own.napped_ns)
-        expect_transfers();
-    nanosleep(&(struct timespec){0, next_nap_ns()}, NULL);
+        idle_expect_transfers();
+    nanosleep(&(struct timespec){0, next_nap_ns(WAIT_PER_NAP)}, NULL);
     own.polls_left = POLLS_AFTER_WAKING;
 }
 
@@ -284,6 +281,7 @@ static struct starpu_task *pop_task(unsigned context)
         return NULL;
     own.polls_left = POLLS_AFTER_TASK;
     own.napped_ns = 0;
+    own.tasks += !on_core;
     cpus.queued -= suits_cores(task);
     if (cpus.queued > cpus.searching) {
         /* The rest of this worker's queue may be stolen from here on. */
@@ -300,6 +298,15 @@ static void begin_task(struct starpu_task *task, unsigned context)
         policy.pre_exec_hook(task, context);
 }
 
+/* On a device, the transfers of its outputs come next. */
+static void end_task(struct starpu_task *task, unsigned context)
+{
+    own.tasks -= own.tasks > 0;
+    own.napped_ns = 0;
+    if (policy.post_exec_hook)
+        policy.post_exec_hook(task, context);
+}
+
 void idle_start(void)
 {
     struct starpu_sched_policy *in_use = starpu_sched_get_sched_policy_in_ctx(0);
@@ -310,6 +317,7 @@ void idle_start(void)
     policy = *in_use;
     steals = g_str_has_suffix(policy.policy_name, "ws");
     in_use->pre_exec_hook = policy.pre_exec_hook ? begin_task : NULL;
+    in_use->post_exec_hook = end_task;
     in_use->push_task = push_task;
     /* The workers are calling this one already. */
     __atomic_store_n(&in_use->pop_task, pop_task, __ATOMIC_RELEASE);

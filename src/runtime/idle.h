@@ -14,13 +14,11 @@ static inline void idle_announce(bool for_cpus_too)
     (void)for_cpus_too;
 }
 
-static inline void idle_task_taken(void)
-{
-}
-
 /* Counts the users of devices up or down. While there are any, the devices' workers only nap, since they have tasks and
  * transfers to poll. */
 void idle_keep_devices(int change);
+/* A device's worker does the copies to and from it, whoever needs them. This is for those that no task leads to. */
+void idle_expect_transfers(void);
 /* Wakes all workers, for work that isn't a task. */
 void idle_wake(void);
 
