@@ -13,6 +13,8 @@ enum {
     /* A lane that fails a trial rests for 4 ^ n times that batch's time, or this one if it is longer. */
     SHORTEST_REST_NS = 1000000,
     MOST_FAILURES = 4,
+    /* The cores are timed for this long before a device that runs on them is. */
+    UNDISTURBED_NS = 12000000,
     /* The cores rest if a batch takes them this long, and a device is this many times as fast as all of them. */
     OVERLONG_NS = 50000000,
     FAR_FASTER = 8
@@ -202,17 +204,33 @@ bool lanes_enter(lanes *self, const lane_request *request, lane_ticket *ticket)
 
 static void rest(lane *self, uint64_t ns, uint64_t now_ns)
 {
-    /* A GPU's bad time may be a fluke, and its trials cost the cores nothing. */
-    self->failures = MAX(self->failures, is_gpu(self) ? 0 : MOST_FAILURES - 1);
     self->rests_until_ns = now_ns + (MAX(ns, SHORTEST_REST_NS) << 2 * self->failures);
     self->failures = MIN(self->failures + 1, MOST_FAILURES);
     self->is_proven = false;
 }
 
-/* A device that runs on the cores takes them from the workers, so it has to be about as fast as one. */
-static double least_useful_speed(const lanes *self, const lane *of)
+static void rest_long(lane *self, uint64_t ns, uint64_t now_ns)
 {
-    return is_gpu(of) ? self->of[CPU_DEVICE].workers / 64.0 : 0.75;
+    self->failures = MAX(self->failures, MOST_FAILURES - 1);
+    rest(self, ns, now_ns);
+}
+
+/* The cores' work that a device on the cores adds, less what it takes from their own workers by slowing them down. */
+static double gain_in_cores(const lanes *self, const lane *of, double speed)
+{
+    const lane *cores = &self->of[CPU_DEVICE];
+    const double present = cores->sizer.ns / cores->sizer.bytes;
+    const double left = of->is_proven && of->cores_undisturbed > 0 ? MIN(of->cores_undisturbed / present, 1) : 1;
+
+    return (speed + cores->workers) * left - cores->workers;
+}
+
+/* A trial is too short to show how much a device on the cores disturbs them, so it has to be about as fast as one. */
+static bool is_useful(const lanes *self, const lane *of, double speed)
+{
+    if (is_gpu(of) || isnan(speed))
+        return speed >= self->of[CPU_DEVICE].workers / 64.0;
+    return gain_in_cores(self, of, speed) >= (of->is_proven ? 0.25 : 0.75);
 }
 
 /* The source's bytes that the accelerator would get through in that time. */
@@ -237,6 +255,7 @@ static void learn_of_accelerator(lanes *self, const lane_ticket *ticket, const b
     /* A driver may compile in a device's first task, so that one's time tells nothing. */
     if (!of->has_run) {
         of->has_run = true;
+        of->rests_until_ns = is_gpu(of) ? 0 : now_ns + UNDISTURBED_NS;
         return;
     }
     /* A trial is judged by itself. */
@@ -246,7 +265,7 @@ static void learn_of_accelerator(lanes *self, const lane_ticket *ticket, const b
 
     const double speed = speed_in_cores(self, of);
     const uint64_t next = sizer_limit(sizer, false);
-    if (speed >= least_useful_speed(self, of)) {
+    if (is_useful(self, of, speed)) {
         of->failures = of->is_proven ? 0 : of->failures;
         /* The job's end would wait for a slow device's large batch. */
         sizer->target = speed < 1 ? MIN(next, bytes_in(load, 2 * TELLING_NS)) : next;
@@ -255,20 +274,23 @@ static void learn_of_accelerator(lanes *self, const lane_ticket *ticket, const b
         sizer->target = MIN(next, bytes_in(load, 2 * TELLING_NS));
     } else if (!isnan(speed)) {
         sizer->target = MIN(next, bytes_in(load, TELLING_NS));
-        rest(of, load->device_ns, now_ns);
+        /* A GPU's bad time may be a fluke, and its trials cost the cores nothing. */
+        (is_gpu(of) || (!of->is_proven && speed > 0.5) ? rest : rest_long)(of, load->device_ns, now_ns);
     }
 }
 
-/* Where one event keeps a core for long, a far faster device would only wait for the cores. */
 static void learn_of_cores(lanes *self, const batch_load *load, uint64_t now_ns)
 {
     lane *cores = &self->of[CPU_DEVICE];
 
     sizer_learn(&cores->sizer, load);
-    for (const lane *one = cores + 1; one < self->of + self->devices; one++) {
+    for (lane *one = cores + 1; one < self->of + self->devices; one++) {
+        if (now_ns < one->rests_until_ns && !one->running)
+            one->cores_undisturbed = cores->sizer.ns / cores->sizer.bytes;
+        /* Where one event keeps a core for long, a far faster device would only wait for the cores. */
         if (one->is_proven && load->ns > OVERLONG_NS && load->source_bytes > 4 * cores->sizer.target &&
             speed_in_cores(self, one) > FAR_FASTER * cores->workers)
-            rest(cores, load->ns, now_ns);
+            rest_long(cores, load->ns, now_ns);
     }
 }
 

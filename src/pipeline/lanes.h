@@ -23,6 +23,7 @@ typedef struct {
     bool has_run, is_proven;
     unsigned failures; /* trials in a row that it has failed */
     uint64_t rests_until_ns;
+    double cores_undisturbed; /* the ns that a byte took on a core while this lane last rested, or 0 */
 } lane;
 
 typedef struct {

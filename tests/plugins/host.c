@@ -1,5 +1,9 @@
 /* A source, a sink and host factories, on the public interface alone. */
+#ifndef _GNU_SOURCE
+#define _GNU_SOURCE
+#endif
 #include <inttypes.h>
+#include <sched.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -97,6 +101,34 @@ VSP_HOST_FACTORY(dawdle, IN(number, numbers), EMIT(number, calls), PARAM(uint32_
         VSP_EMIT(row, calls);
         calls.n[row] = numbers.n[0];
     }
+}
+
+/* Passes numbers on. But for 0 it waits until it has had that event, or for that long, and gives the latest so far. */
+VSP_HOST_FACTORY(await_later, IN(number, numbers), OUT_LIKE(number, out, numbers), PARAM(int64_t, event, 1),
+                 PARAM(uint32_t, milliseconds, 30000))
+{
+    static _Atomic int64_t latest;
+
+    for (int64_t seen = latest; seen < numbers.n[0] && !atomic_compare_exchange_weak(&latest, &seen, numbers.n[0]);)
+        continue;
+    for (uint32_t i = 0; !numbers.n[0] && latest < event && i < milliseconds; i++)
+        usleep(1000);
+    out.n[0] = numbers.n[0] ? numbers.n[0] : latest;
+}
+
+/* Gives a bit for each core that it may run on, once that many workers are in it. */
+VSP_HOST_FACTORY(tell_cores, IN(number, numbers), OUT_LIKE(number, out, numbers), PARAM(uint32_t, workers, 1))
+{
+    static atomic_uint arrived;
+    cpu_set_t cores;
+
+    arrived++;
+    for (int i = 0; arrived < workers && i < 30000; i++)
+        usleep(1000);
+    sched_getaffinity(0, sizeof cores, &cores);
+    out.n[0] = 0;
+    for (int i = 0; i < 32; i++)
+        out.n[0] |= CPU_ISSET(i, &cores) ? (int64_t)1 << i : 0;
 }
 
 VSP_HOST_FACTORY(count_calls, EMIT(number, calls), PARAM(uint32_t, rows, 1))

@@ -14,6 +14,7 @@ typedef struct {
     double launch_ns;   /* that a batch takes however small it is */
     double delay_ns;    /* before a batch can start, without taking a worker */
     bool is_on_cores, refuses;
+    double slows_cores; /* by that part, while it is at work */
 } model;
 
 typedef struct {
@@ -56,6 +57,8 @@ static void place(simulation *self, simulated_batch *next, unsigned on)
     for (unsigned i = 1; i < by->workers; i++)
         first = self->free_at[on][i] < *first ? &self->free_at[on][i] : first;
     next->load.ns = (uint64_t)(by->launch_ns + by->ns_per_byte * (double)bytes);
+    if (on == CPU_DEVICE && self->free_at[1][0] > self->now)
+        next->load.ns += (uint64_t)(self->job->devices[1].slows_cores * (double)next->load.ns);
     next->load.device_ns = on == CPU_DEVICE ? 0 : next->load.ns;
     *first = MAX(*first, self->now + by->delay_ns) + (double)next->load.ns;
     next->ends = *first + (++self->number == 100 ? self->job->stall_ns : 0);
@@ -193,6 +196,13 @@ TEST("/lanes/a-slow-device-on-the-cores-is-seldom-tried")
     g_assert_cmpuint(got.batches[1], >, 2);
     g_assert_cmpfloat((double)got.batches[1] * device.launch_ns + (double)got.bytes[1] * device.ns_per_byte, <,
                       0.03 * got.ns);
+}
+
+TEST("/lanes/a-device-that-takes-more-from-the-cores-than-it-gives-is-rested")
+{
+    const job with = {{{8, 3}, {1, 2, 1e5, .is_on_cores = true, .slows_cores = 1}}, 3200ULL * MIB, 4096};
+
+    g_assert_cmpfloat(simulate(&with).ns, <, 1.05 * (double)with.bytes / bytes_per_ns(with.devices));
 }
 
 TEST("/lanes/cores-rest-where-a-gpu-would-wait-for-each-of-their-events")

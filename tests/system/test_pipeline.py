@@ -1,0 +1,44 @@
+"""Batches in flight, and the workers that take them."""
+
+import pytest
+from support import CPU, MIXES, devices_used, read_h5, run
+
+JOB = """
+[job]
+plugins = host; faulty
+[source]
+type = counter
+[factory f]
+type = await_later
+[sink output]
+tables = out
+file = out.h5
+"""
+
+
+def latest_seen_by_the_first(*options, **keys):
+    run(JOB, *CPU, "--batch", 1, *options, **keys)
+    rows = read_h5("out.h5", "out")["n"].tolist()
+    assert rows[1:] == list(range(1, len(rows)))
+    return rows[0]
+
+
+def test_other_batches_get_past_a_slow_one_and_are_written_after_it():
+    """A policy with one queue puts no task behind the slow one."""
+    assert latest_seen_by_the_first("--scheduler", "eager", f__event=40) >= 40
+
+
+def test_they_get_past_it_only_as_far_as_in_flight_allows():
+    assert latest_seen_by_the_first("--scheduler", "eager", f__event=40, f__milliseconds=300, job__in_flight=9) <= 8
+
+
+def test_what_waits_behind_a_slow_batch_is_bounded_by_memory():
+    keys = {"source__count": 5000, "f__event": 4999, "f__milliseconds": 500}
+    assert latest_seen_by_the_first("--scheduler", "eager", **keys) < 1000
+
+
+@pytest.mark.parametrize("workers", MIXES)
+def test_batches_are_cut_for_each_device(workers):
+    summary = run(JOB, *workers, f__type="add_one", f__in__in="numbers", source__count=10**5)
+    assert read_h5("out.h5", "out")["n"].tolist() == list(range(1, 10**5 + 1))
+    assert devices_used(summary) == {"cpu", *summary["devices"]} and summary["fallbacks"] == 0
