@@ -21,8 +21,8 @@ static const double frame_ns = 1e7, latest_ns = 4e5, quiet_ns = 1000;
 /* A cluster of n hits has the first n of these, so that it passes the example's cuts. */
 static const int spots[][2] = {{0, 0}, {1, 0}, {0, 1}, {1, 1}, {-1, 0}, {-1, 1}, {0, -1}, {1, -1}, {-1, -1}};
 
-static int seed = 1, chips = 1;
-static double seconds = 2.5, rate = 20000, trigger_hz = 20, start_seconds;
+static int seed = 1, chips = 1, flash_hits;
+static double seconds = 2.5, rate = 20000, trigger_hz = 20, flash_ns = 100, start_seconds;
 static gboolean no_heartbeats;
 static char *truth_path;
 
@@ -31,6 +31,8 @@ static const GOptionEntry options[] = {
     {"seconds", 0, 0, G_OPTION_ARG_DOUBLE, &seconds, "The run's length (2.5)", "S"},
     {"rate", 0, 0, G_OPTION_ARG_DOUBLE, &rate, "Particles a second (20000)", "N"},
     {"trigger-hz", 0, 0, G_OPTION_ARG_DOUBLE, &trigger_hz, "Triggers a second, or 0 (20)", "N"},
+    {"flash", 0, 0, G_OPTION_ARG_INT, &flash_hits, "Hits on random pixels after each trigger (0)", "N"},
+    {"flash-ns", 0, 0, G_OPTION_ARG_DOUBLE, &flash_ns, "How long they take to come, before time walk (100)", "NS"},
     {"chips", 0, 0, G_OPTION_ARG_INT, &chips, "1, or 4 laid out as in examples/timepix/quad.csv (1)", "N"},
     {"start", 0, 0, G_OPTION_ARG_DOUBLE, &start_seconds, "What the clocks show at the start (0)", "S"},
     {"no-heartbeats", 0, 0, G_OPTION_ARG_NONE, &no_heartbeats, "Leave out the global time of each second", NULL},
@@ -103,6 +105,16 @@ static void add_particle(simulation *self, double ns)
         fprintf(self->truth, "%.17g,%.17g,%.3f,%d,%d\n", (double)sum_x / size, (double)sum_y / size, ns, sum_tot, size);
 }
 
+/* With these ToTs, time walk adds under 50 ns. */
+static void add_flash(simulation *self, double ns)
+{
+    for (int i = 0; i < flash_hits; i++) {
+        int chip = g_rand_int_range(self->random, 0, chips), tot = g_rand_int_range(self->random, 10, 80);
+        int x = g_rand_int_range(self->random, 0, TPX_SIDE), y = g_rand_int_range(self->random, 0, TPX_SIDE);
+        add_hit(self, chip, x, y, tot, ns + quiet_ns + flash_ns * g_rand_double(self->random));
+    }
+}
+
 static void add_trigger(simulation *self, double ns, uint64_t kind)
 {
     uint64_t twelfths = (uint64_t)(ns / 3.125 * 12);
@@ -169,6 +181,7 @@ static void simulate(simulation *self)
         for (; start + ((double)triggers + 0.5) * period < until; triggers++) {
             add_trigger(self, start + ((double)triggers + 0.5) * period, 0x6f);
             add_trigger(self, start + ((double)triggers + 0.6) * period, 0x6a);
+            add_flash(self, start + ((double)triggers + 0.5) * period);
         }
         while (particle < until) {
             add_particle(self, particle);
@@ -237,11 +250,17 @@ int main(int count, char **arguments)
     if (!g_option_context_parse(context, &count, &arguments, &problem) || count != 2 ||
         (chips != 1 && chips != MOST_CHIPS) ||
         !(seconds > 0 && seconds <= 1e6 && rate >= 0 && rate <= 1e8 && trigger_hz >= 0 && trigger_hz <= 1e6 &&
-          start_seconds >= 0 && start_seconds <= 1e6)) {
+          start_seconds >= 0 && start_seconds <= 1e6 && flash_hits >= 0 && flash_hits <= 1e7 && flash_ns >= 0 &&
+          flash_ns <= 1e9)) {
         fprintf(stderr, "vesper-timepix-simulate: %s. --help shows the usage.\n",
                 problem      ? problem->message
                 : count != 2 ? "name one file to write"
                              : "a number is out of range");
+        return 2;
+    }
+    if (flash_hits && truth_path) {
+        fputs("vesper-timepix-simulate: it doesn't know the clusters of a flash. Leave out --truth or --flash.\n",
+              stderr);
         return 2;
     }
 
