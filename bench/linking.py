@@ -10,7 +10,7 @@ from timepix import JOB, replay
 
 FLASH: Command = ["--rate", 0, "--seconds", 0.05, "--flash", 100_000]
 QUAD: Command = ["--chips", 4]
-# The simulator's options for the crowded file and for the other, the copies of them, and the most that the ratio may be.
+# The simulator's options for the crowded file and for the other, their copies, and the most that the ratio may be.
 CASES: dict[str, tuple[Command, Command, int, float | None]] = {
     "Flashes of 100,000 hits, each one cluster": (FLASH, [*FLASH, "--flash-ns", 2e7], 10, 3),
     "Flashes of 100,000 hits on four chips": ([*FLASH, *QUAD], [*FLASH, *QUAD, "--flash-ns", 2e7], 10, 3),

@@ -50,28 +50,46 @@ VSP_STEP(select, SELECT_ITEMS, EMIT(tpx_cluster, clusters, candidates))
 }
 
 #ifndef VSP_DEVICE
-/* Writes every candidate, and moves on only past those that pass, so that it never branches on one. */
+/* Lists every row, and moves on only past those that pass, so that it never branches on one. It reads eight verdicts at
+ * a time, since a load can have to wait for the address of each store before it. */
+VSP_FUNCTION uint32_t list_kept(const uint8_t *kept, vsp_range rows, uint32_t *restrict list)
+{
+    uint32_t count = 0, row = rows.first;
+
+    for (; rows.first + rows.count - row >= 8; row += 8) {
+        uint64_t eight = 0;
+        for (uint32_t k = 0; k < 8; k++)
+            eight |= (uint64_t)kept[(size_t)row + k] << 8 * k;
+        for (uint32_t k = 0; k < 8; k++, eight >>= 8) {
+            list[count] = row + k;
+            count += eight & 1;
+        }
+    }
+    for (; row < rows.first + rows.count; count += kept[row++])
+        list[count] = row;
+    return count;
+}
+
 VSP_CPU_STEP(select_on_cpu, SELECT_ITEMS, EMIT(tpx_cluster, clusters))
 {
     cuts by = {min_size, max_size, min_tot, max_tot, max_aspect, min_fill};
     uint8_t *restrict kept = vsp_temporary(candidates.rows);
+    uint32_t *list = vsp_temporary(candidates.rows * sizeof *list);
 
-    if (!kept)
+    if (!kept || !list)
         return;
     VSP_FOR_ROWS(i, candidates)
         kept[i] = passes(candidates, i, by);
     VSP_FOR_EVENTS(event) {
-        VSP_RESERVE(first, clusters, vsp_count(candidates, event));
+        const uint32_t count = list_kept(kept, vsp_rows_of(candidates, event), list);
+        VSP_RESERVE(first, clusters, count);
         if (first == VSP_NONE)
             return;
-        uint32_t row = first;
-        VSP_FOR_RANGE(i, vsp_rows_of(candidates, event)) {
-            copy_cluster(clusters, row, candidates, i);
-            if (vsp_present(energies))
-                clusters.energy_kev[row] = energies.energy_kev[i];
-            row += kept[i];
-        }
-        vsp_commit(clusters, row - first);
+        for (uint32_t k = 0; k < count; k++)
+            copy_cluster(clusters, first + k, candidates, list[k]);
+        for (uint32_t k = 0; vsp_present(energies) && k < count; k++)
+            clusters.energy_kev[first + k] = energies.energy_kev[list[k]];
+        vsp_commit(clusters, count);
     }
 }
 

@@ -3,10 +3,16 @@
 
 VSP_TABLE(tpx_timewalk, (double, a_ns), (double, b), (double, anchor));
 
-/* The same as a cast, for which AVX2 has no instruction. */
+/* The same as a cast, for which AVX2 has no instruction. Each half becomes the last digits of a large double. */
 VSP_FUNCTION double as_real(int64_t ticks)
 {
-    return (double)(int32_t)(ticks >> 31) * 2147483648.0 + (double)(int32_t)(ticks & 0x7fffffff);
+    union {
+        uint64_t bits;
+        double real;
+    } high = {(uint64_t)ticks >> 32 ^ 0x4530000080000000U},
+      low = {((uint64_t)ticks & 0xffffffffU) | 0x4330000000000000U};
+
+    return high.real - (0x1p84 + 0x1p63 + 0x1p52) + low.real;
 }
 
 VSP_FUNCTION double unwalked(VSP_IN(tpx_hit) hits, uint32_t i, double a, double b, double anchored)
