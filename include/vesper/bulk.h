@@ -44,6 +44,17 @@ VSP_API void vsp_chore_cancel(vsp_chore *chore);
 /* How many chores to keep under way, so that every worker can have one. */
 VSP_API unsigned vsp_chore_count(void);
 
+/* Secondary, in write(): a chore that Vesper finishes. It may go on after write() has returned, and can still read the
+ * offsets and numbers of that call's tables, through pointers that were taken there, but not their text. `done` is
+ * then called like the sink's own functions, in the order of these calls: within a later one, and at the latest before
+ * save() or close(). It must not defer work itself. */
+VSP_API void vsp_sink_defer(vsp_sink *sink, void (*work)(void *data), void (*done)(void *data), void *data);
+/* Finishes all that the sink has deferred. */
+VSP_API void vsp_sink_finish_deferred(vsp_sink *sink);
+/* Secondary: like vsp_output_write() for bytes that have never been written, and lie beyond what the file had at the
+ * last save(). Thread-safe, so that deferred work can call it. The next vsp_output_write() tells of a failure. */
+VSP_API void vsp_output_fill(vsp_output *output, uint64_t offset, const void *bytes, size_t size);
+
 /* The length of a plain file that isn't packed. For any other stream it is -1, and the next two can't be used. */
 VSP_API int64_t vsp_stream_size(const vsp_stream *stream);
 /* Like vsp_stream_read(), from that byte on, and the stream stays where it is. Thread-safe. */

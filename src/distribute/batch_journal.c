@@ -161,6 +161,7 @@ static bool replay_range(replay *self, const dealt_range *of, vsp_error **error)
         fine = !input->cut_short && !latch_has_failed(self->pipeline->exec->errors) &&
                (!has_tables || read_tables(self, of->owner, &offset, error)) &&
                sinks.take(sinks.data, &self->batch, error) && history.take(history.data, &self->batch, error);
+        sinks.recycling(sinks.data, &self->batch);
         release_tables(self);
         self->position += self->batch.events;
     }

@@ -1,4 +1,4 @@
-/* The CSV sink. Workers format a batch's rows, part by part. */
+/* The CSV sink. Workers format the rows, part by part, and the parts are written in their order. */
 #include "formats/csv_columns.h"
 
 #include <errno.h>
@@ -13,32 +13,34 @@
 enum {
     FLUSH_BYTES = 1 << 18,
     LONGEST_HEADER = 16 << 20,
-    CELLS_A_PART = 1 << 15
+    CELLS_A_PART = 1 << 15,
+    FEW_CELLS = 1 << 10 /* these take less time to format than to hand over */
 };
 
 static const vsp_item items[] = VSP_ITEMS(HELP("one table, each row after its run and event"));
 
+typedef struct {
+    vsp_sink *sink;
+    vsp_output *output; /* NULL if it writes to `file` instead */
+    int file;
+    bool seeks, has_blocks, has_text;
+    bool fills_file; /* standard output is a file that was empty */
+    GArray *cells;
+    GString *text;          /* not written yet */
+    GPtrArray *spare_parts; /* whose text keeps its memory */
+    vsp_error *failure;     /* of a write, after which no other is tried */
+} state;
+
 /* Some rows of a batch. */
 typedef struct {
+    state *owner;
     const GArray *cells;
-    const char *const *columns;              /* by cell */
+    GString *text;
     const uint32_t *offsets, *runs, *blocks; /* `blocks` is NULL unless they are written */
     const uint64_t *numbers;
     uint32_t events, first, end;
-    GString *text;
+    const char *columns[]; /* by cell */
 } part;
-
-typedef struct {
-    vsp_output *output; /* NULL if it writes to `file` instead */
-    int file;
-    bool seeks, has_blocks;
-    bool fills_file; /* standard output is a file that was empty */
-    GArray *cells;
-    GString *text;
-    const char **columns;
-    vsp_chore_ring *parts;
-    part rest; /* the rows of the current batch that no part has yet */
-} state;
 
 static bool is_identifier(const char *name)
 {
@@ -102,19 +104,26 @@ static bool write_stream(const state *self, const GString *text, vsp_error **err
     return true;
 }
 
-static bool write_out(const state *self, GString *text, vsp_error **error)
+static void write_out(state *self, GString *text)
 {
-    bool written = self->output
-                       ? vsp_output_write(self->output, vsp_output_size(self->output), text->str, text->len, error)
-                       : write_stream(self, text, error);
-
+    if (self->output && !self->failure)
+        vsp_output_write(self->output, vsp_output_size(self->output), text->str, text->len, &self->failure);
+    else if (!self->failure)
+        write_stream(self, text, &self->failure);
     g_string_truncate(text, 0);
-    return written;
+}
+
+static bool check_writes(const state *self, vsp_error **error)
+{
+    if (self->failure)
+        error_copy(error, self->failure);
+    return !self->failure;
 }
 
 static bool flush(state *self, vsp_error **error)
 {
-    return write_out(self, self->text, error);
+    write_out(self, self->text);
+    return check_writes(self, error);
 }
 
 static GArray *written_cells(const vsp_sink *sink)
@@ -178,43 +187,63 @@ static void format_part(void *data)
     }
 }
 
-static uint32_t rows_in_part(const state *self)
+static void write_part(void *data)
 {
-    return CELLS_A_PART / (self->cells->len + 2) + 1;
+    part *done = data;
+    state *self = done->owner;
+
+    if (done->text->len < FLUSH_BYTES / 8 && self->text->len < FLUSH_BYTES) {
+        g_string_append_len(self->text, done->text->str, (gssize)done->text->len);
+        g_string_truncate(done->text, 0);
+    } else {
+        write_out(self, self->text);
+        write_out(self, done->text);
+    }
+    g_ptr_array_add(self->spare_parts, done);
 }
 
-static bool prepare_part(void *slot, uint64_t index G_GNUC_UNUSED, void *data)
+static void part_free(void *data)
 {
-    state *self = data;
-    part *next = slot;
-
-    if (self->rest.first == self->rest.end)
-        return false;
-
-    GString *text = next->text ? next->text : g_string_new(NULL);
-    *next = self->rest;
-    next->text = text;
-    self->rest.first = next->end = next->first + MIN(rows_in_part(self), next->end - next->first);
-    return true;
+    g_string_free(((part *)data)->text, true);
+    g_free(data);
 }
 
-static void clear_part(void *slot)
+static part *take_part(state *self, const vsp_table *events, const vsp_table *table, uint32_t first, uint32_t rows)
 {
-    g_string_free(((part *)slot)->text, true);
+    const guint spares = self->spare_parts->len;
+    part *taken = spares ? g_ptr_array_steal_index(self->spare_parts, spares - 1)
+                         : g_malloc0(sizeof *taken + self->cells->len * sizeof *taken->columns);
+
+    *taken = (part){self,
+                    self->cells,
+                    taken->text ? taken->text : g_string_new(NULL),
+                    vsp_table_offsets(table),
+                    vsp_table_column(events, 0),
+                    self->has_blocks ? vsp_table_column(events, 1) : NULL,
+                    vsp_table_column(events, 2),
+                    vsp_table_events(events),
+                    first,
+                    first + rows};
+    for (guint i = 0; i < self->cells->len; i++) {
+        const csv_cell *cell = AT(self->cells, csv_cell, i);
+        taken->columns[i] = (const char *)vsp_table_column(table, cell->column) + cell->offset;
+    }
+    return taken;
 }
 
 static state *state_new(vsp_sink *sink, int file)
 {
     state *self = g_new(state, 1);
 
-    *self = (state){vsp_sink_output(sink),
+    *self = (state){sink,
+                    vsp_sink_output(sink),
                     file,
                     file < 0 || lseek(file, 0, SEEK_CUR) >= 0,
                     needs_blocks(sink),
+                    schema_has_text(vsp_sink_schema(sink, 0)),
                     .cells = written_cells(sink),
-                    g_string_new(NULL)};
-    self->columns = g_new(const char *, self->cells->len + 1);
-    self->parts = vsp_chore_ring_new(sizeof(part), prepare_part, format_part, self);
+                    g_string_new(NULL),
+                    g_ptr_array_new_with_free_func(part_free)};
     return self;
 }
 
@@ -254,41 +283,26 @@ static void *resume_csv(vsp_sink *sink, const char *path G_GNUC_UNUSED, const vo
     return state_new(sink, -1);
 }
 
-static bool write_parts(state *self, vsp_error **error)
-{
-    bool written = flush(self, error);
-
-    /* After a failure it still waits for the parts under way, which read the batch. */
-    for (part *done; (done = vsp_chore_ring_next(self->parts));) {
-        written = written && write_out(self, done->text, error);
-        self->rest.first = written ? self->rest.first : self->rest.end;
-    }
-    return written;
-}
-
 static bool write_csv(void *data, const vsp_table *events, const vsp_table *const *tables, vsp_error **error)
 {
     state *self = data;
+    const uint32_t rows = vsp_table_rows(*tables), cells = self->cells->len + 2, most = CELLS_A_PART / cells + 1;
+    /* Text goes with its batch, and the reader of a pipe shouldn't have to wait for the next one. */
+    const bool must_finish = self->has_text || !self->seeks;
 
-    self->rest = (part){self->cells,
-                        self->columns,
-                        vsp_table_offsets(*tables),
-                        vsp_table_column(events, 0),
-                        self->has_blocks ? vsp_table_column(events, 1) : NULL,
-                        vsp_table_column(events, 2),
-                        vsp_table_events(events),
-                        0,
-                        vsp_table_rows(*tables),
-                        self->text};
-
-    for (guint i = 0; i < self->cells->len; i++)
-        self->columns[i] = (const char *)vsp_table_column(*tables, AT(self->cells, csv_cell, i)->column) +
-                           AT(self->cells, csv_cell, i)->offset;
-    if (self->rest.end > rows_in_part(self))
-        return write_parts(self, error);
-    if (self->rest.end)
-        format_part(&self->rest);
-    return (self->seeks && self->text->len < FLUSH_BYTES) || flush(self, error);
+    if (rows && rows <= (must_finish ? most : FEW_CELLS / cells)) {
+        part *all = take_part(self, events, *tables, 0, rows);
+        vsp_sink_finish_deferred(self->sink);
+        format_part(all);
+        write_part(all);
+    } else {
+        for (uint32_t first = 0; first < rows && !self->failure; first += most)
+            vsp_sink_defer(self->sink, format_part, write_part,
+                           take_part(self, events, *tables, first, MIN(most, rows - first)));
+    }
+    if (must_finish)
+        vsp_sink_finish_deferred(self->sink);
+    return self->seeks ? check_writes(self, error) : flush(self, error);
 }
 
 static bool close_csv(void *data, bool complete, vsp_error **error)
@@ -303,8 +317,8 @@ static bool close_csv(void *data, bool complete, vsp_error **error)
         written = vsp_error_set(error, VSP_ERROR_SYSTEM, "can't write: %s.", g_strerror(errno));
     g_array_unref(self->cells);
     g_string_free(self->text, true);
-    vsp_chore_ring_free(self->parts, clear_part);
-    g_free(self->columns);
+    g_ptr_array_unref(self->spare_parts);
+    vsp_error_free(self->failure);
     g_free(self);
     return written;
 }

@@ -20,6 +20,7 @@ struct vsp_plan {
 
     vsp_source *source;
     GPtrArray *sinks; /* in the order of the plan's */
+    table_loan *loan; /* of the batch that the sinks have, if they have deferred work on it */
     condition_set *conditions;
     traffic *traffic; /* by the index of a table */
     /* These two are by the index of a factory. */

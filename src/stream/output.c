@@ -8,10 +8,10 @@
 #include <zlib.h>
 
 #include "base/files.h"
+#include "stream/write_back.h"
 
 enum {
     CHUNK_BYTES = 1 << 18,
-    WRITE_BACK_BYTES = 4 << 20,
     MOST_DEFERRED = 256,
     MOST_DEFERRED_BYTES = 16 << 20
 };
@@ -25,15 +25,17 @@ typedef struct {
 struct vsp_output {
     int file, log;
     const char *log_path;
-    uint64_t size, log_size;
+    uint64_t log_size;
+    GMutex lock; /* for changing the next two, which workers do too */
+    _Atomic uint64_t size;
     uint32_t checksum; /* the CRC-32 of the whole file */
     output_mark mark;
     bool logged_since_mark;
-    int failure; /* the errno of a write that failed, after which the checksum and the log's end are unknown */
+    atomic_int failure; /* the errno of a write that failed, after which the checksum and the log's end are unknown */
     /* The disk must have the log's record before the bytes that replace it, so overwrites share one wait for that. */
     GPtrArray *deferred; /* of record, oldest first */
     uint64_t deferred_bytes;
-    uint64_t written_back; /* how far the kernel has been told to start writing to the disk */
+    write_back write_back;
 };
 
 static bool read_all(int file, uint64_t offset, void *bytes, size_t size)
@@ -53,12 +55,13 @@ vsp_output *output_new(int file, const char *log_path)
 {
     vsp_output *self = g_new(vsp_output, 1);
 
-    *self = (vsp_output){file, -1, log_path, .deferred = g_ptr_array_new_with_free_func(g_free)};
+    *self = (vsp_output){file, -1, log_path, .deferred = g_ptr_array_new_with_free_func(g_free), .write_back = {file}};
     return self;
 }
 
 void output_free(vsp_output *self, bool keep_log)
 {
+    write_back_stop(&self->write_back);
     if (self->log >= 0 && (!keep_log || !lseek(self->log, 0, SEEK_END)))
         unlink(self->log_path);
     if (self->log >= 0)
@@ -117,6 +120,25 @@ static bool log_and_defer(vsp_output *self, record *entry, const void *bytes)
     return (self->deferred->len < MOST_DEFERRED && self->deferred_bytes < MOST_DEFERRED_BYTES) || write_deferred(self);
 }
 
+/* A CRC is linear: the change to the whole is the change to the part, carried over the bytes after it. A file grows by
+ * zeros, which only shift the CRC's register. That is the complement of its value. */
+static void note_change(vsp_output *self, uint64_t end, uint32_t change)
+{
+    g_autoptr(GMutexLocker) held = g_mutex_locker_new(&self->lock);
+
+    if (end > self->size) {
+        self->checksum = ~(uint32_t)crc32_combine(~self->checksum, 0, (z_off_t)(end - self->size));
+        self->size = end;
+    }
+    self->checksum ^= (uint32_t)crc32_combine(change, 0, (z_off_t)(self->size - end));
+}
+
+/* What those bytes change in a CRC where they replace zeros. */
+static uint32_t crc_change(const void *bytes, size_t size)
+{
+    return ~libdeflate_crc32(UINT32_MAX, bytes, size);
+}
+
 static bool overwrite(vsp_output *self, uint64_t offset, const void *bytes, size_t size)
 {
     g_autofree record *entry = g_malloc(sizeof *entry + size);
@@ -124,53 +146,55 @@ static bool overwrite(vsp_output *self, uint64_t offset, const void *bytes, size
     *entry = (record){self->mark.number, offset, size};
     if (!read_as_written(self, offset, entry + 1, size))
         return false;
-    /* A CRC is linear: the change to the whole is the change to the part, carried over the bytes after it. */
-    self->checksum ^= (uint32_t)crc32_combine(libdeflate_crc32(0, entry + 1, size) ^ libdeflate_crc32(0, bytes, size),
-                                              0, (z_off_t)(self->size - offset - size));
+    note_change(self, offset + size, crc_change(entry + 1, size) ^ crc_change(bytes, size));
 
     size_t marked = entry->size = offset < self->mark.size ? MIN(size, self->mark.size - offset) : 0;
     return (!marked || log_and_defer(self, g_steal_pointer(&entry), bytes)) &&
            write_all(self->file, offset + marked, (const char *)bytes + marked, size - marked);
 }
 
-/* Starting early leaves little to wait for at a checkpoint or at the end. Any failure is reported by that wait. */
-static void start_write_back(vsp_output *self)
+static bool write_over_zeros(vsp_output *self, uint64_t offset, const void *bytes, size_t size)
 {
-    uint64_t end = self->size / WRITE_BACK_BYTES * WRITE_BACK_BYTES;
+    const uint32_t change = crc_change(bytes, size);
 
-    if (end <= self->written_back)
-        return;
-    sync_file_range(self->file, (off_t)self->written_back, (off_t)(end - self->written_back), SYNC_FILE_RANGE_WRITE);
-    self->written_back = end;
-}
-
-static bool append(vsp_output *self, uint64_t offset, const void *bytes, size_t size)
-{
     if (!write_all(self->file, offset, bytes, size))
         return false;
-    /* The gap reads as zeros, which only shift the CRC's register. That is the complement of its value. */
-    if (offset > self->size)
-        self->checksum = ~(uint32_t)crc32_combine(~self->checksum, 0, (z_off_t)(offset - self->size));
-    self->checksum = libdeflate_crc32(self->checksum, bytes, size);
-    self->size = offset + size;
-    start_write_back(self);
+    note_change(self, offset + size, change);
     return true;
+}
+
+static size_t count_inside(const vsp_output *self, uint64_t offset, size_t size)
+{
+    const uint64_t end = self->size;
+
+    return offset < end ? MIN(size, end - offset) : 0;
 }
 
 bool vsp_output_write(vsp_output *output, uint64_t offset, const void *bytes, size_t size, vsp_error **error)
 {
-    size_t inside = offset < output->size ? MIN(size, output->size - offset) : 0;
+    const size_t inside = count_inside(output, offset, size);
 
     if (!output->failure &&
         ((inside && !overwrite(output, offset, bytes, inside)) ||
-         (inside < size && !append(output, offset + inside, (const char *)bytes + inside, size - inside))))
+         (inside < size && !write_over_zeros(output, offset + inside, (const char *)bytes + inside, size - inside))))
         output->failure = errno;
+    write_back_request(&output->write_back, output->size);
     return !output->failure || vsp_error_set(error, VSP_ERROR_SYSTEM, "can't write: %s.", g_strerror(output->failure));
+}
+
+void vsp_output_fill(vsp_output *output, uint64_t offset, const void *bytes, size_t size)
+{
+    if (output->failure || !size)
+        return;
+    if (offset < output->mark.size)
+        output->failure = EINVAL;
+    else if (!write_over_zeros(output, offset, bytes, size))
+        output->failure = errno;
 }
 
 bool vsp_output_read(vsp_output *output, uint64_t offset, void *bytes, size_t size, vsp_error **error)
 {
-    size_t inside = offset < output->size ? MIN(size, output->size - offset) : 0;
+    const size_t inside = count_inside(output, offset, size);
 
     memset((char *)bytes + inside, 0, size - inside);
     return read_as_written(output, offset, bytes, inside) ||
@@ -184,6 +208,7 @@ uint64_t vsp_output_size(const vsp_output *output)
 
 bool output_sync(vsp_output *self)
 {
+    write_back_stop(&self->write_back);
     if (!self->failure && !(write_deferred(self) && sync_file(self->file)))
         self->failure = errno;
     errno = self->failure;
@@ -287,7 +312,9 @@ bool output_go_back(vsp_output *self, output_mark mark, vsp_error **error)
     }
     if (!done || !sync_file(self->file) || (self->log >= 0 && ftruncate(self->log, 0) != 0))
         return vsp_error_set(error, VSP_ERROR_SYSTEM, "can't write: %s.", g_strerror(errno));
-    *self = (vsp_output){
-        self->file, self->log, self->log_path, mark.size, 0, (uint32_t)mark.checksum, mark, .deferred = self->deferred};
+    self->size = mark.size;
+    self->checksum = (uint32_t)mark.checksum;
+    self->mark = mark;
+    self->log_size = 0;
     return true;
 }

@@ -110,6 +110,7 @@ static bool close_now(vsp_sink *self, bool complete, vsp_error **error)
 {
     void *state = g_steal_pointer(&self->state);
 
+    deferred_finish_all(&self->deferred);
     if (state && self->type->close && !self->type->close(state, complete, error))
         return sink_blame(self, error);
     return !state || !complete || !self->file || unfinished_check(self->file, error);
@@ -146,6 +147,7 @@ GBytes *sink_save(vsp_sink *self, vsp_error **error)
 
     if (self->level != VSP_LEVEL_EVENT)
         return g_bytes_new(NULL, 0);
+    deferred_finish_all(&self->deferred);
     if (!self->type->save(self->state, &own, &size, error) ||
         (self->file && !unfinished_save(self->file, &file, error))) {
         sink_blame(self, error);
@@ -203,6 +205,16 @@ vsp_output *vsp_sink_output(vsp_sink *sink)
         return NULL;
     sink->file->uses_output = true;
     return sink->file->output;
+}
+
+void vsp_sink_defer(vsp_sink *sink, void (*work)(void *data), void (*done)(void *data), void *data)
+{
+    deferred_add(&sink->deferred, work, done, data);
+}
+
+void vsp_sink_finish_deferred(vsp_sink *sink)
+{
+    deferred_finish_all(&sink->deferred);
 }
 
 const vsp_params *vsp_sink_params(const vsp_sink *sink)

@@ -3,6 +3,7 @@
 #define STREAM_SINK_H
 
 #include "plan/plan.h"
+#include "stream/deferred.h"
 #include "stream/source.h"
 #include "stream/unfinished.h"
 
@@ -13,6 +14,7 @@ struct vsp_sink {
     char *target;     /* the path, past any links, if the file is to be replaced */
     unfinished *file; /* what it writes in place of the target, if it has one */
     void *state;      /* its type's, while it is open */
+    deferred_queue deferred;
 
     /* These are set once the plan is made. */
     GPtrArray *tables; /* of plan_table */

@@ -72,7 +72,7 @@ def test_the_disk_is_set_to_work_while_the_job_runs():
     Path("in.csv").write_text("event,a\n" + "1,1000000000\n" * 1_000_000)
     run("[source]\nfiles = in.csv\n[sink out]\ntables = rows\nfile = out.csv\n", *CPU, env=logged())
     started = [(offset, offset + size) for call, offset, size, _ in calls() if call == "start"]
-    assert [first for first, _ in started] == [0, *(end for _, end in started[:-1])]
+    assert {first for first, _ in started} == {0} and started == sorted(set(started))
     assert 0 <= Path("out.csv").stat().st_size - started[-1][1] < 4 << 20
 
 

@@ -1,22 +1,40 @@
 #include "formats/hdf5/appender.h"
 
+enum {
+    /* HDF5 takes a fraction of the time for each chunk if it gets many in a row. */
+    CHUNKS_AT_ONCE = 32
+};
+
 struct appender {
     hid_t group, dataset;
     const vsp_column *column;
-    size_t width, chunk_rows, waiting;
-    hsize_t written;
-    char *buffer;
+    size_t width, chunk_rows;
+    hsize_t written; /* the dataset's rows */
+
+    /* For numbers. */
+    driver_file *file;
+    chunk_column *chunks;
+    GArray *unindexed; /* the addresses of the chunks that follow the dataset's rows */
+    size_t unused;     /* how many rows the last of those has room for and lacks */
+
+    /* For text. */
+    GArray *waiting; /* of vsp_text */
     GStringChunk *texts;
 };
 
-appender *appender_new(hid_t group, const vsp_column *column)
+appender *appender_new(chunk_writer *writer, hid_t group, const vsp_column *column)
 {
     appender *self = g_new(appender, 1);
     size_t width = vsp_type_size(column->type) * column->length;
 
-    *self = (appender){
-        group, H5I_INVALID_HID, column, width, MAX(CHUNK_BYTES / width, 1), .texts = g_string_chunk_new(1 << 12)};
-    self->buffer = g_malloc_n(self->chunk_rows, width);
+    *self = (appender){group, H5I_INVALID_HID, column, width, MAX(CHUNK_BYTES / width, 1), .file = writer->file};
+    if (column->type == VSP_TEXT) {
+        self->waiting = g_array_new(false, false, sizeof(vsp_text));
+        self->texts = g_string_chunk_new(1 << 12);
+    } else {
+        self->chunks = chunk_column_new(writer, self->chunk_rows * width);
+        self->unindexed = g_array_new(false, false, sizeof(haddr_t));
+    }
     return self;
 }
 
@@ -28,17 +46,18 @@ static hid_t uncached_access(void)
     return access;
 }
 
-static bool create(appender *self, bool growing)
+static bool create(appender *self, hsize_t rows, bool growing)
 {
     const vsp_column *column = self->column;
-    hsize_t shape[3], limits[3];
-    int rank = h5_column_shape(column, self->waiting, shape);
+    hsize_t shape[3], limits[3], chunk[3];
+    int rank = h5_column_shape(column, rows, shape);
 
-    h5_column_shape(column, growing ? H5S_UNLIMITED : self->waiting, limits);
+    h5_column_shape(column, growing ? H5S_UNLIMITED : rows, limits);
+    h5_column_shape(column, self->chunk_rows, chunk);
     g_auto(h5_id) type = h5_type(column->type), space = H5Screate_simple(rank, shape, limits);
     g_auto(h5_id) making = H5Pcreate(H5P_DATASET_CREATE), access = uncached_access();
     if (growing)
-        H5Pset_chunk(making, rank, shape);
+        H5Pset_chunk(making, rank, chunk);
     /* With a fill value, HDF5 would clear a chunk in memory of its own, and copy into that. */
     if (column->type != VSP_TEXT)
         H5Pset_fill_time(making, H5D_FILL_TIME_NEVER);
@@ -50,70 +69,120 @@ static bool create(appender *self, bool growing)
                        column->target ? column->target : "");
 }
 
-static bool write_waiting(const appender *self, bool last)
-{
-    hsize_t start[3] = {self->written}, shape[3];
-    int rank = h5_column_shape(self->column, self->waiting, shape);
-
-    /* Numbers lie in a chunk as they do in memory. */
-    if (!last && self->column->type != VSP_TEXT)
-        return H5Dwrite_chunk(self->dataset, H5P_DEFAULT, 0, start, self->waiting * self->width, self->buffer) >= 0;
-
-    g_auto(h5_id) type = h5_type(self->column->type), memory = H5Screate_simple(rank, shape, NULL),
-                  part = H5Dget_space(self->dataset);
-    return H5Sselect_hyperslab(part, H5S_SELECT_SET, start, NULL, shape, NULL) >= 0 &&
-           H5Dwrite(self->dataset, type, memory, part, H5P_DEFAULT, self->buffer) >= 0;
-}
-
-static bool flush(appender *self, bool last)
+/* Creates the dataset if need be, which then can't grow again if those rows are the last. */
+static bool grow(appender *self, size_t rows, bool last)
 {
     hsize_t total[3];
 
-    h5_column_shape(self->column, self->written + self->waiting, total);
-    if (self->dataset < 0 ? !create(self, !last) : H5Dset_extent(self->dataset, total) < 0)
+    h5_column_shape(self->column, self->written += rows, total);
+    return self->dataset < 0 ? create(self, self->written, !last) : H5Dset_extent(self->dataset, total) >= 0;
+}
+
+static bool write_rows(appender *self, const void *values, size_t rows, bool last)
+{
+    hsize_t start[3] = {self->written}, shape[3];
+    int rank = h5_column_shape(self->column, rows, shape);
+
+    if (!grow(self, rows, last))
         return false;
 
-    bool written = !self->waiting || write_waiting(self, last);
-    self->written += self->waiting;
-    self->waiting = 0;
+    g_auto(h5_id) type = h5_type(self->column->type), memory = H5Screate_simple(rank, shape, NULL),
+                  part = H5Dget_space(self->dataset);
+    return !rows || (H5Sselect_hyperslab(part, H5S_SELECT_SET, start, NULL, shape, NULL) >= 0 &&
+                     H5Dwrite(self->dataset, type, memory, part, H5P_DEFAULT, values) >= 0);
+}
+
+/* The driver looks at none of the bytes of a chunk that it adopts. If the address is still there afterwards, HDF5 has
+ * put the chunk elsewhere. */
+static bool index_chunk(const appender *self, hsize_t first_row, haddr_t address)
+{
+    const hsize_t start[3] = {first_row};
+
+    self->file->adopting = address;
+
+    const bool adopted = H5Dwrite_chunk(self->dataset, H5P_DEFAULT, 0, start, self->chunk_rows * self->width, "") >= 0 &&
+                         !self->file->adopting;
+    self->file->adopting = 0;
+    return adopted;
+}
+
+bool appender_index(appender *self)
+{
+    const hsize_t first = self->written;
+
+    if (!self->chunks || !self->unindexed->len)
+        return true;
+
+    bool indexed = grow(self, self->unindexed->len * self->chunk_rows - self->unused, false);
+    for (guint i = 0; indexed && i < self->unindexed->len; i++)
+        indexed = index_chunk(self, first + i * self->chunk_rows, g_array_index(self->unindexed, haddr_t, i));
+    g_array_set_size(self->unindexed, 0);
+    return indexed;
+}
+
+static bool index_if_many(appender *self)
+{
+    return self->unindexed->len < CHUNKS_AT_ONCE || appender_index(self);
+}
+
+static bool write_texts(appender *self, bool last)
+{
+    const bool written = write_rows(self, self->waiting->data, self->waiting->len / self->column->length, last);
+
+    g_array_set_size(self->waiting, 0);
     g_string_chunk_clear(self->texts);
     return written;
 }
 
+static bool add_text(appender *self, const char *chars)
+{
+    g_array_append_vals(self->waiting, &(vsp_text){g_string_chunk_insert(self->texts, chars ? chars : "")}, 1);
+    return self->waiting->len < self->chunk_rows * self->column->length || write_texts(self, false);
+}
+
 bool appender_add(appender *self, const void *values, size_t rows)
 {
-    for (size_t done = 0, count; done < rows; done += count) {
-        count = MIN(rows - done, self->chunk_rows - self->waiting);
-        vsp_text *added = memcpy(self->buffer + self->waiting * self->width, (const char *)values + done * self->width,
-                                 count * self->width);
-        for (size_t i = 0; self->column->type == VSP_TEXT && i < count * self->column->length; i++)
-            added[i].chars = g_string_chunk_insert(self->texts, added[i].chars ? added[i].chars : "");
-        self->waiting += count;
-        if (self->waiting == self->chunk_rows && !flush(self, false))
+    if (self->chunks) {
+        chunk_column_add(self->chunks, (chunk_values){values}, rows * self->width, self->unindexed);
+        return index_if_many(self);
+    }
+    for (size_t i = 0; i < rows * self->column->length; i++) {
+        if (!add_text(self, ((const vsp_text *)values)[i].chars))
             return false;
     }
     return true;
 }
 
-bool appender_add_chunk(appender *self, size_t rows)
+bool appender_add_offsets(appender *self, const uint32_t *offsets, size_t count, uint64_t base)
 {
-    hsize_t start[3] = {self->written}, total[3];
+    chunk_column_add(self->chunks, (chunk_values){offsets, true, base}, count * self->width, self->unindexed);
+    return index_if_many(self);
+}
 
-    if (self->dataset < 0 || self->waiting || self->written % self->chunk_rows)
+bool appender_adopt(appender *self, haddr_t address, size_t rows)
+{
+    size_t rest = 1;
+
+    if (self->chunks)
+        chunk_column_rest(self->chunks, &rest);
+    if (rest || self->unused || rows > self->chunk_rows)
         return false;
-    h5_column_shape(self->column, self->written += rows, total);
-    return H5Dset_extent(self->dataset, total) >= 0 &&
-           H5Dwrite_chunk(self->dataset, H5P_DEFAULT, 0, start, self->chunk_rows * self->width, self->buffer) >= 0;
+    g_array_append_val(self->unindexed, address);
+    self->unused = self->chunk_rows - rows;
+    return index_if_many(self);
 }
 
 GVariant *appender_save(const appender *self)
 {
-    if (self->column->type != VSP_TEXT)
-        return g_variant_new_fixed_array(G_VARIANT_TYPE_BYTE, self->buffer, self->waiting * self->width, 1);
+    if (self->chunks) {
+        size_t size;
+        const void *rest = chunk_column_rest(self->chunks, &size);
+        return g_variant_new_fixed_array(G_VARIANT_TYPE_BYTE, rest, size, 1);
+    }
 
     g_autoptr(GString) joined = g_string_new(NULL);
-    for (size_t i = 0; i < self->waiting * self->column->length; i++)
-        g_string_append_c(g_string_append(joined, ((const vsp_text *)self->buffer)[i].chars), 0);
+    for (guint i = 0; i < self->waiting->len; i++)
+        g_string_append_c(g_string_append(joined, g_array_index(self->waiting, vsp_text, i).chars), 0);
     return g_variant_new_fixed_array(G_VARIANT_TYPE_BYTE, joined->str, joined->len, 1);
 }
 
@@ -139,9 +208,17 @@ bool appender_resume(appender *self, GVariant *saved)
     return appender_add(self, texts->data, texts->len / self->column->length);
 }
 
+static bool write_rest(appender *self)
+{
+    size_t size;
+    const void *rest = chunk_column_rest(self->chunks, &size);
+
+    return appender_index(self) && write_rows(self, rest, size / self->width, true);
+}
+
 bool appender_finish(appender *self)
 {
-    bool written = flush(self, true);
+    bool written = self->chunks ? write_rest(self) : write_texts(self, true);
     hid_t dataset = self->dataset;
 
     self->dataset = H5I_INVALID_HID;
@@ -151,7 +228,9 @@ bool appender_finish(appender *self)
 void appender_free(appender *self)
 {
     h5_close(self->dataset);
-    g_string_chunk_free(self->texts);
-    g_free(self->buffer);
+    g_clear_pointer(&self->chunks, chunk_column_free);
+    g_clear_pointer(&self->unindexed, g_array_unref);
+    g_clear_pointer(&self->waiting, g_array_unref);
+    g_clear_pointer(&self->texts, g_string_chunk_free);
     g_free(self);
 }

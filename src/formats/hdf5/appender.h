@@ -2,7 +2,7 @@
 #ifndef FORMATS_HDF5_APPENDER_H
 #define FORMATS_HDF5_APPENDER_H
 
-#include "formats/hdf5/h5.h"
+#include "formats/hdf5/chunks.h"
 
 enum {
     CHUNK_BYTES = 1 << 18
@@ -10,13 +10,20 @@ enum {
 
 typedef struct appender appender;
 
-/* The group and the column must outlive it. */
-appender *appender_new(hid_t group, const vsp_column *column);
+/* The writer, the group and the column must outlive it. */
+appender *appender_new(chunk_writer *writer, hid_t group, const vsp_column *column);
+/* Text is copied at once. Numbers are read as chunk_column_add() says, so chunk_writer_hand_over() must follow. */
 bool appender_add(appender *self, const void *values, size_t rows);
-/* After whole chunks, adds one with that many rows. The file's driver must be told to adopt it, since the bytes that
- * HDF5 is given for it are arbitrary. */
-bool appender_add_chunk(appender *self, size_t rows);
-/* The rows that aren't in the file yet, as a floating "ay". */
+/* The same for a column of uint64_t, which gets `base` plus each offset. */
+bool appender_add_offsets(appender *self, const uint32_t *offsets, size_t count, uint64_t base);
+/* After whole chunks, adds one with that many rows that lies in the file already. */
+bool appender_adopt(appender *self, haddr_t address, size_t rows);
+
+/* The rest are for when no work is under way. */
+
+/* Enters all whole chunks in the dataset. */
+bool appender_index(appender *self);
+/* After appender_index(): the rows that aren't in the file yet, as a floating "ay". */
 GVariant *appender_save(const appender *self);
 /* For a new appender: goes on after the dataset, if there is one, and the saved rows. */
 bool appender_resume(appender *self, GVariant *saved);

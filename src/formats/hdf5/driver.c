@@ -3,13 +3,24 @@
 typedef struct {
     H5FD_t base;
     driver_file *file;
-    vsp_output *output;
-    haddr_t allocated;
 } driven;
+
+static driver_file *file_of(const H5FD_t *file)
+{
+    return ((const driven *)file)->file;
+}
 
 bool driver_check(vsp_output *output, vsp_error **error)
 {
-    return vsp_output_write(output, 0, "", 0, error);
+    return !output || vsp_output_write(output, 0, "", 0, error);
+}
+
+haddr_t driver_allocate(driver_file *file, size_t size)
+{
+    const haddr_t address = file->allocated;
+
+    file->allocated = MAX(address + size, file->filled_end);
+    return address;
 }
 
 static H5FD_t *open_file(const char *name G_GNUC_UNUSED, unsigned flags G_GNUC_UNUSED, hid_t access,
@@ -18,7 +29,6 @@ static H5FD_t *open_file(const char *name G_GNUC_UNUSED, unsigned flags G_GNUC_U
     driven *self = g_new0(driven, 1);
 
     self->file = *(driver_file *const *)H5Pget_driver_info(access);
-    self->output = self->file->output;
     return &self->base;
 }
 
@@ -28,60 +38,56 @@ static herr_t close_file(H5FD_t *file)
     return 0;
 }
 
-/* HDF5's aggregators take space without asking allocate(), so a file that ranks have filled does without them. */
-static herr_t list_features(const H5FD_t *file, unsigned long *features)
+/* HDF5's aggregators would take space for a chunk without asking allocate(). */
+static herr_t list_features(const H5FD_t *file G_GNUC_UNUSED, unsigned long *features)
 {
     *features = H5FD_FEAT_ACCUMULATE_METADATA | H5FD_FEAT_DATA_SIEVE;
-    if (!file || !((const driven *)file)->file->filled_end)
-        *features |= H5FD_FEAT_AGGREGATE_METADATA | H5FD_FEAT_AGGREGATE_SMALLDATA;
     return 0;
 }
 
 /* The superblock is allocated first, and so gets address 0. */
 static haddr_t allocate(H5FD_t *file, H5FD_mem_t kind, hid_t transfer G_GNUC_UNUSED, hsize_t size)
 {
-    driven *self = (driven *)file;
-    const haddr_t address = self->allocated;
+    driver_file *self = file_of(file);
 
-    if (self->file->adopting && kind == H5FD_MEM_DRAW)
-        return self->file->adopting;
-    self->allocated = MAX(address + size, self->file->filled_end);
-    return address;
+    return self->adopting && kind == H5FD_MEM_DRAW ? self->adopting : driver_allocate(self, size);
 }
 
 static haddr_t get_allocated(const H5FD_t *file, H5FD_mem_t kind G_GNUC_UNUSED)
 {
-    return ((const driven *)file)->allocated;
+    return file_of(file)->allocated;
 }
 
 static herr_t set_allocated(H5FD_t *file, H5FD_mem_t kind G_GNUC_UNUSED, haddr_t end)
 {
-    ((driven *)file)->allocated = end;
+    file_of(file)->allocated = end;
     return 0;
 }
 
 static haddr_t get_size(const H5FD_t *file, H5FD_mem_t kind G_GNUC_UNUSED)
 {
-    return vsp_output_size(((const driven *)file)->output);
+    return file_of(file)->output ? vsp_output_size(file_of(file)->output) : 0;
 }
 
 /* After a write was lost, HDF5 would be given stale metadata. */
 static herr_t read_bytes(H5FD_t *file, H5FD_mem_t kind G_GNUC_UNUSED, hid_t transfer G_GNUC_UNUSED, haddr_t offset,
                          size_t size, void *bytes)
 {
-    vsp_output *output = ((driven *)file)->output;
+    vsp_output *output = file_of(file)->output;
 
-    return driver_check(output, NULL) && vsp_output_read(output, offset, bytes, size, NULL) ? 0 : -1;
+    if (!output)
+        memset(bytes, 0, size);
+    return !output || (driver_check(output, NULL) && vsp_output_read(output, offset, bytes, size, NULL)) ? 0 : -1;
 }
 
 static herr_t write_bytes(H5FD_t *file, H5FD_mem_t kind G_GNUC_UNUSED, hid_t transfer G_GNUC_UNUSED, haddr_t offset,
                           size_t size, const void *bytes)
 {
-    driven *self = (driven *)file;
+    driver_file *self = file_of(file);
 
-    if (offset && offset == self->file->adopting)
-        self->file->adopting = 0;
-    else
+    if (offset && offset == self->adopting)
+        self->adopting = 0;
+    else if (self->output)
         vsp_output_write(self->output, offset, bytes, size, NULL);
     return 0;
 }
@@ -89,9 +95,9 @@ static herr_t write_bytes(H5FD_t *file, H5FD_mem_t kind G_GNUC_UNUSED, hid_t tra
 /* Readers refuse a file that is shorter than what was allocated, and don't mind a longer one. */
 static herr_t fit_size(H5FD_t *file, hid_t transfer G_GNUC_UNUSED, hbool_t closing G_GNUC_UNUSED)
 {
-    const driven *self = (driven *)file;
+    const driver_file *self = file_of(file);
 
-    if (vsp_output_size(self->output) < self->allocated)
+    if (self->output && vsp_output_size(self->output) < self->allocated)
         vsp_output_write(self->output, self->allocated - 1, "", 1, NULL);
     return 0;
 }

@@ -1,7 +1,6 @@
-/* The HDF5 sink. One process appends whole tables to it. Ranks write most chunks by themselves, and it then adopts
- * those through its file driver. */
+/* The HDF5 sink. Workers, or ranks, write most chunks of numbers by themselves, and it adopts those through its file
+ * driver. HDF5 writes only text, each column's last rows and the metadata. */
 #include "formats/hdf5/appender.h"
-#include "formats/hdf5/driver.h"
 
 static const vsp_item items[] =
     VSP_ITEMS(HELP("any number of tables, as /TABLE/COLUMN, with the events and the job's provenance"));
@@ -25,7 +24,8 @@ enum {
 };
 
 typedef struct {
-    driver_file driven; /* whose output is NULL for /dev/null */
+    driver_file driven;
+    chunk_writer chunks;
     hid_t file;
     GArray *groups;
     GVariant *token;
@@ -64,9 +64,9 @@ static group *push_group(state *self, const char *name, const vsp_schema *schema
         made.id = exists ? H5Gopen2(self->file, name, H5P_DEFAULT)
                          : H5Gcreate2(self->file, name, H5P_DEFAULT, H5P_DEFAULT, H5P_DEFAULT);
         for (uint32_t i = 0; i < schema->count; i++)
-            g_ptr_array_add(made.appenders, appender_new(made.id, &schema->columns[i]));
+            g_ptr_array_add(made.appenders, appender_new(&self->chunks, made.id, &schema->columns[i]));
         if (is_table)
-            g_ptr_array_add(made.appenders, made.offsets = appender_new(made.id, &offsets_column));
+            g_ptr_array_add(made.appenders, made.offsets = appender_new(&self->chunks, made.id, &offsets_column));
     }
     g_array_append_val(self->groups, made);
     return GROUP_AT(self, self->groups->len - 1);
@@ -84,11 +84,13 @@ static bool create_group(state *self, const char *name, const vsp_schema *schema
 
 static bool start_group(state *self, const char *name, const vsp_schema *schema)
 {
+    static const uint64_t no_rows = 0;
+
     if (!create_group(self, name, schema))
         return false;
 
     group *made = GROUP_AT(self, self->groups->len - 1);
-    return !made->offsets || appender_add(made->offsets, &made->rows, 1);
+    return !made->offsets || appender_add(made->offsets, &no_rows, 1);
 }
 
 static bool resume_group(state *self, const char *name, const vsp_schema *schema)
@@ -116,6 +118,7 @@ static bool add_groups(state *self, vsp_sink *sink, bool (*add)(state *, const c
 
     for (size_t i = 0; added && (schema = vsp_sink_schema(sink, i)); i++)
         added = add(self, schema->name, schema);
+    chunk_writer_hand_over(&self->chunks);
     return added;
 }
 
@@ -138,7 +141,14 @@ static bool add_attributes(state *self, vsp_sink *sink)
 /* A lost write is the cause of whatever HDF5 says afterwards. */
 static bool outcome(vsp_output *output, bool done, vsp_error **error)
 {
-    return (!output || driver_check(output, error)) && (done || h5_fail(error, VSP_ERROR_SYSTEM, "can't write"));
+    return driver_check(output, error) && (done || h5_fail(error, VSP_ERROR_SYSTEM, "can't write"));
+}
+
+/* Ends each call that adds rows, which must not be read afterwards by any but deferred work. */
+static bool end_adding(state *self, bool added, vsp_error **error)
+{
+    chunk_writer_hand_over(&self->chunks);
+    return outcome(self->driven.output, added, error);
 }
 
 static bool finish(state *self, bool complete)
@@ -153,13 +163,15 @@ static bool finish(state *self, bool complete)
     complete &= self->file >= 0 && H5Fclose(self->file) >= 0;
     g_clear_pointer(&self->token, g_variant_unref);
     g_array_unref(self->groups);
+    chunk_writer_clear(&self->chunks);
     g_free(self);
     return complete;
 }
 
 /* Only the last nodes of each column's index are used again, and HDF5 would keep megabytes of the others. */
-static state *state_new(vsp_output *output, const char *path, bool exists, uint64_t filled_end)
+static state *state_new(vsp_sink *sink, const char *path, bool exists, uint64_t filled_end)
 {
+    vsp_output *output = vsp_sink_output(sink);
     g_auto(h5_id) access = H5Pcreate(H5P_FILE_ACCESS);
     H5AC_cache_config_t cache = {.version = H5AC__CURR_CACHE_CONFIG_VERSION};
 
@@ -174,8 +186,8 @@ static state *state_new(vsp_output *output, const char *path, bool exists, uint6
     H5Pset_mdc_config(access, &cache);
 
     state *self = g_new(state, 1);
-    *self = (state){{output, filled_end}, H5I_INVALID_HID, g_array_new(false, false, sizeof(group))};
-    if (!output || driver_use(access, &self->driven))
+    *self = (state){{output, filled_end}, {sink, &self->driven}, H5I_INVALID_HID, g_array_new(false, false, sizeof(group))};
+    if (driver_use(access, &self->driven))
         self->file = exists ? H5Fopen(path, H5F_ACC_RDWR, access) : H5Fcreate(path, H5F_ACC_TRUNC, H5P_DEFAULT, access);
     return self;
 }
@@ -190,7 +202,7 @@ static void *open_h5(vsp_sink *sink, const char *path, vsp_error **error)
         return NULL;
     }
 
-    state *self = state_new(output, path, false, 0);
+    state *self = state_new(sink, path, false, 0);
     if (outcome(output, add_groups(self, sink, start_group) && add_attributes(self, sink), error))
         return self;
     finish(self, false);
@@ -200,7 +212,7 @@ static void *open_h5(vsp_sink *sink, const char *path, vsp_error **error)
 static void *open_filled_h5(vsp_sink *sink, const char *path, uint64_t end, vsp_error **error)
 {
     g_autoptr(GMutexLocker) held = h5_enter();
-    state *self = state_new(vsp_sink_output(sink), path, false, end);
+    state *self = state_new(sink, path, false, end);
 
     if (outcome(self->driven.output, add_groups(self, sink, create_group) && add_attributes(self, sink), error))
         return self;
@@ -208,33 +220,36 @@ static void *open_filled_h5(vsp_sink *sink, const char *path, uint64_t end, vsp_
     return NULL;
 }
 
-/* Rows that don't fill a chunk go in the token, so that checkpoints leave no mark on the file's layout. */
+/* Rows that don't fill a chunk go in the token, so that checkpoints leave no mark on the datasets. */
 static bool save_h5(void *data, const void **token, size_t *size, vsp_error **error)
 {
     g_autoptr(GMutexLocker) held = h5_enter();
     state *self = data;
     GVariantBuilder groups, appenders;
+    bool indexed = true;
 
     g_variant_builder_init(&groups, TOKEN_TYPE);
     for (guint i = 0; i < self->groups->len; i++) {
         const group *one = GROUP_AT(self, i);
         g_variant_builder_init(&appenders, G_VARIANT_TYPE("aay"));
-        for (guint k = 0; k < one->appenders->len; k++)
+        for (guint k = 0; k < one->appenders->len; k++) {
+            indexed = indexed && appender_index(one->appenders->pdata[k]);
             g_variant_builder_add_value(&appenders, appender_save(one->appenders->pdata[k]));
+        }
         g_variant_builder_add(&groups, "(taay)", one->rows, &appenders);
     }
     g_clear_pointer(&self->token, g_variant_unref);
     self->token = g_variant_ref_sink(g_variant_builder_end(&groups));
     *token = g_variant_get_data(self->token);
     *size = g_variant_get_size(self->token);
-    return outcome(self->driven.output, H5Fflush(self->file, H5F_SCOPE_LOCAL) >= 0, error);
+    return outcome(self->driven.output, indexed && H5Fflush(self->file, H5F_SCOPE_LOCAL) >= 0, error);
 }
 
 static void *resume_h5(vsp_sink *sink, const char *path, const void *token, size_t size, vsp_error **error)
 {
     g_autoptr(GMutexLocker) held = h5_enter();
     g_autoptr(GBytes) copy = g_bytes_new(token, size);
-    state *self = state_new(vsp_sink_output(sink), path, true, 0);
+    state *self = state_new(sink, path, true, 0);
 
     self->token = g_variant_ref_sink(g_variant_new_from_bytes(TOKEN_TYPE, copy, false));
     if (add_groups(self, sink, resume_group))
@@ -245,29 +260,18 @@ static void *resume_h5(vsp_sink *sink, const char *path, const void *token, size
     return NULL;
 }
 
-static bool add_offsets(group *to, const vsp_table *table)
-{
-    const uint32_t *offsets = vsp_table_offsets(table);
-    uint64_t wide[1024];
-
-    for (uint32_t done = 0, count; done < vsp_table_events(table); done += count) {
-        count = MIN(vsp_table_events(table) - done, G_N_ELEMENTS(wide));
-        for (uint32_t i = 0; i < count; i++)
-            wide[i] = to->rows + offsets[done + i + 1];
-        if (!appender_add(to->offsets, wide, count))
-            return false;
-    }
-    to->rows += vsp_table_rows(table);
-    return true;
-}
-
 static bool add_table(group *to, const vsp_table *table)
 {
+    const uint64_t before = to->rows;
+
     for (guint i = 0; i < to->appenders->len - (to->offsets != NULL); i++) {
         if (!appender_add(to->appenders->pdata[i], vsp_table_column(table, i), vsp_table_rows(table)))
             return false;
     }
-    return !to->offsets || add_offsets(to, table);
+    if (!to->offsets)
+        return true;
+    to->rows += vsp_table_rows(table);
+    return appender_add_offsets(to->offsets, vsp_table_offsets(table) + 1, vsp_table_events(table), before);
 }
 
 static bool write_h5(void *data, const vsp_table *events, const vsp_table *const *tables, vsp_error **error)
@@ -278,7 +282,7 @@ static bool write_h5(void *data, const vsp_table *events, const vsp_table *const
 
     for (guint i = FIRST_TABLE; written && i < self->groups->len; i++)
         written = add_table(GROUP_AT(self, i), tables[i - FIRST_TABLE]);
-    return outcome(self->driven.output, written, error);
+    return end_adding(self, written, error);
 }
 
 static bool add_part_h5(void *data, const vsp_column_part *part, vsp_error **error)
@@ -287,14 +291,9 @@ static bool add_part_h5(void *data, const vsp_column_part *part, vsp_error **err
     state *self = data;
     appender *to = GROUP_AT(self, part->table ? FIRST_TABLE + part->table - 1 : EVENTS)->appenders->pdata[part->column];
 
-    if (part->values)
-        return outcome(self->driven.output, appender_add(to, part->values, part->rows), error);
-    self->driven.adopting = part->address;
-
-    /* If the address is still there, HDF5 has put the chunk elsewhere. */
-    bool adopted = appender_add_chunk(to, part->rows) && !self->driven.adopting;
-    self->driven.adopting = 0;
-    return outcome(self->driven.output, adopted, error);
+    return end_adding(
+        self, part->values ? appender_add(to, part->values, part->rows) : appender_adopt(to, part->address, part->rows),
+        error);
 }
 
 static bool note_h5(void *data, const vsp_provenance *record, vsp_error **error)
@@ -307,7 +306,7 @@ static bool note_h5(void *data, const vsp_provenance *record, vsp_error **error)
 
     for (size_t i = 0; written && i < G_N_ELEMENTS(values); i++)
         written = appender_add(GROUP_AT(self, PROVENANCE)->appenders->pdata[i], values[i], 1);
-    return outcome(self->driven.output, written, error);
+    return end_adding(self, written, error);
 }
 
 static bool attach_h5(void *data, const void *bytes, size_t size, vsp_error **error)
@@ -315,10 +314,10 @@ static bool attach_h5(void *data, const void *bytes, size_t size, vsp_error **er
     static const vsp_column column = {ATTACHMENT, VSP_UINT8, 1};
     g_autoptr(GMutexLocker) held = h5_enter();
     state *self = data;
-    appender *made = appender_new(GROUP_AT(self, PROVENANCE)->id, &column);
+    appender *made = appender_new(&self->chunks, GROUP_AT(self, PROVENANCE)->id, &column);
 
     g_ptr_array_add(GROUP_AT(self, PROVENANCE)->appenders, made);
-    return outcome(self->driven.output, appender_add(made, bytes, size), error);
+    return end_adding(self, appender_add(made, bytes, size), error);
 }
 
 static bool close_h5(void *data, bool complete, vsp_error **error)
