@@ -100,8 +100,9 @@ static bool index_chunk(const appender *self, hsize_t first_row, haddr_t address
 
     self->file->adopting = address;
 
-    const bool adopted = H5Dwrite_chunk(self->dataset, H5P_DEFAULT, 0, start, self->chunk_rows * self->width, "") >= 0 &&
-                         !self->file->adopting;
+    const bool adopted =
+        H5Dwrite_chunk(self->dataset, H5P_DEFAULT, 0, start, self->chunk_rows * self->width, "") >= 0 &&
+        !self->file->adopting;
     self->file->adopting = 0;
     return adopted;
 }

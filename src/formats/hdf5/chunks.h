@@ -1,5 +1,5 @@
-/* Writing columns of numbers in whole chunks, on the workers and without HDF5. The sink's thread only cuts the rows into
- * pieces at the ends of chunks, and gives each chunk its address. */
+/* Writing columns of numbers in whole chunks, on the workers and without HDF5. The sink's thread only cuts the rows
+ * into pieces at the ends of chunks, and gives each chunk its address. */
 #ifndef FORMATS_HDF5_CHUNKS_H
 #define FORMATS_HDF5_CHUNKS_H
 

@@ -152,11 +152,21 @@ static bool read_text(hid_t dataset, hid_t memory, hid_t part, vsp_text *to, GSt
     return true;
 }
 
+/* Making such a list takes longer than a small read. */
+static hid_t lossless_transfer(void)
+{
+    static hid_t list = H5I_INVALID_HID;
+
+    if (H5Iget_type(list) != H5I_GENPROP_LST)
+        H5Pset_type_conv_cb(list = H5Pcreate(H5P_DATASET_XFER), refuse_loss, NULL);
+    return list;
+}
+
 bool h5_read(hid_t dataset, vsp_type type, hsize_t first, hsize_t rows, void *to, GStringChunk *texts)
 {
     hsize_t start[H5S_MAX_RANK] = {first}, shape[H5S_MAX_RANK];
     int rank = h5_shape(dataset, shape);
-    g_auto(h5_id) part = H5Dget_space(dataset), native = h5_type(type), transfer = H5Pcreate(H5P_DATASET_XFER);
+    g_auto(h5_id) part = H5Dget_space(dataset), native = h5_type(type);
 
     shape[0] = rows;
     if (rank < 0 || !rows)
@@ -164,9 +174,8 @@ bool h5_read(hid_t dataset, vsp_type type, hsize_t first, hsize_t rows, void *to
     g_auto(h5_id) memory = H5Screate_simple(rank, shape, NULL);
     if (rank && H5Sselect_hyperslab(part, H5S_SELECT_SET, start, NULL, shape, NULL) < 0)
         return false;
-    H5Pset_type_conv_cb(transfer, refuse_loss, NULL);
     return type == VSP_TEXT ? read_text(dataset, memory, part, to, texts)
-                            : H5Dread(dataset, native, memory, part, transfer, to) >= 0;
+                            : H5Dread(dataset, native, memory, part, lossless_transfer(), to) >= 0;
 }
 
 void h5_keep_text(vsp_table *table, const vsp_column *column, void *values, size_t rows)

@@ -4,10 +4,8 @@ static void table_free(void *data)
 {
     table *self = data;
 
-    for (guint i = 0; i < self->columns->len; i++) {
+    for (guint i = 0; i < self->columns->len; i++)
         h5_close(COLUMN_AT(self, i)->dataset);
-        g_free(COLUMN_AT(self, i)->staged);
-    }
     h5_close(self->offsets_id);
     g_array_unref(self->columns);
     g_array_unref(self->schema);
@@ -79,6 +77,7 @@ h5_input *h5_input_open(const char *path, const vsp_stream *stream, vsp_error **
     h5_input *self = g_new0(h5_input, 1);
 
     self->path = path;
+    self->stream = stream;
     self->tables = g_ptr_array_new_with_free_func(table_free);
     self->names = g_string_chunk_new(1 << 10);
     self->texts = g_string_chunk_new(1 << 14);
@@ -120,7 +119,6 @@ static bool add_column(h5_input *self, table *to, hid_t group, const char *name,
         return h5_input_damaged(self, to->name, name, "doesn't have the rows that the offsets say", error);
     if (described.type == VSP_TEXT && h5_is_hollow(made.dataset))
         return h5_input_damaged(self, to->name, name, HOLLOW, error);
-    COLUMN_AT(to, to->columns->len - 1)->width = vsp_type_size(described.type) * described.length;
     to->row_bytes += vsp_type_size(described.type) * described.length;
     g_array_append_val(to->schema, described);
     return true;

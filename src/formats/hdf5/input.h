@@ -4,21 +4,14 @@
 
 #include "formats/hdf5/h5.h"
 
-enum {
-    EVENTS_AT_ONCE = 4096
-};
-
 /* The indices of two columns of the events. */
 enum {
     BLOCKS = 1,
     NUMBERS = 2
 };
 
-/* Many small events share one read, which waits in `staged`. */
 typedef struct {
     hid_t dataset;
-    size_t width;
-    char *staged;
 } column;
 
 typedef struct {
@@ -26,9 +19,8 @@ typedef struct {
     int index;
     hid_t offsets_id;
     GArray *columns, *schema;
-    uint64_t rows, row_bytes, offsets[EVENTS_AT_ONCE + 1];
-    uint32_t staged_offsets[EVENTS_AT_ONCE + 1];
-    const void **staged; /* by column, its `staged` */
+    uint64_t rows, row_bytes;
+    const void **staged; /* by column: its values for the events that are being given */
 } table;
 
 typedef struct {
@@ -41,10 +33,8 @@ typedef struct {
     uint64_t size;               /* of the file */
     uint64_t count, done, end;
     void *attachment;
-    vsp_event_id ids[EVENTS_AT_ONCE];
-    uint32_t runs[EVENTS_AT_ONCE], blocks[EVENTS_AT_ONCE];
-    uint64_t numbers[EVENTS_AT_ONCE];
-    int64_t times[EVENTS_AT_ONCE];
+    const vsp_stream *stream;
+    struct span_reader *spans; /* NULL until the first read */
 } h5_input;
 
 #define COLUMN_AT(table, index) (&g_array_index((table)->columns, column, index))
@@ -65,5 +55,7 @@ bool h5_input_add_tables(h5_input *self, vsp_source *source, vsp_error **error);
 
 /* input_driver.c: as H5Fopen() for reading. The stream is of a plain file, and must outlive the result. */
 hid_t h5_open_stream(const vsp_stream *stream);
+/* For a dataset of such a file: where the chunk that starts at that row lies. It sets nothing if there is none. */
+void h5_find_chunk(hid_t dataset, uint64_t first_row, uint64_t *address, size_t *size);
 
 #endif

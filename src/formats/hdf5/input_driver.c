@@ -15,6 +15,12 @@ typedef struct {
     haddr_t size, allocated;
 } input;
 
+/* A read into this is not done, but described in it. */
+static struct {
+    uint64_t address;
+    size_t size;
+} described_read;
+
 /* In the form that HDF5's own driver gives it, where h5_fail() finds it. */
 static herr_t tell_reason(hid_t kind, const char *reason)
 {
@@ -87,6 +93,11 @@ static herr_t read_bytes(H5FD_t *file, H5FD_mem_t kind G_GNUC_UNUSED, hid_t tran
     const input *self = (input *)file;
     size_t done = 0;
 
+    if (bytes == &described_read) {
+        described_read.address = offset;
+        described_read.size = size;
+        return 0;
+    }
     for (ptrdiff_t count = 1; count && done < size; done += (size_t)count) {
         char *to = (char *)bytes + done;
         count = !self->is_linked ? vsp_stream_read_at(self->stream, offset + done, to, size - done, NULL)
@@ -135,4 +146,18 @@ hid_t h5_open_stream(const vsp_stream *stream)
     return H5Pset_driver(access, id, (const void *)&stream) < 0
                ? H5I_INVALID_HID
                : H5Fopen(vsp_stream_path(stream), H5F_ACC_RDONLY, access);
+}
+
+/* H5Dget_chunk_info_by_coord() would walk the whole index for each chunk. A chunk that is read as it is stored goes
+ * from the driver straight to the caller. */
+void h5_find_chunk(hid_t dataset, uint64_t first_row, uint64_t *address, size_t *size)
+{
+    const hsize_t start[H5S_MAX_RANK] = {first_row};
+    uint32_t filters;
+
+    described_read.size = 0;
+    if (H5Dread_chunk(dataset, H5P_DEFAULT, start, &filters, &described_read) >= 0 && described_read.size) {
+        *address = described_read.address;
+        *size = described_read.size;
+    }
 }

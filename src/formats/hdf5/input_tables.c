@@ -109,6 +109,44 @@ static void settle_columns(h5_input *self, table *own, const vsp_source *source)
     }
 }
 
+static bool is_written(const vsp_source *source, const char *name)
+{
+    const vsp_schema *wanted;
+    bool whole;
+
+    for (size_t i = 0; (wanted = vsp_source_wanted(source, i, &whole)); i++) {
+        if (whole && (g_str_equal(wanted->name, name) || g_str_equal(wanted->name, "*")))
+            return true;
+    }
+    return false;
+}
+
+/* A table that lacks a wanted column keeps all, so that the message can list them. Arrays stay too, since a factory
+ * that takes one element doesn't say so here. */
+static void drop_unread_columns(table *own, const vsp_source *source)
+{
+    const vsp_schema *wanted = vsp_source_find_wanted(source, own->name);
+
+    if (!wanted || !wanted->count || is_written(source, own->name))
+        return;
+    for (uint32_t i = 0; i < wanted->count; i++) {
+        if (vsp_schema_find(&(vsp_schema){NULL, (vsp_column *)own->schema->data, own->schema->len},
+                            wanted->columns[i].name) < 0)
+            return;
+    }
+    for (guint i = own->schema->len; i--;) {
+        const vsp_column *one = SCHEMA_AT(own, i);
+        if (one->length > 1 || vsp_schema_find(wanted, one->name) >= 0)
+            continue;
+        if (own->rows) {
+            own->row_bytes -= vsp_type_size(one->type);
+            h5_close(COLUMN_AT(own, i)->dataset);
+            g_array_remove_index(own->columns, i);
+        }
+        g_array_remove_index(own->schema, i);
+    }
+}
+
 static bool add_table(h5_input *self, vsp_source *source, const char *name, vsp_error **error)
 {
     table *made = h5_input_open_table(self, name, error);
@@ -116,6 +154,7 @@ static bool add_table(h5_input *self, vsp_source *source, const char *name, vsp_
     if (!made)
         return false;
     settle_columns(self, made, source);
+    drop_unread_columns(made, source);
     made->staged = g_new(const void *, made->schema->len + 1);
     for (guint i = 0; i < made->schema->len; i++)
         made->staged[i] = "";

@@ -186,7 +186,8 @@ static state *state_new(vsp_sink *sink, const char *path, bool exists, uint64_t 
     H5Pset_mdc_config(access, &cache);
 
     state *self = g_new(state, 1);
-    *self = (state){{output, filled_end}, {sink, &self->driven}, H5I_INVALID_HID, g_array_new(false, false, sizeof(group))};
+    *self =
+        (state){{output, filled_end}, {sink, &self->driven}, H5I_INVALID_HID, g_array_new(false, false, sizeof(group))};
     if (driver_use(access, &self->driven))
         self->file = exists ? H5Fopen(path, H5F_ACC_RDWR, access) : H5Fcreate(path, H5F_ACC_TRUNC, H5P_DEFAULT, access);
     return self;

@@ -1,8 +1,8 @@
 /* The HDF5 source: what the sink wrote, as events again. */
-#include "formats/hdf5/input.h"
+#include "formats/hdf5/span.h"
 
 enum {
-    BYTES_AT_ONCE = 1 << 20
+    FIRST_EVENTS = 4096
 };
 
 static const vsp_item items[] =
@@ -21,16 +21,18 @@ static herr_t take_property(hid_t group, const char *name, const H5A_info_t *fac
 /* A file needn't have the property: its events then all have the number 0, and differ in their blocks. */
 static bool has_results_per_block(h5_input *self)
 {
-    const uint64_t count = MIN(self->count, EVENTS_AT_ONCE);
+    const uint64_t count = MIN(self->count, FIRST_EVENTS);
+    g_autofree int64_t *numbers = g_new(int64_t, count);
+    g_autofree uint32_t *blocks = g_new(uint32_t, count);
     bool has_blocks = false;
 
-    if (count < 2 || !h5_read(self->events[NUMBERS], VSP_INT64, 0, count, self->numbers, NULL) ||
-        !h5_read(self->events[BLOCKS], VSP_UINT32, 0, count, self->blocks, NULL))
+    if (count < 2 || !h5_read(self->events[NUMBERS], VSP_INT64, 0, count, numbers, NULL) ||
+        !h5_read(self->events[BLOCKS], VSP_UINT32, 0, count, blocks, NULL))
         return false;
     for (uint64_t e = 0; e < count; e++) {
-        if (self->numbers[e])
+        if (numbers[e])
             return false;
-        has_blocks |= self->blocks[e] != 0;
+        has_blocks |= blocks[e] != 0;
     }
     return has_blocks;
 }
@@ -61,149 +63,56 @@ static void *open_h5(vsp_source *source, vsp_stream *stream, vsp_error **error)
     return NULL;
 }
 
-/* Returns how many events fit one read, of which there is at least one; or 0. */
-static uint32_t read_offsets(h5_input *self, vsp_error **error)
+static vsp_read_result give_one(const h5_input *self, vsp_source *source, vsp_event_id id, vsp_error **error)
 {
-    uint32_t count = (uint32_t)MIN(self->end - self->done, EVENTS_AT_ONCE);
-
-    for (guint i = 0; i < self->tables->len; i++) {
-        table *one = self->tables->pdata[i];
-        if (!h5_read(one->offsets_id, VSP_UINT64, self->done, count + 1, one->offsets, NULL))
-            return h5_input_damaged(self, one->name, "offsets", "can't be read", error);
-        for (uint32_t e = 0; e < count; e++) {
-            if (one->offsets[e] > one->offsets[e + 1] || one->offsets[e + 1] > one->rows)
-                return h5_input_damaged(self, one->name, "offsets", "doesn't ascend", error);
-            if (one->offsets[e + 1] - one->offsets[0] > BYTES_AT_ONCE / MAX(one->row_bytes, 1))
-                count = MAX(e, 1);
-        }
-    }
-    return count;
-}
-
-/* Some programs write an event's 32 bits as a signed number. */
-static bool unwrap_numbers(h5_input *self, uint32_t count)
-{
-    for (uint32_t e = 0; e < count; e++) {
-        int64_t number = (int64_t)self->numbers[e];
-        if (number < INT32_MIN)
-            return false;
-        self->numbers[e] = number < 0 ? (uint32_t)number : self->numbers[e];
-    }
-    return true;
-}
-
-static bool stage(h5_input *self, uint32_t count, vsp_error **error)
-{
-    void *const identifiers[] = {self->runs, self->blocks, self->numbers, self->times};
-    g_autoptr(GMutexLocker) held = h5_enter();
-
-    g_string_chunk_clear(self->texts);
-    for (uint32_t i = 0; i < G_N_ELEMENTS(identifiers); i++) {
-        const vsp_column *described = &VSP_SCHEMA(vsp_event)->columns[i];
-        bool may_wrap = i == NUMBERS && self->has_signed_numbers;
-        if (!h5_read(self->events[i], may_wrap ? VSP_INT64 : described->type, self->done, count, identifiers[i], NULL))
-            return h5_input_damaged(self, "events", described->name, "can't be read", error);
-        if (may_wrap && !unwrap_numbers(self, count))
-            return h5_input_damaged(self, "events", described->name, "has a negative number", error);
-    }
-    for (guint i = 0; count > 1 && i < self->tables->len; i++) {
-        table *one = self->tables->pdata[i];
-        uint64_t rows = one->offsets[count] - one->offsets[0];
-        for (guint k = 0; one->rows && k < one->columns->len; k++) {
-            column *to = COLUMN_AT(one, k);
-            one->staged[k] = to->staged = g_realloc_n(to->staged, rows + 1, to->width);
-            if (!h5_read(to->dataset, SCHEMA_AT(one, k)->type, one->offsets[0], rows, to->staged, self->texts))
-                return h5_input_damaged(self, one->name, SCHEMA_AT(one, k)->name, "can't be read", error);
-        }
-    }
-    return true;
-}
-
-/* An event that is alone in its read goes straight into the table. */
-static bool read_rows(const h5_input *self, const table *from, vsp_table *to, vsp_error **error)
-{
-    uint64_t rows = from->offsets[1] - from->offsets[0];
-    void **columns = g_newa(void *, from->columns->len + 1);
-
-    if (rows && !vsp_table_append(to, rows, columns, error))
-        return false;
-    for (guint i = 0; rows && i < from->columns->len; i++) {
-        g_autoptr(GMutexLocker) held = h5_enter();
-        if (!h5_read(COLUMN_AT(from, i)->dataset, SCHEMA_AT(from, i)->type, from->offsets[0], rows, columns[i],
-                     self->texts))
-            return h5_input_damaged(self, from->name, SCHEMA_AT(from, i)->name, "can't be read", error);
-        h5_keep_text(to, SCHEMA_AT(from, i), columns[i], rows);
-    }
-    return true;
-}
-
-static vsp_read_result give_one(const h5_input *self, vsp_source *source, vsp_error **error)
-{
-    if (!vsp_source_begin_event(source, *self->ids))
+    if (!vsp_source_begin_event(source, id))
         return VSP_READ_END;
     for (guint i = 0; i < self->tables->len; i++) {
         const table *one = self->tables->pdata[i];
-        if (!read_rows(self, one, vsp_source_table(source, one->index), error))
+        if (!span_reader_append(self->spans, i, vsp_source_table(source, one->index), error))
             return VSP_READ_FAILED;
     }
     return VSP_READ_MORE;
 }
 
-static vsp_read_result give_staged(const h5_input *self, vsp_source *source, uint32_t count)
+/* How many of its events come before one that is too large. */
+static uint32_t count_fitting(const h5_input *self, const vsp_source *source, const event_span *span)
 {
-    vsp_bulk_rows *tables = g_newa(vsp_bulk_rows, self->tables->len + 1);
+    uint32_t count = vsp_source_check_size(source, *span->ids, span->bytes, NULL) ? span->count : 0;
 
-    for (guint i = 0; i < self->tables->len; i++) {
-        table *one = self->tables->pdata[i];
-        for (uint32_t e = 0; e <= count; e++)
-            one->staged_offsets[e] = (uint32_t)(one->offsets[e] - one->offsets[0]);
-        tables[one->index] = (vsp_bulk_rows){one->staged_offsets, one->staged};
-    }
-    return vsp_source_add_events(source, self->ids, count, tables) ? VSP_READ_MORE : VSP_READ_END;
-}
-
-static uint64_t event_size(const h5_input *self, uint32_t event)
-{
-    uint64_t all = 0, bytes;
-
-    for (guint i = 0; i < self->tables->len; i++) {
-        const table *one = self->tables->pdata[i];
-        if (!g_uint64_checked_mul(&bytes, one->offsets[event + 1] - one->offsets[event],
-                                  MAX(one->row_bytes, VSP_LEAST_ROW_BYTES)) ||
-            !g_uint64_checked_add(&all, all, bytes))
-            return UINT64_MAX;
-    }
-    return all;
+    while (count < span->count &&
+           vsp_source_check_size(source, span->ids[count], span_reader_event_bytes(self->spans, count), NULL))
+        count++;
+    return count;
 }
 
 static vsp_read_result read_h5(vsp_source *source, void *data, vsp_error **error)
 {
     h5_input *self = data;
-    uint32_t run, count;
-    bool run_given = vsp_source_run(source, &run);
+    uint32_t run;
+    const bool run_given = vsp_source_run(source, &run);
 
     if (self->done == self->end)
         return VSP_READ_END;
-    {
-        g_autoptr(GMutexLocker) held = h5_enter();
-        count = read_offsets(self, error);
-    }
-    if (!count || !stage(self, count, error))
-        return VSP_READ_FAILED;
+    if (!self->spans)
+        self->spans = span_reader_new(self, self->stream);
 
-    uint32_t fitting = 0;
-    for (; fitting < count; fitting++) {
-        vsp_event_id *id = &self->ids[fitting];
-        *id = (vsp_event_id){run_given ? run : self->runs[fitting], self->blocks[fitting], self->numbers[fitting],
-                             self->times[fitting]};
-        /* The events before one that is too large come first. */
-        if (!vsp_source_check_size(source, *id, event_size(self, fitting), fitting ? NULL : error))
-            break;
-    }
-    self->done += fitting;
-    if (!fitting)
+    const event_span *span = span_reader_next(self->spans, error);
+    if (!span)
         return VSP_READ_FAILED;
-    return count == 1 ? give_one(self, source, error) : give_staged(self, source, fitting);
+    for (uint32_t e = 0; run_given && e < span->count; e++)
+        span->ids[e].run = run;
+    self->done += span->count;
+
+    const uint32_t fitting = count_fitting(self, source, span);
+    if (span->count == 1 && fitting)
+        return give_one(self, source, *span->ids, error);
+    if (!vsp_source_add_events(source, span->ids, fitting, span->tables))
+        return VSP_READ_END;
+    if (fitting == span->count)
+        return VSP_READ_MORE;
+    vsp_source_check_size(source, span->ids[fitting], span_reader_event_bytes(self->spans, fitting), error);
+    return VSP_READ_FAILED;
 }
 
 static bool divide_h5(void *data, uint64_t from, uint64_t until)
@@ -231,9 +140,12 @@ static const void *find_attachment(void *data, size_t *size)
 
 static void close_h5(void *data)
 {
-    g_autoptr(GMutexLocker) held = h5_enter();
+    h5_input *self = data;
 
-    h5_input_free(data);
+    span_reader_free(self->spans);
+
+    g_autoptr(GMutexLocker) held = h5_enter();
+    h5_input_free(self);
 }
 
 static const vsp_source_type hdf5_source = {

@@ -1,0 +1,422 @@
+#include "formats/hdf5/span.h"
+
+#include <errno.h>
+
+#include "formats/hdf5/locator.h"
+
+enum {
+    SPAN_BYTES = 2 << 20,
+    EVENTS_WITH_TEXT = 4096, /* in a span, since the size of text isn't known */
+    ID_COLUMNS = 4
+};
+
+/* A dataset that is read. The list of them has the events' columns, then each table's offsets, and then the columns of
+ * the tables that have rows. */
+typedef struct {
+    const char *group, *name;
+    hid_t dataset;
+    vsp_type type;
+    size_t width;
+    guint table;
+    locator *located; /* NULL if only HDF5 can read it */
+} field;
+
+/* A field's values for a span. */
+typedef struct {
+    char *bytes;
+    size_t room;
+    guint first_extent, end_extent;
+    bool needs_library;
+} field_values;
+
+typedef struct {
+    uint64_t first_row, end_row;
+    uint32_t *offsets;
+} table_rows;
+
+typedef struct {
+    event_span given;
+    const span_reader *reader;
+    uint64_t first;
+    uint32_t room;        /* in events */
+    table_rows *rows;     /* by the input's tables */
+    field_values *values; /* by field */
+    GArray *extents;
+    vsp_error *error;
+} span;
+
+struct span_reader {
+    h5_input *input;
+    const vsp_stream *stream;
+    GArray *fields;
+    guint first_column; /* among those */
+    uint32_t usual_count;
+    uint64_t planned;     /* the first event that no span has */
+    vsp_chore_ring *ring; /* of span */
+    GArray *extents;      /* for read_at_once() */
+    span *current;
+    vsp_bulk_rows *tables; /* whose columns are the tables' `staged` */
+};
+
+#define FIELD(self, index) (&g_array_index((self)->fields, field, index))
+#define TABLE(self, index) ((table *)(self)->input->tables->pdata[index])
+
+/* h5_input_damaged() is only for within h5_enter(). */
+static bool refuse(const span_reader *self, const field *which, const char *how, const char *reason, vsp_error **error)
+{
+    return vsp_error_set(error, VSP_ERROR_DATA, "%s: /%s/%s %s%s.", self->input->path, which->group, which->name, how,
+                         reason);
+}
+
+static bool read_extents(const span_reader *self, const field *from, const GArray *extents, guint first, guint end,
+                         char *to, vsp_error **error)
+{
+    for (guint i = first; i < end; i++) {
+        const file_extent one = g_array_index(extents, file_extent, i);
+        const ptrdiff_t count = vsp_stream_read_at(self->stream, one.address, to, one.size, NULL);
+        if (count != (ptrdiff_t)one.size)
+            return refuse(self, from, "can't be read: ", count < 0 ? g_strerror(errno) : "the file has shrunk", error);
+        to += one.size;
+    }
+    return true;
+}
+
+static bool read_by_library(const span_reader *self, const field *from, uint64_t first, uint64_t rows, void *to,
+                            vsp_error **error)
+{
+    g_autoptr(GMutexLocker) held = h5_enter();
+
+    return h5_read(from->dataset, from->type, first, rows, to, self->input->texts) ||
+           h5_input_damaged(self->input, from->group, from->name, "can't be read", error);
+}
+
+static bool locate(const field *which, uint64_t first, uint64_t rows, GArray *extents)
+{
+    g_autoptr(GMutexLocker) held = h5_enter();
+
+    return which->located && locator_find(which->located, first, rows, extents);
+}
+
+static bool read_at_once(span_reader *self, const field *from, uint64_t first, uint64_t rows, void *to,
+                         vsp_error **error)
+{
+    g_array_set_size(self->extents, 0);
+    return locate(from, first, rows, self->extents)
+               ? read_extents(self, from, self->extents, 0, self->extents->len, to, error)
+               : read_by_library(self, from, first, rows, to, error);
+}
+
+static uint64_t add_bytes(uint64_t sum, const table *of, uint64_t rows)
+{
+    uint64_t bytes;
+
+    return g_uint64_checked_mul(&bytes, rows, MAX(of->row_bytes, VSP_LEAST_ROW_BYTES)) &&
+                   g_uint64_checked_add(&sum, sum, bytes)
+               ? sum
+               : UINT64_MAX;
+}
+
+/* Halves the usual number of events until their rows are few enough. Offsets that descend count as too many rows, so
+ * the events before the damage still come. */
+static bool choose_events(span_reader *self, span *next)
+{
+    const guint tables = self->input->tables->len;
+
+    next->first = self->planned;
+    for (guint i = 0; i < tables; i++) {
+        if (!read_at_once(self, FIELD(self, ID_COLUMNS + i), next->first, 1, &next->rows[i].first_row, &next->error))
+            return false;
+    }
+    for (uint32_t count = (uint32_t)MIN(self->usual_count, self->input->end - next->first);; count /= 2) {
+        uint64_t bytes = 0;
+        for (guint i = 0; i < tables; i++) {
+            const field *offsets = FIELD(self, ID_COLUMNS + i);
+            table_rows *rows = &next->rows[i];
+            if (!read_at_once(self, offsets, next->first + count, 1, &rows->end_row, &next->error))
+                return false;
+
+            const bool ascends = rows->first_row <= rows->end_row && rows->end_row <= TABLE(self, i)->rows;
+            if (!ascends && count == 1)
+                return refuse(self, offsets, "doesn't ascend", "", &next->error);
+            bytes = ascends ? add_bytes(bytes, TABLE(self, i), rows->end_row - rows->first_row) : UINT64_MAX;
+        }
+        next->given.count = count;
+        next->given.bytes = bytes;
+        if (count == 1 || bytes <= (uint64_t)2 * SPAN_BYTES)
+            return true;
+    }
+}
+
+/* Which rows of the index'th field a span has. Returns how many. */
+static uint64_t rows_of(const span *self, guint index, uint64_t *first)
+{
+    const span_reader *reader = self->reader;
+
+    if (index < reader->first_column) {
+        *first = self->first;
+        return self->given.count + (index >= ID_COLUMNS);
+    }
+    *first = self->rows[FIELD(reader, index)->table].first_row;
+    return self->given.count > 1 ? self->rows[FIELD(reader, index)->table].end_row - *first : 0;
+}
+
+static void make_room(span *self)
+{
+    if (self->room >= self->given.count)
+        return;
+    self->room = self->given.count;
+    self->given.ids = g_renew(vsp_event_id, self->given.ids, self->room);
+    for (guint i = 0; i < self->reader->input->tables->len; i++)
+        self->rows[i].offsets = g_renew(uint32_t, self->rows[i].offsets, self->room + 1);
+}
+
+/* The worker needs the events and the offsets. What HDF5 reads of the tables can wait until the span is taken. */
+static bool plan_reads(const span_reader *self, span *next)
+{
+    make_room(next);
+    g_array_set_size(next->extents, 0);
+    for (guint i = 0; i < self->fields->len; i++) {
+        const field *one = FIELD(self, i);
+        field_values *values = &next->values[i];
+        uint64_t first, rows = rows_of(next, i, &first);
+        if (values->room <= rows * one->width) {
+            g_free(values->bytes);
+            values->bytes = g_malloc(values->room = (rows + rows / 8) * one->width + 1);
+        }
+        values->first_extent = next->extents->len;
+        values->needs_library = rows && !locate(one, first, rows, next->extents);
+        values->end_extent = next->extents->len;
+        if (values->needs_library && i < self->first_column &&
+            !read_by_library(self, one, first, rows, values->bytes, &next->error))
+            return false;
+    }
+    return true;
+}
+
+static bool prepare_span(void *slot, uint64_t index G_GNUC_UNUSED, void *data)
+{
+    span_reader *self = data;
+    span *next = slot;
+
+    if (self->planned == self->input->end)
+        return false;
+    if (!next->reader) {
+        next->reader = self;
+        next->rows = g_new0(table_rows, self->input->tables->len);
+        next->values = g_new0(field_values, self->fields->len);
+        next->extents = g_array_new(false, false, sizeof(file_extent));
+    }
+    /* No span follows one that has failed. */
+    self->planned =
+        choose_events(self, next) && plan_reads(self, next) ? self->planned + next->given.count : self->input->end;
+    return true;
+}
+
+/* Some programs write an event's 32 bits as a signed number. */
+static bool unwrap_numbers(int64_t *numbers, uint32_t count)
+{
+    for (uint32_t e = 0; e < count; e++) {
+        if (numbers[e] < INT32_MIN)
+            return false;
+        if (numbers[e] < 0)
+            numbers[e] = (uint32_t)numbers[e];
+    }
+    return true;
+}
+
+static bool gather_ids(span *self)
+{
+    const uint32_t *runs = (void *)self->values[0].bytes, *blocks = (void *)self->values[BLOCKS].bytes;
+    const uint64_t *numbers = (void *)self->values[NUMBERS].bytes;
+    const int64_t *times = (void *)self->values[NUMBERS + 1].bytes;
+    vsp_event_id *restrict ids = self->given.ids;
+
+    if (self->reader->input->has_signed_numbers && !unwrap_numbers((int64_t *)numbers, self->given.count))
+        return refuse(self->reader, FIELD(self->reader, NUMBERS), "has a negative number", "", &self->error);
+    for (uint32_t e = 0, count = self->given.count; e < count; e++)
+        ids[e] = (vsp_event_id){runs[e], blocks[e], numbers[e], times[e]};
+    return true;
+}
+
+/* The ends are compared again, since the file may have changed since they were read. */
+static bool narrow_offsets(span *self, guint index)
+{
+    const uint64_t *restrict wide = (void *)self->values[ID_COLUMNS + index].bytes;
+    const table_rows rows = self->rows[index];
+    const uint32_t count = self->given.count;
+    bool is_wrong = wide[0] != rows.first_row || wide[count] != rows.end_row;
+
+    rows.offsets[0] = 0;
+    for (uint32_t e = 0; e < count; e++) {
+        is_wrong |= wide[e] > wide[e + 1];
+        rows.offsets[e + 1] = (uint32_t)(wide[e + 1] - rows.first_row);
+    }
+    return !is_wrong ||
+           refuse(self->reader, FIELD(self->reader, ID_COLUMNS + index), "doesn't ascend", "", &self->error);
+}
+
+static void read_span(void *slot)
+{
+    span *self = slot;
+    const span_reader *reader = self->reader;
+    bool fine = !self->error;
+
+    for (guint i = 0; fine && i < reader->fields->len; i++) {
+        const field_values *values = &self->values[i];
+        fine = read_extents(reader, FIELD(reader, i), self->extents, values->first_extent, values->end_extent,
+                            values->bytes, &self->error) &&
+               (i != ID_COLUMNS - 1 || gather_ids(self)) &&
+               (i < ID_COLUMNS || i >= reader->first_column || narrow_offsets(self, i - ID_COLUMNS));
+    }
+}
+
+static void clear_span(void *slot)
+{
+    span *self = slot;
+
+    for (guint i = 0; i < self->reader->fields->len; i++)
+        g_free(self->values[i].bytes);
+    for (guint i = 0; i < self->reader->input->tables->len; i++)
+        g_free(self->rows[i].offsets);
+    g_array_unref(self->extents);
+    vsp_error_free(self->error);
+    g_free(self->given.ids);
+    g_free(self->values);
+    g_free(self->rows);
+}
+
+static void add_field(span_reader *self, const char *group, hid_t dataset, vsp_column described, guint table)
+{
+    const field added = {group,
+                         described.name,
+                         dataset,
+                         described.type,
+                         vsp_type_size(described.type) * described.length,
+                         table,
+                         locator_new(dataset, described.type, self->stream)};
+
+    g_array_append_val(self->fields, added);
+}
+
+static void list_fields(span_reader *self)
+{
+    g_autoptr(GMutexLocker) held = h5_enter();
+    const h5_input *input = self->input;
+
+    for (guint i = 0; i < ID_COLUMNS; i++) {
+        vsp_column described = VSP_SCHEMA(vsp_event)->columns[i];
+        described.type = i == NUMBERS && input->has_signed_numbers ? VSP_INT64 : described.type;
+        add_field(self, "events", input->events[i], described, 0);
+    }
+    /* A negative offset then looks like one that is far too large. */
+    for (guint i = 0; i < input->tables->len; i++) {
+        const hid_t offsets = TABLE(self, i)->offsets_id;
+        const vsp_type type = h5_type_of(offsets) == VSP_INT64 ? VSP_INT64 : VSP_UINT64;
+        add_field(self, TABLE(self, i)->name, offsets, (vsp_column){"offsets", type, 1}, i);
+    }
+    self->first_column = self->fields->len;
+    for (guint i = 0; i < input->tables->len; i++) {
+        const table *one = TABLE(self, i);
+        for (guint k = 0; one->rows && k < one->columns->len; k++)
+            add_field(self, one->name, COLUMN_AT(one, k)->dataset, *SCHEMA_AT(one, k), i);
+    }
+}
+
+static uint32_t count_usual_events(const span_reader *self)
+{
+    double bytes = 2 * sizeof(vsp_event_id), most = SPAN_BYTES;
+
+    for (guint i = 0; i < self->input->tables->len; i++)
+        bytes += sizeof(uint64_t) + sizeof(uint32_t) +
+                 (double)add_bytes(0, TABLE(self, i), TABLE(self, i)->rows) / (double)self->input->count;
+    for (guint i = 0; i < self->fields->len; i++)
+        most = FIELD(self, i)->type == VSP_TEXT ? EVENTS_WITH_TEXT : most;
+    return (uint32_t)CLAMP(SPAN_BYTES / bytes, 1, most);
+}
+
+span_reader *span_reader_new(h5_input *input, const vsp_stream *stream)
+{
+    span_reader *self = g_new(span_reader, 1);
+
+    *self = (span_reader){input,
+                          stream,
+                          g_array_new(false, false, sizeof(field)),
+                          .planned = input->done,
+                          vsp_chore_ring_new(sizeof(span), prepare_span, read_span, self),
+                          g_array_new(false, false, sizeof(file_extent)),
+                          .tables = g_new(vsp_bulk_rows, input->tables->len + 1)};
+    list_fields(self);
+    self->usual_count = count_usual_events(self);
+    return self;
+}
+
+void span_reader_free(span_reader *self)
+{
+    if (!self)
+        return;
+    vsp_chore_ring_free(self->ring, clear_span);
+    for (guint i = 0; i < self->fields->len; i++)
+        locator_free(FIELD(self, i)->located);
+    g_array_unref(self->fields);
+    g_array_unref(self->extents);
+    g_free(self->tables);
+    g_free(self);
+}
+
+static bool finish_columns(span_reader *self, span *taken, vsp_error **error)
+{
+    for (guint i = self->first_column, column = 0; i < self->fields->len; i++, column++) {
+        const field *one = FIELD(self, i);
+        uint64_t first, rows = rows_of(taken, i, &first);
+        column = i > self->first_column && one[-1].table == one->table ? column : 0;
+        TABLE(self, one->table)->staged[column] = taken->values[i].bytes;
+        if (taken->values[i].needs_library && !read_by_library(self, one, first, rows, taken->values[i].bytes, error))
+            return false;
+    }
+    return true;
+}
+
+const event_span *span_reader_next(span_reader *self, vsp_error **error)
+{
+    span *taken = self->current = vsp_chore_ring_next(self->ring);
+
+    if (taken->error) {
+        vsp_error_set(error, VSP_ERROR_DATA, "%s", vsp_error_message(taken->error));
+        return NULL;
+    }
+    g_string_chunk_clear(self->input->texts);
+    for (guint i = 0; i < self->input->tables->len; i++)
+        self->tables[TABLE(self, i)->index] = (vsp_bulk_rows){taken->rows[i].offsets, TABLE(self, i)->staged};
+    taken->given.tables = self->tables;
+    return finish_columns(self, taken, error) ? &taken->given : NULL;
+}
+
+bool span_reader_append(span_reader *self, guint index, vsp_table *to, vsp_error **error)
+{
+    const table *from = TABLE(self, index);
+    const uint64_t first = self->current->rows[index].first_row, rows = self->current->rows[index].end_row - first;
+    void **columns = g_newa(void *, from->schema->len + 1);
+
+    if (rows && !vsp_table_append(to, rows, columns, error))
+        return false;
+    for (guint i = self->first_column, column = 0; rows && i < self->fields->len; i++) {
+        if (FIELD(self, i)->table != index)
+            continue;
+        if (!read_at_once(self, FIELD(self, i), first, rows, columns[column], error))
+            return false;
+        h5_keep_text(to, SCHEMA_AT(from, column), columns[column], rows);
+        column++;
+    }
+    return true;
+}
+
+uint64_t span_reader_event_bytes(const span_reader *self, uint32_t event)
+{
+    uint64_t bytes = 0;
+
+    for (guint i = 0; i < self->input->tables->len; i++) {
+        const uint64_t *offsets = (void *)self->current->values[ID_COLUMNS + i].bytes;
+        bytes = add_bytes(bytes, TABLE(self, i), offsets[event + 1] - offsets[event]);
+    }
+    return bytes;
+}
