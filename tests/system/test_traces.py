@@ -74,7 +74,7 @@ def test_fused_tasks_and_failed_attempts(workers):
     paje = Paje()
     assert paje.by_factory() == perfetto_tasks() + perfetto_tasks("failed")
     assert len(paje.tasks) == summary["devices"][device]["waits"]
-    assert paje.tasks[0][0] == "f0+f1:failed" and paje.states["f2+f3"] + paje.states["f1+f2+f3"] == 2
+    assert paje.tasks[0][0] == "f1:failed" and paje.states["f0+f1+f2+f3"] == 2
 
 
 def test_arrows_follow_each_batch_through_the_graph():
