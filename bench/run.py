@@ -13,6 +13,8 @@ SUITES = [
     "engine",
     "timepix",
     "telescope",
+    "sink",
+    "adl",
     "placement",
     "gpu",
     "ranks",

@@ -8,6 +8,7 @@
 #include <zlib.h>
 
 #include "base/files.h"
+#include "stream/parallel_write.h"
 #include "stream/write_back.h"
 
 enum {
@@ -36,6 +37,7 @@ struct vsp_output {
     GPtrArray *deferred; /* of record, oldest first */
     uint64_t deferred_bytes;
     write_back write_back;
+    parallel_writer writer;
 };
 
 static bool read_all(int file, uint64_t offset, void *bytes, size_t size)
@@ -55,13 +57,15 @@ vsp_output *output_new(int file, const char *log_path)
 {
     vsp_output *self = g_new(vsp_output, 1);
 
-    *self = (vsp_output){file, -1, log_path, .deferred = g_ptr_array_new_with_free_func(g_free), .write_back = {file}};
+    *self = (vsp_output){
+        file, -1, log_path, .deferred = g_ptr_array_new_with_free_func(g_free), .write_back = {file}, .writer = {file}};
     return self;
 }
 
 void output_free(vsp_output *self, bool keep_log)
 {
     write_back_stop(&self->write_back);
+    parallel_writer_settle(&self->writer, self->size);
     if (self->log >= 0 && (!keep_log || !lseek(self->log, 0, SEEK_END)))
         unlink(self->log_path);
     if (self->log >= 0)
@@ -157,7 +161,7 @@ static bool write_over_zeros(vsp_output *self, uint64_t offset, const void *byte
 {
     const uint32_t change = crc_change(bytes, size);
 
-    if (!write_all(self->file, offset, bytes, size))
+    if (!parallel_write(&self->writer, offset, bytes, size))
         return false;
     note_change(self, offset + size, change);
     return true;
@@ -209,7 +213,8 @@ uint64_t vsp_output_size(const vsp_output *output)
 bool output_sync(vsp_output *self)
 {
     write_back_stop(&self->write_back);
-    if (!self->failure && !(write_deferred(self) && sync_file(self->file)))
+    if (!self->failure &&
+        !(parallel_writer_settle(&self->writer, self->size) && write_deferred(self) && sync_file(self->file)))
         self->failure = errno;
     errno = self->failure;
     return !self->failure;

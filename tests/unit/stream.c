@@ -1,6 +1,7 @@
 #include <fcntl.h>
 #include <glib/gstdio.h>
 #include <unistd.h>
+#include <zlib.h>
 
 #include "stream/job_source.h"
 #include "stream/output.h"
@@ -26,6 +27,62 @@ static void write_at_random(vsp_output *output, GByteArray *model)
             g_byte_array_append(model, &(guint8){0}, 1);
         memset(model->data + offset, g_test_rand_int_range(1, 256), size);
         g_assert_true(vsp_output_write(output, offset, model->data + offset, size, NULL));
+    }
+}
+
+enum {
+    FILLERS = 4,
+    PIECES = 96,
+    PIECE_BYTES = 200001
+};
+
+typedef struct {
+    vsp_output *output;
+    const guint8 *content;
+    atomic_uint taken;
+} filling;
+
+/* The pieces go in a scattered order, and every seventh stays a gap. */
+static void *fill_pieces(void *data)
+{
+    filling *self = data;
+
+    for (unsigned turn; (turn = self->taken++) < PIECES;) {
+        const size_t piece = turn * 37 % PIECES, offset = piece * PIECE_BYTES;
+        if (piece % 7 != 3)
+            vsp_output_fill(self->output, offset, self->content + offset, PIECE_BYTES);
+    }
+    return NULL;
+}
+
+/* On tmpfs, threads that meet write through a mapping. */
+TEST("/stream/threads-fill-an-output-in-any-order")
+{
+    const char *const places[] = {g_get_tmp_dir(), g_access("/dev/shm", W_OK) == 0 ? "/dev/shm" : g_get_tmp_dir()};
+    const size_t size = (size_t)PIECES * PIECE_BYTES;
+    g_autofree guint8 *content = g_malloc0(size);
+
+    for (size_t i = 0; i < size; i += 101)
+        content[i] = i / PIECE_BYTES % 7 == 3 ? 0 : (guint8)g_test_rand_int();
+    for (size_t i = 0; i < G_N_ELEMENTS(places); i++) {
+        g_autofree char *path = g_build_filename(places[i], "vesper-test-XXXXXX", NULL);
+        const int file = g_mkstemp(path);
+        filling work = {output_new(file, "unused"), content};
+        GThread *threads[FILLERS];
+        for (int k = 0; k < FILLERS; k++)
+            threads[k] = g_thread_new("filler", fill_pieces, &work);
+        for (int k = 0; k < FILLERS; k++)
+            g_thread_join(threads[k]);
+        g_assert_true(output_sync(work.output));
+        expect_content(path, content, size);
+        g_assert_cmpuint(output_set_mark(work.output).checksum, ==, crc32(0, content, (uInt)size));
+
+        /* No log could take that back. */
+        vsp_output_fill(work.output, size - 1, "x", 1);
+        g_assert_false(vsp_output_write(work.output, 0, "", 0, NULL));
+        output_free(work.output, false);
+        close(file);
+        g_assert_cmpint(g_remove(path), ==, 0);
     }
 }
 

@@ -1,10 +1,5 @@
 #include "formats/hdf5/appender.h"
 
-enum {
-    /* HDF5 takes a fraction of the time for each chunk if it gets many in a row. */
-    CHUNKS_AT_ONCE = 32
-};
-
 struct appender {
     hid_t group, dataset;
     const vsp_column *column;
@@ -121,11 +116,6 @@ bool appender_index(appender *self)
     return indexed;
 }
 
-static bool index_if_many(appender *self)
-{
-    return self->unindexed->len < CHUNKS_AT_ONCE || appender_index(self);
-}
-
 static bool write_texts(appender *self, bool last)
 {
     const bool written = write_rows(self, self->waiting->data, self->waiting->len / self->column->length, last);
@@ -145,7 +135,7 @@ bool appender_add(appender *self, const void *values, size_t rows)
 {
     if (self->chunks) {
         chunk_column_add(self->chunks, (chunk_values){values}, rows * self->width, self->unindexed);
-        return index_if_many(self);
+        return true;
     }
     for (size_t i = 0; i < rows * self->column->length; i++) {
         if (!add_text(self, ((const vsp_text *)values)[i].chars))
@@ -154,10 +144,9 @@ bool appender_add(appender *self, const void *values, size_t rows)
     return true;
 }
 
-bool appender_add_offsets(appender *self, const uint32_t *offsets, size_t count, uint64_t base)
+void appender_add_offsets(appender *self, const uint32_t *offsets, size_t count, uint64_t base)
 {
     chunk_column_add(self->chunks, (chunk_values){offsets, true, base}, count * self->width, self->unindexed);
-    return index_if_many(self);
 }
 
 bool appender_adopt(appender *self, haddr_t address, size_t rows)
@@ -170,7 +159,7 @@ bool appender_adopt(appender *self, haddr_t address, size_t rows)
         return false;
     g_array_append_val(self->unindexed, address);
     self->unused = self->chunk_rows - rows;
-    return index_if_many(self);
+    return true;
 }
 
 GVariant *appender_save(const appender *self)

@@ -18,6 +18,11 @@ typedef struct {
 } group;
 
 enum {
+    /* HDF5 takes a fraction of the time for each chunk if it gets many in a row. */
+    BYTES_INDEXED_AT_ONCE = 64 << 20
+};
+
+enum {
     EVENTS,
     PROVENANCE,
     FIRST_TABLE
@@ -29,6 +34,8 @@ typedef struct {
     hid_t file;
     GArray *groups;
     GVariant *token;
+    bool has_text;   /* in a table */
+    haddr_t indexed; /* the datasets have all chunks below this address */
 } state;
 
 /* For each group, its rows so far and what its appenders hold. */
@@ -63,8 +70,10 @@ static group *push_group(state *self, const char *name, const vsp_schema *schema
     if (!is_table || !g_str_equal(name, "events")) {
         made.id = exists ? H5Gopen2(self->file, name, H5P_DEFAULT)
                          : H5Gcreate2(self->file, name, H5P_DEFAULT, H5P_DEFAULT, H5P_DEFAULT);
-        for (uint32_t i = 0; i < schema->count; i++)
+        for (uint32_t i = 0; i < schema->count; i++) {
             g_ptr_array_add(made.appenders, appender_new(&self->chunks, made.id, &schema->columns[i]));
+            self->has_text |= is_table && schema->columns[i].type == VSP_TEXT;
+        }
         if (is_table)
             g_ptr_array_add(made.appenders, made.offsets = appender_new(&self->chunks, made.id, &offsets_column));
     }
@@ -221,22 +230,33 @@ static void *open_filled_h5(vsp_sink *sink, const char *path, uint64_t end, vsp_
     return NULL;
 }
 
+static bool index_chunks(state *self)
+{
+    for (guint i = 0; i < self->groups->len; i++) {
+        const GPtrArray *appenders = GROUP_AT(self, i)->appenders;
+        for (guint k = 0; k < appenders->len; k++) {
+            if (!appender_index(appenders->pdata[k]))
+                return false;
+        }
+    }
+    self->indexed = self->driven.allocated;
+    return true;
+}
+
 /* Rows that don't fill a chunk go in the token, so that checkpoints leave no mark on the datasets. */
 static bool save_h5(void *data, const void **token, size_t *size, vsp_error **error)
 {
     g_autoptr(GMutexLocker) held = h5_enter();
     state *self = data;
     GVariantBuilder groups, appenders;
-    bool indexed = true;
+    const bool indexed = index_chunks(self);
 
     g_variant_builder_init(&groups, TOKEN_TYPE);
     for (guint i = 0; i < self->groups->len; i++) {
         const group *one = GROUP_AT(self, i);
         g_variant_builder_init(&appenders, G_VARIANT_TYPE("aay"));
-        for (guint k = 0; k < one->appenders->len; k++) {
-            indexed = indexed && appender_index(one->appenders->pdata[k]);
+        for (guint k = 0; k < one->appenders->len; k++)
             g_variant_builder_add_value(&appenders, appender_save(one->appenders->pdata[k]));
-        }
         g_variant_builder_add(&groups, "(taay)", one->rows, &appenders);
     }
     g_clear_pointer(&self->token, g_variant_unref);
@@ -263,23 +283,23 @@ static void *resume_h5(vsp_sink *sink, const char *path, const void *token, size
 
 static bool add_table(group *to, const vsp_table *table)
 {
-    const uint64_t before = to->rows;
-
     for (guint i = 0; i < to->appenders->len - (to->offsets != NULL); i++) {
         if (!appender_add(to->appenders->pdata[i], vsp_table_column(table, i), vsp_table_rows(table)))
             return false;
     }
-    if (!to->offsets)
-        return true;
-    to->rows += vsp_table_rows(table);
-    return appender_add_offsets(to->offsets, vsp_table_offsets(table) + 1, vsp_table_events(table), before);
+    if (to->offsets)
+        appender_add_offsets(to->offsets, vsp_table_offsets(table) + 1, vsp_table_events(table), to->rows);
+    to->rows += to->offsets ? vsp_table_rows(table) : 0;
+    return true;
 }
 
+/* Most batches need no call of HDF5, and so don't wait for a source that is in one. */
 static bool write_h5(void *data, const vsp_table *events, const vsp_table *const *tables, vsp_error **error)
 {
-    g_autoptr(GMutexLocker) held = h5_enter();
     state *self = data;
-    bool written = add_table(GROUP_AT(self, EVENTS), events);
+    const bool indexes = self->driven.allocated - self->indexed >= BYTES_INDEXED_AT_ONCE;
+    g_autoptr(GMutexLocker) held = indexes || self->has_text ? h5_enter() : NULL;
+    bool written = (!indexes || index_chunks(self)) && add_table(GROUP_AT(self, EVENTS), events);
 
     for (guint i = FIRST_TABLE; written && i < self->groups->len; i++)
         written = add_table(GROUP_AT(self, i), tables[i - FIRST_TABLE]);

@@ -238,20 +238,22 @@ static bool gather_ids(span *self)
     return true;
 }
 
-/* The ends are compared again, since the file may have changed since they were read. */
+/* The ends are compared again, since the file may have changed since they were read. Several events have few rows, so
+ * a step of over 32 bits is one down. */
 static bool narrow_offsets(span *self, guint index)
 {
     const uint64_t *restrict wide = (void *)self->values[ID_COLUMNS + index].bytes;
     const table_rows rows = self->rows[index];
     const uint32_t count = self->given.count;
-    bool is_wrong = wide[0] != rows.first_row || wide[count] != rows.end_row;
+    uint32_t *restrict narrow = rows.offsets;
+    uint64_t steps = 0;
 
-    rows.offsets[0] = 0;
-    for (uint32_t e = 0; e < count; e++) {
-        is_wrong |= wide[e] > wide[e + 1];
-        rows.offsets[e + 1] = (uint32_t)(wide[e + 1] - rows.first_row);
+    narrow[0] = 0;
+    for (size_t e = 0; e < count; e++) {
+        steps |= wide[e + 1] - wide[e];
+        narrow[e + 1] = (uint32_t)(wide[e + 1] - rows.first_row);
     }
-    return !is_wrong ||
+    return (wide[0] == rows.first_row && wide[count] == rows.end_row && (count == 1 || steps <= UINT32_MAX)) ||
            refuse(self->reader, FIELD(self->reader, ID_COLUMNS + index), "doesn't ascend", "", &self->error);
 }
 
