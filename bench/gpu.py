@@ -1,5 +1,6 @@
 """The figures that need a GPU. With --device opencl they run on any OpenCL device, which shows only that they work."""
 
+import os
 import statistics
 from collections.abc import Iterator
 from functools import partial
@@ -21,6 +22,7 @@ type = rows
 tables = out
 """
 BLOCK_ROWS = 1 << 20
+MANY_CORES, EVENTS_FOR_ONE_CORE = 16, 10_000
 
 
 def without_output(folder: Path, beam: Beam) -> tuple[Path, list[str]]:
@@ -73,6 +75,31 @@ def timepix(folder: Path, rounds: int, device: str, workers: dict[str, Command])
     yield Row("The same, against the better one", [c / max(a, b) for a, b, c in zip(cpu, alone, both)], "x", 1)
 
 
+def many_cores(folder: Path, rounds: int) -> Row:
+    name, cores = f"Timepix on {MANY_CORES} cores alone, against one", len(os.sched_getaffinity(0))
+    if cores < MANY_CORES and not EFFORT.is_rehearsal:
+        return Row(name, [], "", note=f"skipped: there are only {cores} cores")
+    beam = Beam(folder, EFFORT.scaled(2000, 1))
+    job, keys = without_output(folder, beam)
+
+    def rate(workers: int, *options: str | int) -> float:
+        command: Command = [
+            "vesper",
+            "run",
+            job,
+            "-q",
+            *(f"--param={key}" for key in keys),
+            "--workers",
+            f"cpu={workers}",
+        ]
+        summary = summary_of([*command, *options])
+        return float(summary["tables"]["hits"]["rows"] / summary["seconds"] / 1e6)
+
+    one, many = alternate(rounds, partial(rate, 1, "--events", EVENTS_FOR_ONE_CORE), partial(rate, MANY_CORES))
+    note = f"{statistics.median(many):.0f} M hits/s against {statistics.median(one):.0f}"
+    return Row(name, [b / a for a, b in zip(one, many)], "x", 12, note=note)
+
+
 def streaming(folder: Path, rounds: int, device: str, workers: Command) -> Row:
     (folder / "stream.ini").write_text(STREAM)
     job: Command = ["vesper", "run", folder / "stream.ini", "-q", *workers]
@@ -119,6 +146,7 @@ def throughputs(folder: Path, rounds: int, device: str) -> Iterator[Row]:
         "both": mixed,
     }
     yield from timepix(folder, rounds, device, workers)
+    yield many_cores(folder, rounds)
     yield streaming(folder, rounds, device, workers["device"])
 
 

@@ -6,7 +6,8 @@ import statistics
 import subprocess
 import tempfile
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from functools import partial
 from pathlib import Path
@@ -75,6 +76,12 @@ def show(row: Row) -> None:
             cells[2] = f"{'<=' if row.at_most else '>='} {row.target:g}: {'met' if row.met else 'MISSED'}"
     line = f"{row.name:{WIDTH}} {cells[0]:>14}  {cells[1]:18} {cells[2]}".rstrip()
     print(line + (f"\n    {note}" if note else ""), flush=True)
+
+
+@contextmanager
+def folder_on_tmpfs() -> Iterator[Path]:
+    with tempfile.TemporaryDirectory(prefix="vesper-bench-", dir="/dev/shm") as folder:
+        yield Path(folder)
 
 
 def output_of(command: Command, given: str = "") -> str:

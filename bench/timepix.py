@@ -19,6 +19,7 @@ from measure import (
     against_fixed_batches,
     compare,
     fastest,
+    folder_on_tmpfs,
     output_of,
     require,
     seconds_of,
@@ -55,9 +56,9 @@ def check_equal(ours: Path, theirs: Path) -> None:
             )
 
 
-def reading(command: Command, file: Path | str) -> Command:
-    """The command with another input, since it may name its files only once."""
-    return [re.sub(r"(?<=source\.files=).*", lambda _: str(file), str(part)) for part in command]
+def with_key(command: Command, key: str, value: Path | str) -> Command:
+    """The command with another value for a key that it has, since it may name its files only once."""
+    return [re.sub(rf"(?<={re.escape(key)}=).*", lambda _: str(value), str(part)) for part in command]
 
 
 def peak_mib(command: Command, piece: Path, copies: int, folder: Path) -> float:
@@ -66,7 +67,7 @@ def peak_mib(command: Command, piece: Path, copies: int, folder: Path) -> float:
         piece.open("rb") as source,
         subprocess.Popen(["replay-tpx3", str(copies)], stdin=source, stdout=subprocess.PIPE) as replaying,
     ):
-        timed = ["time", "-f", "%M", "-o", folder / "peak", *reading(command, "-")]
+        timed = ["time", "-f", "%M", "-o", folder / "peak", *with_key(command, "source.files", "-")]
         subprocess.run([str(part) for part in timed], stdin=replaying.stdout, check=True, timeout=900)
     return int((folder / "peak").read_text()) / 1024
 
@@ -74,9 +75,9 @@ def peak_mib(command: Command, piece: Path, copies: int, folder: Path) -> float:
 class Beam:
     """A long input, and the commands that cluster it."""
 
-    def __init__(self, folder: Path, copies: int = COPIES) -> None:
+    def __init__(self, folder: Path, copies: int = COPIES, out_folder: Path | None = None) -> None:
         self.piece, timewalk, origin = find_input(folder)
-        self.file, self.out = replay(self.piece, folder, copies), folder / "clusters.h5"
+        self.file, self.out = replay(self.piece, folder, copies), (out_folder or folder) / "clusters.h5"
         self.walk = timewalk.read_text().split()[1].split(",")
         self.keys = [f"timewalk.file={timewalk}", f"output.file={self.out}", f"source.files={self.file}"]
         self.job: Command = ["vesper", "run", JOB, "--quiet", *(f"--param={key}" for key in self.keys)]
@@ -170,25 +171,33 @@ def most_workers(beam: Beam, rounds: int) -> Row:
     )
 
 
-def measure(folder: Path, rounds: int, _device: str) -> Iterator[Row]:
-    beam = Beam(folder)
-    ours = partial(beam.run, *TWO_CORES)
+def against_plain_loop(beam: Beam, folder: Path, rounds: int) -> Iterator[Row]:
     output_of([*beam.plain(beam.piece), folder / "plain.csv"])
     for command in ([*beam.job, *TWO_CORES], by_hand(JOB, "cpu", 2, 1, beam.keys)):
-        output_of(reading(command, beam.piece))
+        output_of(with_key(command, "source.files", beam.piece))
         check_equal(beam.out, folder / "plain.csv")
     beam.clusters = int(output_of(beam.plain(beam.file)).split()[0])
     note = f"{beam.note}, {beam.clusters:,} clusters"
-    yield compare(
-        "Timepix to HDF5, against the plain loop", rounds, ours, partial(seconds_of, beam.plain(beam.file)), 3, note
-    )
+    plain, on_disk = partial(seconds_of, beam.plain(beam.file)), folder / "synced.h5"
+
+    def synced() -> float:
+        on_disk.unlink(missing_ok=True)
+        return seconds_of([*with_key(beam.job, "output.file", on_disk), *TWO_CORES])
+
+    ours = partial(beam.run, *TWO_CORES)
+    yield compare("Timepix to HDF5 on tmpfs, against the plain loop", rounds, ours, plain, 4, note)
+    yield compare("The same, synced to a disk", rounds, synced, plain, None, f"in {folder.parent}")
+
+
+def against_other_peers(beam: Beam, rounds: int) -> Iterator[Row]:
+    ours = partial(beam.run, *TWO_CORES)
 
     def threads(batch_bytes: int) -> float:
         return beam.time(by_hand(JOB, "cpu", 2, batch_bytes, beam.keys))
 
     size = fastest(threads, (1, 1 << 20, 1 << 22))
     yield compare(
-        "The same, against its own kernels on two plain threads",
+        "On tmpfs, against its own kernels on two plain threads",
         2 * rounds + 1,
         ours,
         partial(threads, size),
@@ -197,7 +206,16 @@ def measure(folder: Path, rounds: int, _device: str) -> Iterator[Row]:
     )
     yield from against_python_peers(beam, rounds)
     yield against_fixed_batches("Timepix", rounds, partial(ours, "--batch"), (4, 16, 64))
+
+
+def measure(folder: Path, rounds: int, _device: str) -> Iterator[Row]:
+    with folder_on_tmpfs() as tmpfs:
+        beam = Beam(folder, out_folder=tmpfs)
+        yield from against_plain_loop(beam, folder, rounds)
+        yield from against_other_peers(beam, rounds)
     yield most_workers(beam, rounds)
-    short, long = (peak_mib([*beam.job, *TWO_CORES], beam.piece, copies, folder) for copies in (COPIES, 10 * COPIES))
+    # The longer one writes 3 GiB.
+    on_disk = [*with_key(beam.job, "output.file", folder / "long.h5"), *TWO_CORES]
+    short, long = (peak_mib(on_disk, beam.piece, copies, folder) for copies in (COPIES, 10 * COPIES))
     yield Row("Timepix peak memory", [short], "MiB", 256, True)
     yield Row("The same for ten times the input", [long], "MiB", 256, True, f"{long / short:.2f} times as much")
