@@ -96,11 +96,6 @@ bool launch_has_failed(const launch *self)
     return self != NULL;
 }
 
-static bool is_scratch(const vsp_table *table G_GNUC_UNUSED)
-{
-    return false;
-}
-
 /* Returns the earlier launch that makes the table, and sets its index there. */
 static const launch *find_maker(const launch *self, const vsp_table *table, int *index)
 {
@@ -127,7 +122,7 @@ bool launch_keeps_in_arena(const launch *self, int table)
     const recipe_table *one = TABLE_OF(self->recipe, table);
     const vsp_table *given = one->port == NO_PORT ? NULL : self->work->tables[one->port];
 
-    return given && is_scratch(given) && (one->made || launch_made_earlier(self, given));
+    return given && given->is_scratch && (one->made || launch_made_earlier(self, given));
 }
 
 static void bound_tables(launch *self)

@@ -107,14 +107,6 @@ static void judge_members(task *self, const uint64_t *ns)
     self->done = first + lasting;
 }
 
-static void drop_scratch(const member *one, const device *on)
-{
-    for (guint i = one->stage->factory->inputs; i < one->stage->factory->ports->len; i++) {
-        if (one->work.tables[i]->is_scratch)
-            pool_give(on->node, &one->work.replicas[i]->memory);
-    }
-}
-
 /* This comes before StarPU does anything else, since it may then evict the outputs, and has to know their sizes. */
 static void judge(void *data)
 {
@@ -133,10 +125,8 @@ static void judge(void *data)
     for (unsigned i = 0; i < self->trying; i++)
         ns[i] = marks[i] && marks[i + 1] ? operations->between(marks[i], marks[i + 1]) : spent / self->trying;
     judge_members(self, ns);
-    for (unsigned i = first; i < self->tried_end; i++) {
+    for (unsigned i = first; i < self->tried_end; i++)
         launch_drop(&self->parts[i]);
-        drop_scratch(&self->members[i], self->ran_on);
-    }
     for (unsigned i = 0; i <= self->trying; i++) {
         if (marks[i])
             operations->drop_mark(g_steal_pointer(&marks[i]));

@@ -21,8 +21,10 @@ bool admission_enter(const job_plan *plan, vsp_error **error)
             tracing() ? "while it records a trace" : "on ranks");
     /* All runs take their tables from one pool. So a run's peak is that of the time for which any has been running, and
      * unused memory is poisoned while any is checked. */
-    if (!runs++)
+    if (!runs++) {
         pool_reset_peaks();
+        pool_set_limits(plan->options.memory, plan->options.device_memory);
+    }
     checked_runs += is_checked(plan);
     pool_set_poisoning(checked_runs > 0);
     return true;
@@ -32,7 +34,8 @@ void admission_leave(const job_plan *plan)
 {
     g_autoptr(GMutexLocker) held = g_mutex_locker_new(&lock);
 
-    runs--;
+    if (!--runs)
+        pool_set_limits(0, 0);
     checked_runs -= is_checked(plan);
     pool_set_poisoning(checked_runs > 0);
 }

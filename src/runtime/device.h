@@ -68,6 +68,9 @@ typedef struct {
     bool (*try_opening)(const device_identity *which, vsp_error **error);
     void (*install_copies)(struct starpu_data_copy_methods *methods);
     void (*close)(device *self); /* may be NULL */
+    /* Host memory that it copies fast. The slab has a handle, or else a null address. Any thread may call these. */
+    slab (*allocate_pinned)(const device *self, size_t size);
+    void (*free_pinned)(const device *self, slab unused);
     bool buffers_are_handles;    /* an offset can't be added to a buffer, as it can to a pointer */
 
     /* Compiling. Any thread may call these. */

@@ -8,6 +8,7 @@
 #include "runtime/environment.h"
 #include "runtime/host.h"
 #include "runtime/idle.h"
+#include "runtime/memory.h"
 #include "runtime/tracing.h"
 
 static atomic_bool started;
@@ -287,6 +288,7 @@ static bool find_devices(vsp_runtime *self, const runtime_options *options, vsp_
         state_facts(&self->devices[i]);
         self->workers += self->devices[i].workers;
     }
+    memory_start(self->devices, self->count);
     return true;
 }
 
@@ -376,12 +378,12 @@ void runtime_stop(vsp_runtime *self)
     if (!self->is_guest)
         idle_stop();
     tables_wait(NULL);
+    pool_drain();
     for (device *one = self->devices + 1; one < self->devices + self->count; one++) {
         if (one->backend->close)
             one->backend->close(one);
         g_clear_pointer(&one->programs, g_hash_table_unref);
     }
-    pool_drain();
     recorder_close();
     starpu_shutdown();
     environment_restore(&before);

@@ -1,17 +1,12 @@
 #include "table/interface.h"
 
 #include <errno.h>
-#include <sys/mman.h>
-#include <unistd.h>
 
 #include "base/recorder.h"
 
 /* StarPU evicts and asks again for as long as an allocation fails. After this long the table goes on without memory,
  * and the task that finds it so fails. */
 static const uint64_t patience_ns = 2000000000;
-
-/* StarPU must not evict from inside a call, which would come back to the pool. It evicts when an allocation fails. */
-static const int memory_flags = STARPU_MALLOC_PINNED | STARPU_MALLOC_COUNT | STARPU_MALLOC_NORECLAIM;
 
 static GMutex lock;
 static GCond none_left;
@@ -271,33 +266,8 @@ static struct starpu_data_interface_ops operations = {
     .describe = describe,
 };
 
-static void *allocate_block(unsigned node, size_t size)
-{
-    /* NOLINTNEXTLINE(performance-no-int-to-ptr): that is how StarPU returns memory */
-    return (void *)starpu_malloc_on_node_flags(node, size, memory_flags);
-}
-
-/* malloc would keep the pages, and a long job would take ever more memory. */
-static void unmap_pages(block unused)
-{
-    const size_t page = (size_t)getpagesize(), lead = page - (uintptr_t)unused.address % page;
-
-    if (unused.size >= 16 * page)
-        madvise((char *)unused.address + lead, (unused.size - lead) / page * page, MADV_DONTNEED);
-}
-
-static void free_block(unsigned node, block unused)
-{
-    if (node == STARPU_MAIN_RAM && !starpu_cuda_worker_get_count())
-        unmap_pages(unused);
-    starpu_free_on_node_flags(node, (uintptr_t)unused.address, unused.size, memory_flags);
-}
-
 struct starpu_data_copy_methods *table_interface_init(void)
 {
-    static const memory_nodes nodes = {starpu_memory_nodes_get_count, is_host, allocate_block, free_block};
-
-    pool_set_nodes(&nodes);
     operations.interfaceid = starpu_data_interface_get_next_id();
     return &copy_methods;
 }

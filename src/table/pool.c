@@ -7,19 +7,41 @@
 
 enum {
     SMALLEST = 256,
-    MOST_PASSED_OVER = 32,
-    ALWAYS_KEPT = 16 << 20
+    SLAB_UNIT = 4096, /* a page, which is as finely as the CUDA stand-in tells one stream's memory from another's */
+    CACHES = 64,
+    CACHE_LINE = 64,
+    ALWAYS_KEPT = 16 << 20,
+    SLABS_ALWAYS_KEPT = 1 << 30
 };
 
 typedef struct {
-    GMutex lock;
-    GArray *spare; /* the most recently used last */
-    size_t spare_bytes, used_bytes, peak_bytes;
+    block memory;
+    unsigned given_at; /* the pool's `misses` */
+} spare_block;
+
+/* The blocks that one core has given back, the latest last. Other cores come here only if theirs has none. */
+typedef struct {
+    _Alignas(CACHE_LINE) GMutex lock;
+    GArray *spare;
+    atomic_size_t bytes;
+} core_cache;
+
+typedef struct {
+    core_cache caches[CACHES];
+    atomic_uint misses;
+    _Alignas(CACHE_LINE) atomic_size_t used_bytes;
+    atomic_size_t peak_bytes;
+    /* Slabs serve whole batches, so their lock is seldom taken. Only those who need the new one wait for `growing`. */
+    _Alignas(CACHE_LINE) GMutex carving;
+    GMutex growing;
+    slabs slabs;
 } pool;
 
 static pool pools[STARPU_MAXNODES];
+static atomic_uint pools_used;
 static const memory_nodes *nodes;
 static atomic_bool poisoning;
+static atomic_size_t host_limit, device_limit;
 
 static void *(*_Atomic save_context)(void);
 static void (*_Atomic restore_context)(void *saved);
@@ -32,6 +54,12 @@ void pool_set_nodes(const memory_nodes *operations)
 unsigned pool_node_count(void)
 {
     return nodes->count();
+}
+
+void pool_set_limits(size_t on_host, size_t on_devices)
+{
+    host_limit = on_host;
+    device_limit = on_devices;
 }
 
 void pool_set_context_keeper(void *(*save)(void), void (*restore)(void *saved))
@@ -59,71 +87,217 @@ size_t pool_round(size_t size)
     return ROUND_UP(size, step);
 }
 
-static block locate(unsigned node, block memory)
+static void trace_allocation(const char *verb, unsigned node, size_t size, uint64_t began)
 {
-    unsigned core = 0, home = 0;
-
-    if (node == STARPU_MAIN_RAM)
-        getcpu(&core, &home);
-    return (block){memory.address, memory.size, (uint16_t)core, (uint16_t)home};
+    TRACE(RECORD_ALLOCATE, verb, RECORD_NO_BATCH, began, .amount = size, .place = node,
+          .detail = starpu_worker_get_id() >= 0);
 }
 
-/* One that may still be in this core's cache, or else the latest of its NUMA node. */
-static block take_spare(pool *self, block wanted)
+/* A device's memory is as near to one core as to another. Returns the cache to use. */
+static unsigned locate(unsigned node, unsigned *home)
 {
-    guint chosen = G_MAXUINT;
+    unsigned core = 0;
 
-    for (guint i = self->spare ? self->spare->len : 0, passed = 0; i-- && passed < MOST_PASSED_OVER;) {
-        const block *one = AT(self->spare, block, i);
-        if (one->size < wanted.size || one->size > wanted.size + wanted.size / 2 || one->home != wanted.home)
-            continue;
-        if (!passed++ || one->core == wanted.core)
-            chosen = i;
-        if (one->core == wanted.core)
-            break;
-    }
-    if (chosen == G_MAXUINT)
+    *home = 0;
+    if (node == STARPU_MAIN_RAM)
+        getcpu(&core, home);
+    return core % CACHES;
+}
+
+static block take_from_cache(core_cache *from, size_t size, unsigned home)
+{
+    if (from->bytes < size)
         return (block){0};
 
-    block found = *AT(self->spare, block, chosen);
-    g_array_remove_index(self->spare, chosen);
-    self->spare_bytes -= found.size;
-    return found;
+    g_autoptr(GMutexLocker) held = g_mutex_locker_new(&from->lock);
+    for (guint i = from->spare->len; i--;) {
+        const block one = AT(from->spare, spare_block, i)->memory;
+        if (one.size < size || one.size > size + size / 2 || one.home != home)
+            continue;
+        g_array_remove_index(from->spare, i);
+        from->bytes -= one.size;
+        return one;
+    }
+    return (block){0};
 }
 
-/* Frees outside the lock, since CUDA may wait for the device. */
-static void trim(unsigned node, size_t keep)
+static void give_to_cache(unsigned node, block used)
+{
+    unsigned home;
+    core_cache *to = &pools[node].caches[locate(node, &home)];
+    g_autoptr(GMutexLocker) held = g_mutex_locker_new(&to->lock);
+
+    if (!to->spare)
+        to->spare = g_array_new(false, false, sizeof(spare_block));
+    g_array_append_vals(to->spare, &(spare_block){used, pools[node].misses}, 1);
+    to->bytes += used.size;
+}
+
+/* Returns the cache with the block that has been spare for longest, or NULL if they all have no more than `keep`. */
+static core_cache *cache_to_trim(pool *self, size_t keep)
+{
+    core_cache *found = NULL;
+    unsigned earliest = 0;
+    size_t bytes = 0;
+
+    for (core_cache *one = self->caches; one < self->caches + CACHES; one++) {
+        if (!one->bytes)
+            continue;
+        g_autoptr(GMutexLocker) held = g_mutex_locker_new(&one->lock);
+        bytes += one->bytes;
+        if (one->spare->len && (!found || AT(one->spare, spare_block, 0)->given_at < earliest)) {
+            found = one;
+            earliest = AT(one->spare, spare_block, 0)->given_at;
+        }
+    }
+    return bytes > keep ? found : NULL;
+}
+
+static void trim_caches(unsigned node, size_t keep)
+{
+    for (core_cache *from; (from = cache_to_trim(&pools[node], keep));) {
+        block oldest = {0};
+        g_mutex_lock(&from->lock);
+        if (from->spare->len) {
+            oldest = AT(from->spare, spare_block, 0)->memory;
+            g_array_remove_index(from->spare, 0);
+            from->bytes -= oldest.size;
+        }
+        g_mutex_unlock(&from->lock);
+        if (!oldest.address)
+            continue;
+
+        uint64_t began = trace_now();
+        g_auto(kept_context) callers = context_keep();
+        nodes->free(node, oldest);
+        trace_allocation("free", node, oldest.size, began);
+    }
+}
+
+static void free_unused_slabs(unsigned node)
 {
     pool *self = &pools[node];
 
-    for (;;) {
-        block oldest = {0};
-        g_mutex_lock(&self->lock);
-        if (self->spare_bytes > keep) {
-            oldest = g_array_index(self->spare, block, 0);
-            g_array_remove_index(self->spare, 0);
-            self->spare_bytes -= oldest.size;
-        }
-        g_mutex_unlock(&self->lock);
-        if (!oldest.address)
+    for (slab unused;;) {
+        g_mutex_lock(&self->carving);
+        bool found = slabs_remove_unused(&self->slabs, &unused);
+        g_mutex_unlock(&self->carving);
+        if (!found)
             return;
+
+        uint64_t began = trace_now();
         g_auto(kept_context) callers = context_keep();
-        nodes->free(node, oldest);
+        nodes->free_slab(node, unused);
+        trace_allocation("free", node, unused.size, began);
     }
 }
 
-static block allocate(unsigned node, size_t size)
+static void free_unused(unsigned node)
 {
-    g_auto(kept_context) callers = context_keep();
-
-    return locate(node, (block){nodes->allocate(node, size), size});
+    trim_caches(node, 0);
+    free_unused_slabs(node);
 }
 
-static void count_use(pool *self, block taken)
+static block allocate_block(unsigned node, size_t size, unsigned home)
 {
-    self->used_bytes += taken.size;
-    self->peak_bytes = MAX(self->peak_bytes, self->used_bytes);
-    trace_memory((unsigned)(self - pools), self->used_bytes);
+    uint64_t began = trace_now();
+    g_auto(kept_context) callers = context_keep();
+    block made = {nodes->allocate(node, size), size, .home = (uint16_t)home};
+
+    trace_allocation("allocate", node, size, began);
+    return made;
+}
+
+/* One that may still be in this core's cache, or else any of its NUMA node, or a new one. */
+static block take_whole(unsigned node, size_t size)
+{
+    pool *self = &pools[node];
+    unsigned home, own = locate(node, &home);
+    block taken = {0};
+
+    for (unsigned i = 0; i < CACHES && !taken.address; i++)
+        taken = take_from_cache(&self->caches[(own + i) % CACHES], size, home);
+    if (taken.address)
+        return taken;
+
+    const size_t used = self->used_bytes, peak = MAX(used, self->peak_bytes);
+    self->misses++;
+    trim_caches(node, MAX(peak + peak / 2 - used, ALWAYS_KEPT));
+    taken = allocate_block(node, size, home);
+    if (taken.address)
+        return taken;
+    free_unused(node);
+    return allocate_block(node, size, home);
+}
+
+static bool add_slab(unsigned node, size_t size)
+{
+    uint64_t began = trace_now();
+    g_auto(kept_context) callers = context_keep();
+    slab made = nodes->allocate_slab(node, size);
+
+    trace_allocation("allocate", node, size, began);
+    if (!made.address)
+        return false;
+    g_mutex_lock(&pools[node].carving);
+    slabs_add(&pools[node].slabs, made);
+    g_mutex_unlock(&pools[node].carving);
+    return true;
+}
+
+/* Freeing may wait for a whole device. So slabs go only if memory is short, or if far too many have been outgrown. */
+static bool grow(unsigned node, size_t needed)
+{
+    const pool *self = &pools[node];
+    const size_t limit = nodes->is_host(node) ? host_limit : device_limit;
+
+    if (self->slabs.bytes > 2 * self->peak_bytes + SLABS_ALWAYS_KEPT || (limit && self->slabs.bytes + needed > limit))
+        free_unused_slabs(node);
+
+    const size_t held = self->slabs.bytes, room = limit ? limit - MIN(limit, held) : SIZE_MAX;
+    if (add_slab(node, MAX(needed, MIN(nodes->slab_size(node, held), room) / SLAB_UNIT * SLAB_UNIT)))
+        return true;
+    free_unused(node);
+    return add_slab(node, needed);
+}
+
+static block cut(pool *self, size_t size)
+{
+    g_autoptr(GMutexLocker) held = g_mutex_locker_new(&self->carving);
+    block taken = {.size = size};
+
+    taken.address = slabs_cut(&self->slabs, size, &taken.cut_from);
+    return taken;
+}
+
+static block take_part(unsigned node, size_t size)
+{
+    pool *self = &pools[node];
+    block taken = cut(self, size);
+
+    if (taken.address)
+        return taken;
+
+    g_autoptr(GMutexLocker) held = g_mutex_locker_new(&self->growing);
+    do
+        taken = cut(self, size);
+    while (!taken.address && grow(node, size));
+    return taken;
+}
+
+static void count_use(unsigned node, size_t change)
+{
+    static GMutex recording;
+    pool *self = &pools[node];
+    size_t used = self->used_bytes += change, peak = self->peak_bytes;
+
+    while (used > peak && !atomic_compare_exchange_weak(&self->peak_bytes, &peak, used))
+        continue;
+    if (!tracing())
+        return;
+    g_mutex_lock(&recording);
+    trace_memory(node, change < SIZE_MAX / 2 ? MAX(used, self->used_bytes) : self->used_bytes);
+    g_mutex_unlock(&recording);
 }
 
 void pool_set_poisoning(bool on)
@@ -148,70 +322,50 @@ static block poisoned(unsigned node, block memory)
 
 block pool_take(unsigned node, size_t size)
 {
-    pool *self = &pools[node];
+    const bool from_slab = node != POOL_UNPINNED && nodes->slab_size && nodes->slab_size(node, 0);
 
+    node = node == POOL_UNPINNED ? STARPU_MAIN_RAM : node;
     size = pool_round(size);
-    block wanted = locate(node, (block){NULL, size});
-    g_mutex_lock(&self->lock);
-    block taken = take_spare(self, wanted);
-    count_use(self, taken);
-    size_t keep = MAX(self->peak_bytes + self->peak_bytes / 2 - self->used_bytes, ALWAYS_KEPT);
-    g_mutex_unlock(&self->lock);
-    if (taken.address)
-        return poisoned(node, taken);
+    for (unsigned used = pools_used; used <= node && !atomic_compare_exchange_weak(&pools_used, &used, node + 1);)
+        continue;
 
-    trim(node, keep);
-    taken = allocate(node, size);
-    if (!taken.address) {
-        trim(node, 0);
-        taken = allocate(node, size);
-    }
+    block taken = from_slab ? take_part(node, ROUND_UP(size, SLAB_UNIT)) : take_whole(node, size);
     if (!taken.address)
         return (block){0};
-    g_mutex_lock(&self->lock);
-    count_use(self, taken);
-    g_mutex_unlock(&self->lock);
+    count_use(node, taken.size);
     return poisoned(node, taken);
 }
 
 void pool_give(unsigned node, block *used)
 {
-    pool *self = &pools[node];
-
     if (!used->address)
         return;
+    node = node == POOL_UNPINNED ? STARPU_MAIN_RAM : node;
     poisoned(node, *used);
-    used->core = locate(node, *used).core;
-    g_mutex_lock(&self->lock);
-    if (!self->spare)
-        self->spare = g_array_new(false, false, sizeof(block));
-    g_array_append_val(self->spare, *used);
-    self->spare_bytes += used->size;
-    self->used_bytes -= used->size;
-    trace_memory(node, self->used_bytes);
-    g_mutex_unlock(&self->lock);
+    count_use(node, -used->size);
+    if (used->cut_from) {
+        g_mutex_lock(&pools[node].carving);
+        slabs_put_back(&pools[node].slabs, used->address, used->size, used->cut_from);
+        g_mutex_unlock(&pools[node].carving);
+    } else {
+        give_to_cache(node, *used);
+    }
     *used = (block){0};
 }
 
 void pool_drain(void)
 {
-    for (unsigned node = 0; node < STARPU_MAXNODES; node++)
-        trim(node, 0);
+    for (unsigned node = 0; node < pools_used; node++)
+        free_unused(node);
 }
 
 size_t pool_peak(unsigned node)
 {
-    g_mutex_lock(&pools[node].lock);
-    size_t peak = pools[node].peak_bytes;
-    g_mutex_unlock(&pools[node].lock);
-    return peak;
+    return pools[node].peak_bytes;
 }
 
 void pool_reset_peaks(void)
 {
-    for (pool *self = pools; self < pools + STARPU_MAXNODES; self++) {
-        g_mutex_lock(&self->lock);
+    for (pool *self = pools; self < pools + pools_used; self++)
         self->peak_bytes = self->used_bytes;
-        g_mutex_unlock(&self->lock);
-    }
 }

@@ -1,13 +1,18 @@
-/* Recycled memory on each of StarPU's memory nodes. On the host it is pinned where CUDA is in use. Thread-safe. */
+/* Recycled memory on each of StarPU's memory nodes. Where allocating is slow, blocks are cut from slabs. Elsewhere they
+ * are kept whole, each by the core that had it last. The host's memory is pinned where a GPU is in use. Thread-safe. */
 #ifndef TABLE_POOL_H
 #define TABLE_POOL_H
 
-#include "base/base.h"
+#include "table/slabs.h"
+
+/* In place of a node: the host's memory, for what never crosses the bus. It may be given back to STARPU_MAIN_RAM. */
+#define POOL_UNPINNED UINT_MAX
 
 typedef struct {
     void *address; /* a cl_mem on an OpenCL node */
     size_t size;
-    uint16_t core, home; /* on the host: the core that had it last, and the NUMA node of the one that had it first */
+    slab *cut_from; /* or NULL */
+    uint16_t home; /* on the host: the NUMA node of the core that had it first */
 } block;
 
 /* Where the pool gets its memory, which is StarPU but for the unit tests. It must be set before any other call. */
@@ -16,10 +21,16 @@ typedef struct {
     bool (*is_host)(unsigned node);
     void *(*allocate)(unsigned node, size_t size); /* NULL if there is no memory */
     void (*free)(unsigned node, block unused);
+    /* The size for a node's next slab, after `held` bytes of them. 0 if it has none. NULL if no node has. */
+    size_t (*slab_size)(unsigned node, size_t held);
+    slab (*allocate_slab)(unsigned node, size_t size); /* of at least that size, or with a null address */
+    void (*free_slab)(unsigned node, slab unused);
 } memory_nodes;
 
 void pool_set_nodes(const memory_nodes *operations);
 unsigned pool_node_count(void);
+/* A node's slabs pass its limit only for blocks that are asked for. 0 is none. */
+void pool_set_limits(size_t on_host, size_t on_devices);
 
 /* What a request of that size takes. */
 size_t pool_round(size_t size);

@@ -214,6 +214,8 @@ static cudaError_t pin(uintptr_t first, size_t size)
         return cudaErrorInvalidValue;
     if (first_within(first, first + size))
         return cudaErrorHostMemoryAlreadyRegistered;
+    if (size > setting("PINNED", 16384) << 20)
+        return cudaErrorMemoryAllocation;
     add(MEMORY_REGISTERED, first, size);
     return cudaSuccess;
 }

@@ -86,7 +86,7 @@ CAUSES = {
     "device_read": "clEnqueueReadBuffer failed",
     # The stand-in fails these itself.
     "cudaMalloc": "no memory",
-    "cudaHostAlloc": "no memory",
+    "cudaHostRegister": "no memory",
     "cuModuleLoadData": "cuModuleLoadData failed",
     "cuModuleGetFunction": "cuModuleGetFunction failed",
     "cuLaunchKernel": "cuLaunchKernel failed",
@@ -96,7 +96,7 @@ ON_HOST = ("open", "read", "write", "close", "rename", "host_memory")
 ON_DEVICE = ("host_memory", "device_memory", "compile", "kernel", "launch", "device_write", "device_read")
 # A device that refuses these leaves the work to the CPU.
 SURVIVED = ("compile", "kernel", "launch", "cuModuleLoadData", "cuModuleGetFunction", "cuLaunchKernel")
-ON_STAND_IN = ("cudaMalloc", "cudaHostAlloc", "cudaMemcpyAsync", *SURVIVED[3:])
+ON_STAND_IN = ("cudaMalloc", "cudaHostRegister", "cudaMemcpyAsync", *SURVIVED[3:])
 
 
 def make_input():

@@ -91,7 +91,7 @@ vsp_text vsp_i_keep_text(vsp_call *call, const char *chars)
 void *vsp_i_temporary(vsp_call *call, size_t size)
 {
     cpu_task *task = (cpu_task *)call;
-    block memory = size < SIZE_MAX / 4 ? pool_take(task->node, size + ALIGNMENT) : (block){0};
+    block memory = size < SIZE_MAX / 4 ? pool_take(POOL_UNPINNED, size + ALIGNMENT) : (block){0};
 
     if (!memory.address) {
         g_autofree char *amount = format_bytes(size);
@@ -109,7 +109,7 @@ void cpu_free_temporaries(cpu_task *task, const temporary *until)
     while (task->temporaries != until) {
         temporary last = *task->temporaries;
         task->temporaries = last.next;
-        pool_give(task->node, &last.memory);
+        pool_give(POOL_UNPINNED, &last.memory);
     }
 }
 

@@ -1,10 +1,20 @@
 /* The CUDA back end: its devices, its modules, and the copies of tables. */
 #include "backend/backend.h"
 
+#include <sys/mman.h>
+#include <unistd.h>
+
 #include "backend/cuda/driver.h"
 #include "backend/cuda/nvrtc.h"
 #include "backend/cuda/streams.h"
 #include "backend/kernels/status.h"
+
+enum {
+    HUGE_PAGE = 2 << 20
+};
+
+/* StarPU counts the memory that is pinned here, and does no more. */
+static const int pinned_flags = STARPU_MALLOC_COUNT | STARPU_MALLOC_NORECLAIM;
 
 static void explain_absence(cudaError_t status, vsp_error **why)
 {
@@ -153,6 +163,34 @@ static void close_device(device *self)
         streams_close(self);
 }
 
+/* Pinning costs by the page, so huge pages are far quicker than cudaHostAlloc(). They are touched first, which keeps
+ * the system's clearing of them outside the driver's locks. */
+static slab allocate_pinned(const device *self, size_t size)
+{
+    const size_t rounded = ROUND_UP(size, HUGE_PAGE), page = (size_t)getpagesize();
+    const uintptr_t whole = starpu_malloc_on_node_flags(STARPU_MAIN_RAM, rounded + HUGE_PAGE, pinned_flags);
+    /* NOLINTNEXTLINE(performance-no-int-to-ptr): that is how StarPU returns memory */
+    const slab made = {(char *)ROUND_UP(whole, HUGE_PAGE), rounded, (void *)whole};
+
+    if (!whole)
+        return (slab){0};
+    madvise(made.address, made.size, MADV_HUGEPAGE);
+    for (size_t at = 0; at < made.size; at += page)
+        made.address[at] = 0;
+    if (!enter(self->id) && !cudaHostRegister(made.address, made.size, cudaHostRegisterPortable))
+        return made;
+    cudaGetLastError();
+    starpu_free_on_node_flags(STARPU_MAIN_RAM, whole, rounded + HUGE_PAGE, pinned_flags);
+    return (slab){0};
+}
+
+static void free_pinned(const device *self, slab unused)
+{
+    if (!enter(self->id))
+        cudaHostUnregister(unused.address);
+    starpu_free_on_node_flags(STARPU_MAIN_RAM, (uintptr_t)unused.handle, unused.size + HUGE_PAGE, pinned_flags);
+}
+
 static GBytes *compile(const device *self, const char *source, vsp_error **error)
 {
     g_autofree char *architecture = g_strndup(self->compiler, strcspn(self->compiler, " "));
@@ -227,6 +265,8 @@ const backend cuda_backend = {
     .try_opening = try_opening,
     .install_copies = install_copies,
     .close = close_device,
+    .allocate_pinned = allocate_pinned,
+    .free_pinned = free_pinned,
     .compile = compile,
     .load = load,
     .unload = unload,

@@ -202,6 +202,26 @@ static void close_device(device *self)
         clReleaseCommandQueue(self->own);
 }
 
+/* OpenCL has no word for pinning. NVIDIA's and AMD's guides say that such a buffer is pinned while it is mapped. */
+static slab allocate_pinned(const device *self, size_t size)
+{
+    cl_mem buffer = self->own ? clCreateBuffer(context_of(self), CL_MEM_ALLOC_HOST_PTR, size, NULL, NULL) : NULL;
+    char *address =
+        buffer ? clEnqueueMapBuffer(self->own, buffer, CL_TRUE, CL_MAP_READ | CL_MAP_WRITE, 0, size, 0, NULL, NULL, NULL)
+               : NULL;
+
+    if (buffer && !address)
+        clReleaseMemObject(buffer);
+    return address ? (slab){address, size, buffer} : (slab){0};
+}
+
+static void free_pinned(const device *self, slab unused)
+{
+    clEnqueueUnmapMemObject(self->own, unused.handle, unused.address, 0, NULL, NULL);
+    clFinish(self->own);
+    clReleaseMemObject(unused.handle);
+}
+
 static bool build(const device *self, cl_program program, vsp_error **error)
 {
     cl_device_id id = id_of(self);
@@ -377,6 +397,8 @@ const backend opencl_backend = {
     .try_opening = try_opening,
     .install_copies = install_copies,
     .close = close_device,
+    .allocate_pinned = allocate_pinned,
+    .free_pinned = free_pinned,
     .buffers_are_handles = true,
     .compile = compile,
     .load = load,

@@ -1,0 +1,100 @@
+#include "runtime/memory.h"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+enum {
+    /* Pinning costs by the byte, so the host's slabs grow more slowly than a device's, which cost by the call. */
+    FIRST_PINNED_SLAB = 8 << 20,
+    LARGEST_PINNED_SLAB = 64 << 20,
+    FIRST_DEVICE_SLAB = 32 << 20,
+    FIRST_SLABS_OF_A_DEVICE = 256,
+    FEWEST_SLABS_OF_A_DEVICE = 16
+};
+
+/* StarPU must not evict from inside a call, which would come back to the pool. It evicts when an allocation fails. */
+static const int counted = STARPU_MALLOC_COUNT | STARPU_MALLOC_NORECLAIM;
+static const int pinned_by_starpu = STARPU_MALLOC_COUNT | STARPU_MALLOC_NORECLAIM | STARPU_MALLOC_PINNED;
+
+static const device *pinning; /* the one that pins the host's slabs, or NULL */
+static const device *carved[STARPU_MAXNODES];
+
+static bool is_host(unsigned node)
+{
+    return starpu_node_get_kind(node) == STARPU_CPU_RAM;
+}
+
+/* Beside slabs, a whole block of the host is one that never crosses the bus. */
+static int block_flags(void)
+{
+    return pinning ? counted : pinned_by_starpu;
+}
+
+static void *allocate_block(unsigned node, size_t size)
+{
+    /* NOLINTNEXTLINE(performance-no-int-to-ptr): that is how StarPU returns memory */
+    return (void *)starpu_malloc_on_node_flags(node, size, block_flags());
+}
+
+/* malloc would keep the pages, and a long job would take ever more memory. */
+static void unmap_pages(block unused)
+{
+    const size_t page = (size_t)getpagesize(), lead = page - (uintptr_t)unused.address % page;
+
+    if (unused.size >= 16 * page)
+        madvise((char *)unused.address + lead, (unused.size - lead) / page * page, MADV_DONTNEED);
+}
+
+static void free_block(unsigned node, block unused)
+{
+    if (is_host(node) && (pinning || !starpu_cuda_worker_get_count()))
+        unmap_pages(unused);
+    starpu_free_on_node_flags(node, (uintptr_t)unused.address, unused.size, block_flags());
+}
+
+static size_t slab_size(unsigned node, size_t held)
+{
+    if (!carved[node])
+        return pinning && is_host(node) ? CLAMP(held / 2, FIRST_PINNED_SLAB, LARGEST_PINNED_SLAB) : 0;
+
+    const size_t first = MAX(carved[node]->memory / FIRST_SLABS_OF_A_DEVICE, FIRST_DEVICE_SLAB);
+    return MIN(MAX(held, first), carved[node]->memory / FEWEST_SLABS_OF_A_DEVICE);
+}
+
+static slab allocate_slab(unsigned node, size_t size)
+{
+    if (!is_host(node))
+        return (slab){allocate_block(node, size), size};
+
+    slab pinned = pinning->backend->allocate_pinned(pinning, size);
+    /* StarPU pins in CUDA's usual way, which takes longer. OpenCL makes do with memory that isn't pinned. */
+    /* NOLINTNEXTLINE(performance-no-int-to-ptr) */
+    return pinned.address ? pinned : (slab){(char *)starpu_malloc_on_node_flags(node, size, pinned_by_starpu), size};
+}
+
+static void free_slab(unsigned node, slab unused)
+{
+    if (unused.handle)
+        pinning->backend->free_pinned(pinning, unused);
+    else
+        starpu_free_on_node_flags(node, (uintptr_t)unused.address, unused.size, pinned_by_starpu);
+}
+
+void memory_start(const device *devices, unsigned count)
+{
+    static const memory_nodes nodes = {
+        starpu_memory_nodes_get_count, is_host, allocate_block, free_block, slab_size, allocate_slab, free_slab};
+
+    pinning = NULL;
+    memset(carved, 0, sizeof carved);
+    pool_set_nodes(&nodes);
+    /* With each table in an allocation of its own, a checker of memory sees overruns. */
+    if (starpu_getenv_number("STARPU_SUBALLOCATOR") == 0)
+        return;
+    for (const device *one = devices; one < devices + count; one++) {
+        if (is_accelerator(one) && !one->backend->buffers_are_handles)
+            carved[one->node] = one;
+        if (!one->is_cpu && (!pinning || (one->kind == KIND_CUDA && pinning->kind != KIND_CUDA)))
+            pinning = one;
+    }
+}
