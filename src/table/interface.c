@@ -205,9 +205,10 @@ int replica_copy(const replica *from, unsigned from_node, replica *to, unsigned 
     if (from->single)
         memcpy(replica_own_offsets(from), single_offsets, (table->events + (size_t)1) * sizeof(uint32_t));
 
-    size_t total = size_in_one_copy(from, to);
-    int status = total ? copy(from, replica_column(from, 0), to, replica_column(to, 0), total, data)
-                       : copy_by_columns(from, to, is_host(from_node) && is_host(to_node), copy, data, &total);
+    const size_t span = size_in_one_copy(from, to);
+    size_t total = used_size(table->handle);
+    int status = span ? copy(from, replica_column(from, 0), to, replica_column(to, 0), span, data)
+                      : copy_by_columns(from, to, is_host(from_node) && is_host(to_node), copy, data, &total);
     traffic *counters = table->traffic;
     if (counters) {
         counters->bytes_from[from_node] += total;

@@ -92,6 +92,32 @@ static void wait_between_streams(void)
     printf("%d\n", *pinned);
 }
 
+/* The first launch keeps its 5, which shows in the pinned memory. A node has to outlive the updates that name it. */
+static void graph_updated(void)
+{
+    int *to = pinned, value = 5;
+    const CUDA_KERNEL_NODE_PARAMS how = {kernel_named("fill"), 1, 1, 1, COUNT, 1, 1, 0, (void *[]){&to, &value}};
+    CUgraph graph;
+    CUgraphExec ready;
+    CUgraphNode fill, done;
+
+    MUST(cuGraphCreate(&graph, 0));
+    MUST(cuGraphAddKernelNode(&fill, graph, NULL, 0, &how));
+    MUST(cuGraphAddEventRecordNode(&done, graph, &fill, 1, event));
+    MUST(cuGraphInstantiateWithFlags(&ready, graph, 0));
+    to = on_gpu;
+    value = 7;
+    MUST(cuGraphLaunch(ready, first));
+    if (wrong)
+        MUST(cuGraphDestroy(graph));
+    if (cuGraphExecKernelNodeSetParams(ready, fill, &how))
+        return;
+    MUST(cuGraphLaunch(ready, second));
+    MUST(cudaEventSynchronize(event));
+    MUST(cudaMemcpy(&value, on_gpu, sizeof value, cudaMemcpyDeviceToHost));
+    printf("%d\n", 10 * *pinned + value);
+}
+
 static void default_stream(void)
 {
     cudaStream_t other;
@@ -389,6 +415,7 @@ int main(int count, char **arguments)
         const char *name;
         void (*run)(void);
     } programs[] = {PROGRAM(wait_between_streams),
+                    PROGRAM(graph_updated),
                     PROGRAM(default_stream),
                     PROGRAM(host_reads_device),
                     PROGRAM(barrier),

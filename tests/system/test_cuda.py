@@ -255,10 +255,36 @@ def test_the_budget_is_what_other_jobs_leave_free():
 
 def test_a_failed_allocation_takes_nothing_from_the_budget():
     dimuon("--on", "cuda", MEMORY=100)
-    # Three of StarPU's chunks of 32 MiB are more than the budget.
-    summary = dimuon("--on", "cuda", MEMORY=100, env={"INJECT": "cudaMalloc 1 5"})
-    assert stand_in.counts()["cudaMalloc"] > 5
+    summary = dimuon("--on", "cuda", MEMORY=100, env={"INJECT": "cudaMalloc 1 40"})
+    # Every other one asks for a slab, which is a sixteenth of the budget.
+    assert stand_in.counts()["cudaMalloc"] > 40
     assert_all_on_cuda(summary, 1)
+
+
+@pytest.mark.parametrize("refused", ["nothing", "cuGraphLaunch"])
+def test_batches_are_played_as_a_graph_for_each_stream_or_else_singly(refused):
+    some = ("--events", 60, "--batch", 2)
+    run(TIMEPIX_JOB, *CPU, *some, output__file="cpu.h5")
+    env = {"INJECT": f"{refused} 1 9999"}
+    summary = run(TIMEPIX_JOB, "--on", "cuda", *some, under=stand_in.under(), env=env, output__file="out.h5")
+    assert_all_on_cuda(summary, 1)
+    assert every_column("out.h5") == every_column("cpu.h5")
+    counts = stand_in.counts()
+    assert counts["cuGraphInstantiateWithFlags"] < summary["batches"] / 3
+    assert (counts["cuLaunchKernel"] < counts["kernels"] / 2) == (refused == "nothing")
+
+
+def test_tables_come_from_one_slab_on_each_side_unless_each_is_to_be_checked():
+    dimuon("--on", "cuda")
+    dimuon("--on", "cuda", "--batch", 100)
+    assert stand_in.counts()["cudaMalloc"] == stand_in.counts()["cudaHostRegister"] == 1
+    assert "cudaHostAlloc" not in stand_in.counts()
+    assert_all_on_cuda(dimuon("--on", "cuda", "--batch", 100, env={"STARPU_SUBALLOCATOR": "0"}), 1)
+    assert stand_in.counts()["cudaMalloc"] > 2 and stand_in.counts()["cudaHostAlloc"] > 2
+
+
+def test_memory_is_pinned_the_slow_way_where_it_cannot_be_registered():
+    assert_all_on_cuda(dimuon("--on", "cuda", env={"INJECT": "cudaHostRegister 1 9999"}), 1)
 
 
 def test_a_lack_of_pinned_memory_is_an_error_and_no_crash():

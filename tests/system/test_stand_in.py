@@ -39,6 +39,7 @@ def compiled(cubin, in_own_folder):
     ("program", "result", "words"),
     [
         ("wait_between_streams", 7, "kernel fill and cudaMemcpyAsync use .* in two streams"),
+        ("graph_updated", 57, "was given a graph's node that was never made, or has been destroyed"),
         ("default_stream", 7, "no wait orders them"),
         ("host_reads_device", 7, "the host read or wrote device memory"),
         ("barrier", 63, "in kernel reverse, thread .* shared memory that another thread .* with no barrier between"),
