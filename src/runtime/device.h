@@ -71,7 +71,7 @@ typedef struct {
     /* Host memory that it copies fast. The slab has a handle, or else a null address. Any thread may call these. */
     slab (*allocate_pinned)(const device *self, size_t size);
     void (*free_pinned)(const device *self, slab unused);
-    bool buffers_are_handles;    /* an offset can't be added to a buffer, as it can to a pointer */
+    bool buffers_are_handles; /* an offset can't be added to a buffer, as it can to a pointer */
 
     /* Compiling. Any thread may call these. */
     GBytes *(*compile)(const device *self, const char *source, vsp_error **error);

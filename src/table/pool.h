@@ -12,7 +12,7 @@ typedef struct {
     void *address; /* a cl_mem on an OpenCL node */
     size_t size;
     slab *cut_from; /* or NULL */
-    uint16_t home; /* on the host: the NUMA node of the core that had it first */
+    uint16_t home;  /* on the host: the NUMA node of the core that had it first */
 } block;
 
 /* Where the pool gets its memory, which is StarPU but for the unit tests. It must be set before any other call. */

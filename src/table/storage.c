@@ -167,6 +167,11 @@ size_t table_used_bytes(const vsp_table *self)
     return layout_bytes(self->layout, self->rows, self->events) - (self->layout->flat ? sizeof(uint32_t) : 0);
 }
 
+static block take_memory(const vsp_table *table, unsigned node, size_t size)
+{
+    return pool_take(node == STARPU_MAIN_RAM && table->is_scratch ? POOL_UNPINNED : node, size);
+}
+
 bool replica_prepare(replica *self, unsigned node, uint32_t rows)
 {
     uint32_t capacity = capacity_for(rows);
@@ -174,7 +179,7 @@ bool replica_prepare(replica *self, unsigned node, uint32_t rows)
 
     if (self->memory.size < size) {
         pool_give(node, &self->memory);
-        self->memory = pool_take(node, size);
+        self->memory = take_memory(self->table, node, size);
     }
     self->capacity = self->memory.address ? capacity : 0;
     self->lost = self->single = false;
@@ -187,7 +192,7 @@ bool replica_grow(replica *self, unsigned node, uint64_t rows, uint32_t events, 
     const layout *columns = self->table->layout;
     replica grown = {self->table, .capacity = capacity_for(rows), .single = self->single};
 
-    grown.memory = pool_take(node, layout_bytes(columns, grown.capacity, events));
+    grown.memory = take_memory(self->table, node, layout_bytes(columns, grown.capacity, events));
     if (!grown.memory.address)
         return false;
     for (uint32_t i = 0; i < columns->all_columns && !self->table->counted; i++) {

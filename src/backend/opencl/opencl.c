@@ -206,9 +206,9 @@ static void close_device(device *self)
 static slab allocate_pinned(const device *self, size_t size)
 {
     cl_mem buffer = self->own ? clCreateBuffer(context_of(self), CL_MEM_ALLOC_HOST_PTR, size, NULL, NULL) : NULL;
-    char *address =
-        buffer ? clEnqueueMapBuffer(self->own, buffer, CL_TRUE, CL_MAP_READ | CL_MAP_WRITE, 0, size, 0, NULL, NULL, NULL)
-               : NULL;
+    char *address = buffer ? clEnqueueMapBuffer(self->own, buffer, CL_TRUE, CL_MAP_READ | CL_MAP_WRITE, 0, size, 0,
+                                                NULL, NULL, NULL)
+                           : NULL;
 
     if (buffer && !address)
         clReleaseMemObject(buffer);
