@@ -1,9 +1,9 @@
-// Usage: gpu-ceilings [--tiny]
+// Usage: gpu-ceilings [--tiny] [--library]
 //
 // The best that this machine can do, with no Vesper in between: allocations, the bus, launches, and CUB's sort and
 // scan. Each line has a name, a figure and a unit, between tabs. A part that can't run has no figure, and its reason
 // for a unit. The exit status is 1 if one has failed for any reason other than a GPU that its kernels weren't compiled
-// for.
+// for. With --library it times only CUB, on the rows that library.py gives Vesper.
 #include <algorithm>
 #include <chrono>
 #include <cstdint>
@@ -240,41 +240,59 @@ void time_cub(const string &name, int rows, const std::function<cudaError_t(void
     print("CUB's " + name + ", " + to_string(rows) + " rows", 1e6 * seconds, "us");
 }
 
-// The keys are like the times of Timepix hits: ascending, but each displaced by up to a hundred rows.
-void sort_and_scan(int rows)
+// As in workload.c. With no `bits` they are like the times of Timepix hits: each is up to a hundred rows from its
+// place.
+uint64_t key_of(uint64_t row, int bits)
 {
-    const int rows_an_event = 5000, ticks_a_row = 6400, key_bits = 36;
-    std::vector<uint64_t> times(rows);
-    std::vector<int> firsts;
+    uint64_t mixed = row * 0x9e3779b97f4a7c15;
 
-    for (uint64_t i = 0; i < times.size(); i++)
-        times[i] = i * ticks_a_row + (i * 0x9e3779b97f4a7c15 >> 32) % (100 * ticks_a_row);
-    for (int first = 0; first < rows + rows_an_event; first += rows_an_event)
-        firsts.push_back(std::min(first, rows));
+    if (!bits)
+        return row * 6400 + (mixed >> 32) % 640000;
+    mixed = (mixed ^ mixed >> 30) * 0xbf58476d1ce4e5b9;
+    return (mixed ^ mixed >> 27) * 0x94d049bb133111eb >> (64 - bits);
+}
 
-    memory blocks[] = {upload(times), upload(times), upload(std::vector<uint32_t>(rows, 1)), on_device(4 * rows),
-                       upload(firsts)};
+void sort_and_scan(int rows, int bits)
+{
+    const string kind = bits ? to_string(bits) + " random bits" : "nearly ordered keys";
+    std::vector<uint64_t> all(rows);
+
+    for (uint64_t i = 0; i < all.size(); i++)
+        all[i] = key_of(i, bits);
+
+    memory blocks[] = {upload(all), on_device(8 * rows), upload(std::vector<uint32_t>(rows, 1)), on_device(4 * rows)};
     auto *keys = reinterpret_cast<uint64_t *>(blocks[0].get()), *sorted = reinterpret_cast<uint64_t *>(blocks[1].get());
     auto *values = reinterpret_cast<uint32_t *>(blocks[2].get()), *out = reinterpret_cast<uint32_t *>(blocks[3].get());
-    auto *offsets = reinterpret_cast<int *>(blocks[4].get());
 
-    time_cub("scan", rows, [&](void *scratch, size_t &bytes) {
-        return cub::DeviceScan::ExclusiveSum(scratch, bytes, values, out, rows);
+    if (!bits) {
+        time_cub("scan in one event", rows, [&](void *scratch, size_t &bytes) {
+            return cub::DeviceScan::ExclusiveSum(scratch, bytes, values, out, rows);
+        });
+    }
+    // It is told how many bits the keys have.
+    time_cub("sort of " + kind + " in one event", rows, [&](void *scratch, size_t &bytes) {
+        return cub::DeviceRadixSort::SortPairs(scratch, bytes, keys, sorted, values, out, rows, 0, bits ? bits : 36);
     });
-    time_cub("stable sort within events of 5,000", rows, [&](void *scratch, size_t &bytes) {
-        return cub::DeviceSegmentedSort::StableSortPairs(scratch, bytes, keys, sorted, values, out, rows,
-                                                         int(firsts.size() - 1), offsets, offsets + 1);
-    });
-    time_cub("radix sort of 36 bits", rows, [&](void *scratch, size_t &bytes) {
-        return cub::DeviceRadixSort::SortPairs(scratch, bytes, keys, sorted, values, out, rows, 0, key_bits);
-    });
+    for (int rows_an_event : {8, 5000}) {
+        std::vector<int> firsts;
+        for (int first = 0; first < rows + rows_an_event; first += rows_an_event)
+            firsts.push_back(std::min(first, rows));
+
+        memory copy = upload(firsts);
+        auto *offsets = reinterpret_cast<int *>(copy.get());
+        time_cub("sort of " + kind + " in events of " + to_string(rows_an_event), rows,
+                 [&](void *scratch, size_t &bytes) {
+                     return cub::DeviceSegmentedSort::StableSortPairs(scratch, bytes, keys, sorted, values, out, rows,
+                                                                      int(firsts.size() - 1), offsets, offsets + 1);
+                 });
+    }
 }
 
 void library()
 {
     launch(1);
-    for (size_t rows : {largest / 256, largest / 32})
-        sort_and_scan(int(rows));
+    for (int bits : {0, 36, 64})
+        sort_and_scan(tiny ? 10000 : 10000000, bits);
 }
 
 // Returns false if it has failed.
@@ -295,10 +313,14 @@ bool attempt(const char *name, void (*part)())
 
 int main(int count, char **arguments)
 {
-    tiny = count > 1 && !strcmp(arguments[1], "--tiny");
+    auto has = [&](const string &option) { return std::count(arguments + 1, arguments + count, option) > 0; };
+
+    tiny = has("--tiny");
     largest = tiny ? MIB : largest;
     if (!attempt("Opening a context", open_context))
         return 1;
+    if (has("--library"))
+        return !attempt("CUB's sort and scan", library);
 
     bool passed = attempt("The bus", bus);
     passed &= attempt("Launches", launches);

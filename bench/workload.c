@@ -36,6 +36,62 @@ VSP_KERNEL(weigh, IN(number, numbers), CONDITION(gain, gains), FOLD(counter, wei
     }
 }
 
+/* The library's sort and scan, each between a factory that makes its input on the device and one that checks it. */
+VSP_TABLE(pair, (uint64_t, key), (uint32_t, value));
+VSP_TABLE(term, (uint32_t, n));
+
+/* As in ceilings.cu. With no `bits` they are like the times of Timepix hits: each is up to a hundred rows from its
+ * place.
+ */
+VSP_FUNCTION uint64_t key_of(uint64_t row, uint32_t bits)
+{
+    uint64_t mixed = row * 0x9e3779b97f4a7c15U;
+
+    if (!bits)
+        return row * 6400 + (mixed >> 32) % 640000;
+    mixed = (mixed ^ mixed >> 30) * 0xbf58476d1ce4e5b9U;
+    return (mixed ^ mixed >> 27) * 0x94d049bb133111ebU >> (64 - bits);
+}
+
+VSP_KERNEL(make_pairs, IN(number, numbers), OUT(pair, pairs, rows), PARAM(uint32_t, rows, 1), PARAM(uint32_t, bits, 0))
+{
+    VSP_FOR_ROWS(i, pairs) {
+        pairs.key[i] = key_of(i, bits);
+        pairs.value[i] = i;
+    }
+}
+
+VSP_FACTORY(sort_pairs, IN(pair, pairs), OUT_LIKE(pair, sorted, pairs), SORT(pairs.key, sorted));
+
+VSP_KERNEL(check_pairs, IN(pair, sorted), OUT(number, checked, 0), PARAM(uint32_t, bits, 0))
+{
+    VSP_FOR_ROWS(i, sorted) {
+        uint32_t event = vsp_event_of(sorted, i), value = sorted.value[i];
+        bool follows = i == vsp_first(sorted, event) || sorted.key[i - 1] < sorted.key[i] ||
+                       (sorted.key[i - 1] == sorted.key[i] && sorted.value[i - 1] < value);
+        if (!follows || sorted.key[i] != key_of(value, bits) || vsp_event_of(sorted, value) != event ||
+            value >= sorted.rows)
+            vsp_fail(event, "its rows aren't sorted.");
+    }
+}
+
+VSP_KERNEL(make_terms, IN(number, numbers), OUT(term, terms, rows), PARAM(uint32_t, rows, 1))
+{
+    VSP_FOR_ROWS(i, terms)
+        terms.n[i] = (uint32_t)key_of(i, 4);
+}
+
+VSP_FACTORY(scan_terms, IN(term, terms), OUT_LIKE(term, sums, terms), SCAN(terms.n, sums.n));
+
+VSP_KERNEL(check_sums, IN(term, sums), OUT(number, checked, 0))
+{
+    VSP_FOR_ROWS(i, sums) {
+        uint32_t event = vsp_event_of(sums, i);
+        if (sums.n[i] != (i == vsp_first(sums, event) ? 0 : sums.n[i - 1] + key_of(i - 1, 4)))
+            vsp_fail(event, "its sums are wrong.");
+    }
+}
+
 #ifndef VSP_DEVICE
 #include "config.h"
 

@@ -10,6 +10,7 @@ typedef struct {
     launch_list *list;
     program *kernels[MOST_DEVICES], *library[MOST_DEVICES];
     _Atomic float *yields; /* by table: the rows that an iteration emits, or for a fold the spills of a batch */
+    atomic_uint *learned;  /* by table: see OF_LEARNED */
     atomic_uint rounds;    /* that a repeat gets enqueued, unless its limit is lower */
 } device_recipe;
 

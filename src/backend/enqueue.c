@@ -1,7 +1,6 @@
 #include "backend/enqueue.h"
 
 #include "backend/codelet.h"
-#include "backend/kernels/status.h"
 
 typedef union {
     vsp_address address;
@@ -18,6 +17,8 @@ static launch_argument *add_operand(const launch *self, const operand *one, oper
     } else if (one->kind == OPERAND_WIDE) {
         value->wide = launch_amount(self, one->value);
         *to++ = (launch_argument){&value->wide, sizeof value->wide};
+    } else if (one->kind == OPERAND_COLUMNS) {
+        *to++ = (launch_argument){one->columns, sizeof *one->columns};
     } else {
         value->address = launch_address(self, one->at);
         if (one->kind == OPERAND_ADDRESS)
@@ -52,11 +53,9 @@ G_GNUC_NO_INLINE static void launch_kernel(launch *self, const list_entry *entry
     self->launches++;
 }
 
-static void merge(launch *self, const list_entry *entry)
+static void play_passes(launch *self, const list_entry *entry)
 {
-    uint64_t rows = launch_amount(self, entry->threads.work);
-
-    for (self->pass = 0; (uint64_t)1 << (self->pass * VSP_I_MERGE_BITS) < rows; self->pass++)
+    for (self->pass = 0; self->pass < launch_amount(self, entry->passes); self->pass++)
         launch_kernel(self, entry);
 }
 
@@ -208,8 +207,8 @@ void enqueue_list(launch *self)
         case ENTRY_LAUNCH:
             launch_kernel(self, entry);
             break;
-        case ENTRY_MERGE:
-            merge(self, entry);
+        case ENTRY_PASSES:
+            play_passes(self, entry);
             break;
         case ENTRY_ROUNDS:
             i += (guint)(play_rounds(self, entry) - entry);

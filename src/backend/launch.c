@@ -155,6 +155,16 @@ static bool update_yields(const launch *self, bool complete)
     return fitted;
 }
 
+/* A fold has other words in that place. */
+static void update_learned(const launch *self)
+{
+    for (int i = 0; i < (int)self->recipe->tables->len; i++) {
+        uint32_t asked = TABLE_OF(self->recipe, i)->whole ? 0 : launch_header(self)[header_table(i, TABLE_LEARNED)];
+        if (asked > self->steps->learned[i])
+            self->steps->learned[i] = MIN(asked, VSP_I_MOST_PASSES);
+    }
+}
+
 bool refuse_unsteady(vsp_error **error)
 {
     return vsp_error_set(error, VSP_ERROR_DEVICE, "its kernels do something else each time that they run.");
@@ -198,6 +208,7 @@ launch_outcome launch_finish(launch_part *part)
     const uint32_t *words = launch_header(self);
     bool halted = words[VSP_I_PROBLEMS] & VSP_I_HALTED, fitted = update_yields(self, !halted);
     fitted &= spills_take(self);
+    update_learned(self);
     check_conversions(self);
     if (attempt->error)
         return LAUNCH_FAILED;
@@ -222,6 +233,8 @@ launch_outcome launch_finish(launch_part *part)
         const recipe_table *table = TABLE_OF(self->recipe, i);
         if (table->made && table->port != NO_PORT)
             attempt->tables[table->port]->rows = header_rows(self, (int)i);
+        if (launch_makes_tight(self, (int)i))
+            attempt->replicas[table->port]->capacity = capacity_for(attempt->tables[table->port]->rows);
     }
     return LAUNCH_DONE;
 }

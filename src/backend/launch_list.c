@@ -9,6 +9,7 @@ launch_list *launch_list_new(const recipe *steps)
                           g_array_new(false, false, sizeof(operand)),
                           g_array_new(false, false, sizeof(arena_region)),
                           g_array_new(false, false, sizeof(list_table)),
+                          g_ptr_array_new_with_free_func(g_free),
                           NO_REGION};
     for (int i = 0; i < (int)steps->tables->len; i++)
         g_array_append_vals(self->tables, &(list_table){i, NO_REGION, NO_REGION}, 1);
@@ -21,6 +22,7 @@ void launch_list_free(launch_list *self)
     g_array_unref(self->operands);
     g_array_unref(self->regions);
     g_array_unref(self->tables);
+    g_ptr_array_unref(self->kept);
     g_free(self);
 }
 
@@ -74,6 +76,12 @@ void list_take_table(launch_list *self, int table)
 
     if (one->collects || TABLE_OF(self->recipe, table)->port == NO_PORT)
         one->region = list_take(self, amount_of(OF_BYTES, table), 1).at.region;
+}
+
+void *list_keep(launch_list *self, void *memory)
+{
+    g_ptr_array_add(self->kept, memory);
+    return memory;
 }
 
 void list_add_entry(launch_list *self, list_entry entry)

@@ -6,6 +6,7 @@
 #ifndef BACKEND_LAUNCH_LIST_H
 #define BACKEND_LAUNCH_LIST_H
 
+#include "backend/kernels/status.h"
 #include "recipe/recipe.h"
 
 enum {
@@ -15,17 +16,20 @@ enum {
 
 /* A number that differs between attempts. Some are about the table or the step that an amount's `index` names. */
 typedef enum {
-    OF_NOTHING,        /* 0 */
-    OF_EVENTS,         /* the task's */
-    OF_OWN_EVENTS,     /* an input's, where they aren't the task's */
-    OF_ROWS,           /* the most that a table may have */
-    OF_ROWS_OR_EVENTS, /* the greater of that and the task's events */
-    OF_CAPACITY,       /* a table's */
-    OF_BYTES,          /* that a table takes */
-    OF_SPILL_ROOM,     /* the spills that a fold's list has room for */
-    OF_LONGEST_LOOP,   /* the most events, or rows of any table, that a call could loop over */
-    OF_MOST_TEAMS,     /* that fill the device */
-    OF_PASS,           /* the number of the round or of the merging pass. After the rounds, how many were enqueued */
+    OF_NOTHING,      /* 0 */
+    OF_EVENTS,       /* the task's */
+    OF_OWN_EVENTS,   /* an input's, where they aren't the task's */
+    OF_ROWS,         /* the most that a table may have */
+    OF_CAPACITY,     /* a table's */
+    OF_SET_CAPACITY, /* the same, or 0 if the device is to lay the table out for its true rows */
+    OF_BYTES,        /* that a table takes */
+    OF_SPILL_ROOM,   /* the spills that a fold's list has room for */
+    OF_LONGEST_LOOP, /* the most events, or rows of any table, that a call could loop over */
+    OF_LEARNED,      /* what earlier batches have needed to fill a table: the passes of its sort, or 1 if an
+                        iteration has emitted several rows */
+    OF_FURTHER_ROOM, /* OF_ROWS once that has been learned, and 0 before */
+    OF_SCAN_PASSES,  /* the launches that a scan takes on this device */
+    OF_PASS,         /* the number of the round or of the pass. After the rounds, how many were enqueued */
 } quantity;
 
 /* (quantity * times + plus) / per */
@@ -50,10 +54,12 @@ typedef struct {
         OPERAND_OFFSET,  /* `at`, which is in the arena, as its distance from the header alone */
         OPERAND_WORD,    /* `value`, in 32 bits */
         OPERAND_WIDE,    /* `value`, in 64 bits */
+        OPERAND_COLUMNS, /* `columns`, by value */
     } kind;
     union {
         location at;
         amount value;
+        const vsp_i_columns *columns;
     };
 } operand;
 
@@ -66,7 +72,7 @@ typedef struct {
 
 typedef enum {
     ENTRY_LAUNCH,  /* launches the kernel */
-    ENTRY_MERGE,   /* launches it for each pass that it takes to merge `threads.work` rows */
+    ENTRY_PASSES,  /* launches it `passes` times, which may be none */
     ENTRY_ROUNDS,  /* plays the entries of one round, which follow, several times. If that falls short of the step's
                       limit, it then plays one more entry, which checks that no event wants another round */
     ENTRY_NATIVE,  /* calls the step's function */
@@ -78,6 +84,7 @@ typedef struct {
     const recipe_step *step; /* the call, the repeat, the native code or the codelet. NULL for the library's kernels */
     const char *kernel;      /* its name, which lasts for good */
     thread_count threads;
+    amount passes;
     guint first_operand, operand_count;
 } list_entry;
 
@@ -102,13 +109,17 @@ typedef struct {
     int table;     /* the recipe's that it is, or that it collects the rows for */
     int region;    /* NO_REGION if the table is one of the task's buffers */
     int spills;    /* the region of a fold's list of spills, or NO_REGION */
-    bool collects; /* if so, it has a spare row for each of these threads */
+    bool collects; /* if so, it has these rows, and a spare one for each of these threads: see vsp_i_emitter */
+    amount in_place, room;
     thread_count threads;
+    bool may_be_tight;  /* the kernels that fill it know its rows beforehand, and no later step uses it */
+    bool lacks_offsets; /* while the list is written: it is shaped, and no entry has written them yet */
 } list_table;
 
 typedef struct {
     const recipe *recipe;
     GArray *entries, *operands, *regions, *tables;
+    GPtrArray *kept; /* what operands point to */
     int top; /* while the list is written: the last region that is in use. Putting it back frees the later ones */
 } launch_list;
 
@@ -200,6 +211,9 @@ static inline operand list_take_cleared(launch_list *self, amount count, size_t 
 
 /* Takes one for a table that the recipe makes, unless that is one of the task's buffers. */
 void list_take_table(launch_list *self, int table);
+
+/* Takes memory from g_malloc(), and returns it. */
+void *list_keep(launch_list *self, void *memory);
 
 /* The entry's operands are those that are added after it. */
 void list_add_entry(launch_list *self, list_entry entry);

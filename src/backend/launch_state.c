@@ -26,10 +26,10 @@ static uint64_t value_of(const launch *self, quantity of, int index)
         return self->work->tables[TABLE_OF(self->recipe, index)->port]->events;
     case OF_ROWS:
         return self->bounds[index].rows;
-    case OF_ROWS_OR_EVENTS:
-        return MAX(self->bounds[index].rows, self->work->events);
     case OF_CAPACITY:
         return self->tables[index].capacity;
+    case OF_SET_CAPACITY:
+        return launch_makes_tight(self, index) ? 0 : self->tables[index].capacity;
     case OF_BYTES:
         return layout_bytes(list_layout(self->list, index), self->tables[index].capacity, self->work->events);
     case OF_SPILL_ROOM:
@@ -37,8 +37,13 @@ static uint64_t value_of(const launch *self, quantity of, int index)
         return (uint64_t)MIN(2.0 * self->bounds[index].yield + LEAST_SPILLS, VSP_MAX_ROWS);
     case OF_LONGEST_LOOP:
         return longest_loop(self, &STEP_OF(self->recipe, index)->call);
-    case OF_MOST_TEAMS:
-        return self->device->most_teams;
+    case OF_LEARNED:
+        return self->tables[index].learned;
+    case OF_FURTHER_ROOM:
+        return self->tables[index].learned ? self->bounds[index].rows : 0;
+    case OF_SCAN_PASSES:
+        /* See kernels/tiles.h. */
+        return self->device->kind == KIND_CUDA ? 1 : 2;
     case OF_PASS:
         return self->pass;
     case OF_NOTHING:
@@ -125,12 +130,21 @@ bool launch_keeps_in_arena(const launch *self, int table)
     return given && given->is_scratch && (one->made || launch_made_earlier(self, given));
 }
 
+bool launch_makes_tight(const launch *self, int table)
+{
+    int port = TABLE_OF(self->recipe, table)->port;
+
+    return LIST_TABLE(self->list, table)->may_be_tight && port != NO_PORT && self->work->tables[port]->is_final &&
+           !launch_keeps_in_arena(self, table);
+}
+
 static void bound_tables(launch *self)
 {
     for (guint i = 0; i < self->recipe->tables->len; i++) {
         const recipe_table *table = TABLE_OF(self->recipe, i);
         if (table->made) {
             self->bounds[i].yield = self->steps->yields[i];
+            self->tables[i].learned = self->steps->learned[i];
             continue;
         }
 
@@ -146,8 +160,14 @@ static void size_tables(launch *self)
     for (guint i = 0; i < self->list->tables->len; i++) {
         const list_table *table = LIST_TABLE(self->list, i);
         uint64_t rows = self->tables[i].rows = self->bounds[table->table].rows;
-        if (table->collects)
-            rows += (uint64_t)launch_teams(self, table->threads) * launch_team(self, table->threads);
+        if (table->collects) {
+            rows = launch_amount(self, table->in_place) + launch_amount(self, table->room) +
+                   (uint64_t)launch_teams(self, table->threads) * launch_team(self, table->threads);
+        }
+        if (rows > VSP_MAX_ROWS)
+            vsp_error_set(&self->error, VSP_ERROR_DEVICE,
+                          "table \"%s\" needs room for more rows than one batch can have.",
+                          list_layout(self->list, (int)i)->schema.name);
         if (table->region != NO_REGION)
             self->tables[i].capacity = capacity_for(MIN(rows, VSP_MAX_ROWS));
     }

@@ -49,6 +49,8 @@ const row_bound *launch_made_earlier(const launch *self, const vsp_table *table)
 
 /* Whether a table of the recipe is a port that lies in the arena. */
 bool launch_keeps_in_arena(const launch *self, int table);
+/* Whether the device lays a table out for its true rows, so that it goes to the host in one piece. */
+bool launch_makes_tight(const launch *self, int table);
 /* Whether it or one before it has an error. */
 bool launch_has_failed(const launch *self);
 

@@ -7,7 +7,8 @@
 typedef struct {
     vsp_address start;
     uint32_t capacity;
-    uint32_t rows; /* that it has at most */
+    uint32_t rows;    /* that it has at most */
+    uint32_t learned; /* see OF_LEARNED */
 } placed_table;
 
 static inline vsp_address address_plus(vsp_address start, uint64_t bytes)

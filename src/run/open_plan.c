@@ -189,7 +189,7 @@ static bool makes_cubin(char *source, const char *architecture, vsp_error **erro
 
 bool vsp_plan_compile_cuda(const vsp_plan *plan, const char *architecture, vsp_error **error)
 {
-    if (!makes_cubin(generate_library(true), architecture, error))
+    if (!makes_cubin(generate_library(true, VSP_I_LARGEST_TEAM), architecture, error))
         return false;
     for (guint i = 0; i < plan->plan->order->len; i++) {
         const factory *one = FACTORY(plan->plan, i);

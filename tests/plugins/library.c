@@ -41,3 +41,27 @@ VSP_STEP(sum_groups, IN(row, rows), IN(group, groups), UPDATE(number, group_sums
 
 VSP_FACTORY(groups, IN(row, rows), EMIT(group, groups), GROUP(rows.key, groups), OUT_LIKE(number, group_sums, groups),
             ZERO(group_sums), STEP(sum_groups));
+
+/* The rest is for test_library.py. */
+
+VSP_FACTORY(sort_wide, IN(row, rows), OUT_LIKE(kept, by_wide, rows), SORT(rows.wide, by_wide));
+
+/* More columns than one launch moves, and rows of an odd size. */
+#define FIVE(c) (int16_t, c##0), (int16_t, c##1), (int16_t, c##2), (int16_t, c##3), (int16_t, c##4)
+VSP_TABLE(broad, FIVE(a), FIVE(b), FIVE(c), FIVE(d), FIVE(e), (uint8_t, three, 3), (int32_t, key));
+
+VSP_STEP(emit_broad, IN(row, rows), SCRATCH_EMIT(broad, emitted, rows))
+{
+    VSP_FOR_ROWS(i, rows) {
+        for (uint32_t k = 0; k < rows.small[i] / 100U; k++) {
+            VSP_EMIT(made, emitted);
+            emitted.a0[made] = (int16_t)rows.wide[i];
+            emitted.e4[made] = (int16_t)k;
+            emitted.key[made] = rows.key[i];
+            for (uint32_t j = 0; j < 3; j++)
+                emitted.three[made][j] = (uint8_t)(rows.small[i] + j);
+        }
+    }
+}
+
+VSP_FACTORY(broad, STEP(emit_broad), OUT_LIKE(broad, sorted, emitted), SORT(emitted.key, sorted));

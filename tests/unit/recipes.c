@@ -248,21 +248,32 @@ TEST("/recipes/code-that-the-hosts-compiler-has-not-seen-is-noticed")
 /* A letter for each of a library kernel's parameters, from its own text, or for each operand that the list gives it. */
 static char *parameters_of(const char *library, const char *kernel)
 {
-    g_autofree char *start = g_strdup_printf("\nLIBRARY(%s,", kernel);
-    const char *first = strstr(library, start) + strlen(start);
-    g_autofree char *all = g_strndup(first, strcspn(first, "{"));
-    g_auto(GStrv) each = g_strsplit(all, ",", -1);
+    g_autofree char *pattern = g_strdup_printf("\\n(?:LIBRARY|TILED)\\(%s,([^{]*)", kernel);
+    g_auto(GStrv) parts = g_regex_split_simple(pattern, library, 0, 0);
+    g_autoptr(GString) all = g_string_new(parts[1]);
     GString *letters = g_string_new(NULL);
 
-    for (char **one = each; *one; one++)
-        g_string_append_c(letters, strstr(*one, "PLACE(") ? 'a' : strstr(*one, "uint32_t ") ? 'w' : 'W');
+    for (const char *const *name = (const char *const[]){"MOVING", "SCANNING", "SHAPING", "SORTING", NULL}; *name;
+         name++) {
+        g_autofree char *definition = g_strdup_printf("#define %s ((?:.*\\\\\\n)*.*)", *name);
+        g_auto(GStrv) meaning = g_regex_split_simple(definition, library, 0, 0);
+        g_string_replace(all, *name, meaning[1], 0);
+    }
+
+    g_auto(GStrv) each = g_strsplit(all->str, ",", -1);
+    for (char **one = each; *one; one++) {
+        g_string_append_c(letters, strstr(*one, "PLACE(")      ? 'a'
+                                   : strstr(*one, "uint32_t ") ? 'w'
+                                   : strstr(*one, "uint64_t ") ? 'W'
+                                                               : 'c');
+    }
     return g_string_free(letters, false);
 }
 
 static void assert_operands_match(const recipe *steps)
 {
-    static const char letters[] = {[OPERAND_ADDRESS] = 'a', [OPERAND_OFFSET] = 'W', 'w', 'W'};
-    g_autofree char *library = generate_library(true);
+    static const char letters[] = {[OPERAND_ADDRESS] = 'a', [OPERAND_OFFSET] = 'W', 'w', 'W', 'c'};
+    g_autofree char *library = generate_library(true, VSP_I_LARGEST_TEAM);
     device_recipe *translated = device_recipe_new(steps);
     const launch_list *list = translated->list;
 

@@ -30,6 +30,7 @@ typedef unsigned long uint64_t;
 #define VSP_I_RESTRICT restrict
 #define VSP_I_INLINE static inline __attribute__((always_inline))
 #define VSP_I_KERNEL __kernel
+#define VSP_I_KERNEL_OF(team) __kernel __attribute__((reqd_work_group_size(team, 1, 1))) void
 #define VSP_I_ANY(pointer) ((__global void *)(pointer))
 
 #define VSP_I_MEMBER_ID ((uint32_t)get_local_id(0))
@@ -37,6 +38,11 @@ typedef unsigned long uint64_t;
 #define VSP_I_TEAM_ID ((uint32_t)get_group_id(0))
 #define VSP_I_TEAMS ((uint32_t)get_num_groups(0))
 #define VSP_I_BARRIER() barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)
+
+/* There a team's threads run one after another, so each should keep to rows that lie together. */
+#if defined __x86_64__ || defined __aarch64__ || defined __powerpc64__
+#define VSP_I_ON_CORES
+#endif
 
 #define VSP_I_ATOMIC(name, pointer, value) atom_##name(pointer, (__typeof__(*(pointer) + 0))(value))
 #define VSP_I_SET_ONCE(pointer, value) atom_cmpxchg(pointer, 0U, value)
@@ -65,6 +71,7 @@ typedef unsigned long long uint64_t;
 #define VSP_I_RESTRICT __restrict__
 #define VSP_I_INLINE static __device__ __forceinline__
 #define VSP_I_KERNEL extern "C" __global__
+#define VSP_I_KERNEL_OF(team) VSP_I_KERNEL void __launch_bounds__(team, 4)
 
 struct vsp_i_any {
     char *pointer;
@@ -147,6 +154,21 @@ typedef unsigned uint32_t;
 
 #define VSP_I_THREAD (VSP_I_TEAM_ID * VSP_I_MEMBERS + VSP_I_MEMBER_ID)
 #define VSP_I_THREADS (VSP_I_TEAMS * VSP_I_MEMBERS)
+
+/* A thread's part of a loop from 0 to `end`, which the whole grid shares. */
+#ifdef VSP_I_ON_CORES
+#define VSP_I_SHARE(end) (((end) + VSP_I_THREADS - 1) / VSP_I_THREADS)
+#define VSP_I_OWN_FIRST(end) (VSP_I_THREAD * VSP_I_SHARE(end))
+#define VSP_I_OWN_END(end) vsp_min((VSP_I_THREAD + 1) * VSP_I_SHARE(end), (uint32_t)(end))
+#define VSP_I_OWN_STRIDE 1
+#else
+#define VSP_I_OWN_FIRST(end) VSP_I_THREAD
+#define VSP_I_OWN_END(end) (end)
+#define VSP_I_OWN_STRIDE VSP_I_THREADS
+#endif
+#define VSP_I_EACH_OF_GRID(i, end)                                                                                     \
+    for (uint32_t i = VSP_I_OWN_FIRST(end), vsp_i_end_##i = VSP_I_OWN_END(end); i < vsp_i_end_##i;                     \
+         i += VSP_I_OWN_STRIDE)
 
 #define VSP_I_PLAIN_ADD(pointer, value) VSP_I_ATOMIC(add, pointer, value)
 #define vsp_atomic_min(pointer, value) VSP_I_ATOMIC(min, pointer, value)

@@ -7,18 +7,35 @@ typedef vsp_text vsp_path;
 VSP_I_VALUES(vsp_text, VSP_TEXT);
 VSP_I_VALUES(vsp_path, VSP_PATH);
 
+/* A thread's share in collecting a table's emitted rows, which the library then puts in order.
+ *
+ * The collecting table may start with a place for each iteration, for the first row that it emits. All others
+ * follow in the order of their arrival, each with a tag. After the `room` for those, each thread has a spare row. */
 typedef struct {
-    VSP_GLOBAL const uint32_t *offsets, *shape, *parents;
-    uint32_t events, present, apart;
-    /* Rows are emitted in any order, each with a tag from which the library then finds its place. */
-    VSP_GLOBAL uint32_t *emitted, *counts, *tags;
-    uint32_t limit, iterations;
+    VSP_GLOBAL uint32_t *arrivals, *learned; /* words of the header */
+    VSP_GLOBAL uint32_t *counts, *tags;
+    uint32_t iterations, room;
+    bool has_places, is_ordered; /* a table that nothing reads isn't ordered, and has no counts or tags */
+    uint32_t fresh;              /* no iteration of this thread's from here on has emitted */
+    uint64_t emitted;
+} vsp_i_emitter;
+
+typedef struct {
+    vsp_i_events events;
+    VSP_GLOBAL const uint32_t *shape, *parents;
+    uint32_t present, apart;
+    vsp_i_emitter *emitter;
 } vsp_view;
 
 typedef struct {
     uint64_t address, bytes;
     uint32_t words; /* where the fold's words start in the status */
 } vsp_i_fold;
+
+typedef struct {
+    VSP_GLOBAL uint64_t *cells;
+    uint32_t bytes, first; /* of the column, and its first word in local memory */
+} vsp_i_mirror;
 
 typedef struct {
     VSP_GLOBAL uint32_t *status, *asked;
@@ -30,57 +47,14 @@ typedef struct {
     VSP_GLOBAL uint32_t *marks;
 #ifdef VSP_I_FOLDS
     vsp_i_fold folds[VSP_I_FOLDS];
+    vsp_i_mirror mirrors[VSP_I_MIRRORS];
+    VSP_LOCAL uint32_t *mirrored;
 #endif
 } vsp_i_kernel;
 
-#ifndef VSP_I_FOLDS
+/* folds.h has these for a factory that folds. */
 #define VSP_I_SPILL(cell, bits) ((void)0)
 #define vsp_atomic_add(pointer, value) VSP_I_PLAIN_ADD(pointer, value)
-#else
-/* A helper that hasn't been passed its kernel's vsp_i_k finds this one, which has no folds: see backend/adders.h. */
-VSP_CONSTANT vsp_i_kernel vsp_i_k = {0};
-
-/* Any integer outside the folds wraps round, as in C. Past the list's room the task runs again, with more. */
-VSP_I_INLINE void vsp_i_spill_at(vsp_i_kernel k, uint64_t address, uint64_t bits)
-{
-    for (uint32_t i = 0; i < VSP_I_FOLDS; i++) {
-        if (address - k.folds[i].address >= k.folds[i].bytes)
-            continue;
-        VSP_GLOBAL uint32_t *words = k.status + k.folds[i].words;
-        uint32_t place = VSP_I_PLAIN_ADD(&words[VSP_I_SPILL_COUNT], 1);
-        VSP_GLOBAL uint64_t *spill = (VSP_GLOBAL uint64_t *)k.status + 2 * ((uint64_t)words[VSP_I_SPILL_LIST] + place);
-        if (place < words[VSP_I_SPILL_ROOM]) {
-            spill[0] = address - k.folds[i].address;
-            spill[1] = bits;
-        }
-    }
-}
-#define VSP_I_SPILL(cell, bits) vsp_i_spill_at(vsp_i_k, (uint64_t)(size_t)(cell), bits)
-
-#ifdef __OPENCL_VERSION__
-#define vsp_atomic_add(pointer, value)                                                                                 \
-    ({                                                                                                                 \
-        __typeof__(&*(pointer)) vsp_i_at = (pointer);                                                                  \
-        __typeof__((value) + 0) vsp_i_given = (value);                                                                 \
-        __typeof__(*(pointer) + 0) vsp_i_old = VSP_I_PLAIN_ADD(vsp_i_at, vsp_i_given);                                 \
-        if (VSP_I_IS_WIDE(__typeof__(vsp_i_old)))                                                                      \
-            VSP_I_CARRY(__typeof__(vsp_i_old), vsp_i_at, vsp_i_old, vsp_i_given);                                      \
-        vsp_i_old;                                                                                                     \
-    })
-#else
-#undef template
-template <typename T, typename V> VSP_I_INLINE T vsp_i_add_and_carry(vsp_i_kernel vsp_i_k, T *cell, V given)
-{
-    T old = VSP_I_PLAIN_ADD(cell, given);
-
-    if (VSP_I_IS_WIDE(T))
-        VSP_I_CARRY(T, cell, old, given);
-    return old;
-}
-#define template vsp_i_template
-#define vsp_atomic_add(pointer, value) vsp_i_add_and_carry(vsp_i_k, pointer, value)
-#endif
-#endif
 
 #define vsp_i_status(arena, launch) ((arena) + (launch) / VSP_I_LAUNCH_NUMBERS * VSP_I_LAUNCH_NUMBERS)
 #define vsp_i_arena(status, launch) ((status) - (launch) / VSP_I_LAUNCH_NUMBERS * VSP_I_LAUNCH_NUMBERS)
@@ -89,6 +63,12 @@ VSP_I_INLINE void vsp_i_halt(VSP_GLOBAL uint32_t *status, uint32_t launch)
 {
     vsp_atomic_or(&vsp_i_arena(status, launch)[VSP_I_HALT + (launch + 1) % 2], 1);
     vsp_atomic_or(&status[VSP_I_PROBLEMS], VSP_I_HALTED);
+}
+
+VSP_I_INLINE void vsp_i_stop_for(VSP_GLOBAL uint32_t *status, uint32_t launch, uint32_t problem)
+{
+    vsp_atomic_or(&status[VSP_I_PROBLEMS], problem);
+    vsp_i_halt(status, launch);
 }
 
 /* Returns the number of events, which is 0 once anything has gone wrong. Leaving early would skip barriers. */
@@ -124,7 +104,6 @@ VSP_I_INLINE vsp_i_kernel vsp_i_start(VSP_GLOBAL uint32_t *status, uint32_t laun
     return k;
 }
 
-#define vsp_event_of(table, row) vsp_i_search((table).vsp_i.offsets, 0, (table).vsp_i.events, row)
 #define vsp_round() (vsp_i_k.round)
 
 VSP_I_INLINE bool vsp_i_next(vsp_i_kernel *k, uint32_t i, uint32_t end, uint32_t together)
@@ -139,8 +118,9 @@ VSP_I_INLINE bool vsp_i_next(vsp_i_kernel *k, uint32_t i, uint32_t end, uint32_t
     ((vsp_i_k.repeating && vsp_i_k.active[event] != vsp_i_k.round) ||                                                  \
      (vsp_i_k.tolerant && vsp_i_k.marks[event] == VSP_I_LOST))
 #define VSP_I_LOOP(i, end, event, apart, together)                                                                     \
-    for (uint32_t i = (together) ? VSP_I_TEAM_ID : VSP_I_THREAD; vsp_i_next(&vsp_i_k, i, end, together);               \
-         i += (together) ? VSP_I_TEAMS : VSP_I_THREADS)                                                                \
+    for (uint32_t i = (together) ? VSP_I_TEAM_ID : VSP_I_OWN_FIRST(end),                                               \
+                  vsp_i_end_##i = (together) ? (end) : VSP_I_OWN_END(end);                                             \
+         vsp_i_next(&vsp_i_k, i, vsp_i_end_##i, together); i += (together) ? VSP_I_TEAMS : VSP_I_OWN_STRIDE)           \
         if (!(apart) && VSP_I_IS_LEFT_OUT(event)) {                                                                    \
         } else
 #define VSP_FOR_ROWS(i, table) VSP_I_LOOP(i, (table).rows, vsp_event_of(table, i), (table).vsp_i.apart, 0)
@@ -218,23 +198,65 @@ VSP_I_INLINE void vsp_i_fail(const vsp_i_kernel *k, uint32_t event, VSP_I_LITERA
 }
 #define vsp_fail(event, message) vsp_i_fail(&vsp_i_k, event, "" message)
 
-/* Past the limit each thread has a spare row, and the task runs again with the room that it turned out to need. */
-VSP_I_INLINE uint32_t vsp_i_emit(const vsp_i_kernel *k, const vsp_view *view)
+/* Without room it stops the task, which runs again with as much as it turned out to need. */
+VSP_I_INLINE uint32_t vsp_i_emit(const vsp_i_kernel *k, vsp_i_emitter *to)
 {
-    bool outside = k->iteration >= view->iterations || k->position == VSP_NONE;
-    uint32_t row = outside ? VSP_NONE : VSP_I_PLAIN_ADD(view->emitted, 1);
+    const uint32_t iteration = k->iteration, places = to->has_places ? to->iterations : 0;
+    uint32_t ordinal = 0;
 
-    if (row >= view->limit) {
-        vsp_atomic_or(&k->status[VSP_I_PROBLEMS], outside ? VSP_I_EMITTED_OUTSIDE : 0);
-        vsp_i_halt(k->status, k->launch);
-        return view->limit + VSP_I_THREAD;
+    if (iteration >= to->iterations || k->position == VSP_NONE) {
+        vsp_i_stop_for(k->status, k->launch, VSP_I_EMITTED_OUTSIDE);
+        return places + to->room + VSP_I_THREAD;
     }
-    view->tags[3 * (uint64_t)row] = k->iteration;
-    view->tags[3 * (uint64_t)row + 1] = VSP_I_PLAIN_ADD(&view->counts[k->iteration], 1);
-    view->tags[3 * (uint64_t)row + 2] = k->position;
-    return row;
+    if (to->is_ordered && k->together) {
+        ordinal = VSP_I_PLAIN_ADD(&to->counts[iteration], 1);
+    } else if (to->is_ordered) {
+        ordinal = iteration >= to->fresh ? 0 : to->counts[iteration];
+        to->counts[iteration] = ordinal + 1;
+        to->fresh = vsp_max(to->fresh, iteration + 1);
+    }
+    to->emitted++;
+    if (to->has_places && !ordinal)
+        return iteration;
+
+    const uint32_t arrival = VSP_I_PLAIN_ADD(to->arrivals, 1);
+    if (arrival >= to->room) {
+        if (to->has_places)
+            vsp_atomic_or(to->learned, 1);
+        vsp_i_halt(k->status, k->launch);
+        return places + to->room + VSP_I_THREAD;
+    }
+    if (to->is_ordered) {
+        VSP_GLOBAL uint32_t *tag = to->tags + VSP_I_TAG_WORDS * (uint64_t)arrival;
+        tag[VSP_I_TAG_ITERATION] = iteration;
+        tag[VSP_I_TAG_ORDINAL] = ordinal;
+        tag[VSP_I_TAG_POSITION] = k->position;
+    }
+    return places + arrival;
 }
-#define VSP_EMIT(row, table) const uint32_t row = vsp_i_emit(&vsp_i_k, &(table).vsp_i)
+#define VSP_EMIT(row, table) const uint32_t row = vsp_i_emit(&vsp_i_k, (table).vsp_i.emitter)
+
+/* A count that would wrap round stays above any table's limit. */
+#define VSP_I_ADD_ROWS(count, rows)                                                                                    \
+    do {                                                                                                               \
+        const uint32_t vsp_i_added = (uint32_t)vsp_min(rows, 0x80000000U);                                             \
+        if (vsp_i_added && VSP_I_PLAIN_ADD(count, vsp_i_added) + vsp_i_added < vsp_i_added)                            \
+            vsp_atomic_max(count, 0x80000000U);                                                                        \
+    } while (0)
+
+/* Adds each thread's rows to a word of the header, by way of one in local memory. The whole team must call it. */
+VSP_I_INLINE void vsp_i_count_rows(VSP_GLOBAL uint32_t *total, VSP_LOCAL uint32_t *of_team, uint64_t own)
+{
+#ifndef VSP_I_ON_CORES
+    if (VSP_I_MEMBER_ID == 0)
+        *of_team = 0;
+    VSP_I_BARRIER();
+    VSP_I_ADD_ROWS(of_team, own);
+    VSP_I_BARRIER();
+    own = VSP_I_MEMBER_ID == 0 ? *of_team : 0;
+#endif
+    VSP_I_ADD_ROWS(total, own);
+}
 
 #define VSP_HEADER struct vsp_i_semicolon
 #define VSP_FUNCTION VSP_I_INLINE

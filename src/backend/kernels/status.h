@@ -3,6 +3,10 @@
 #ifndef KERNELS_STATUS_H
 #define KERNELS_STATUS_H
 
+#ifndef VSP_DEVICE
+#include <stdint.h>
+#endif
+
 enum {
     /* Two words, of which the whole task uses those of its first header. A launch reads the one of its parity and sets
      * the other, so its threads all see the same. */
@@ -54,8 +58,44 @@ enum {
 
 enum {
     VSP_I_LARGEST_TEAM = 256,
-    VSP_I_MERGE_BITS = 2
+    VSP_I_MIRROR_WORDS = 6144, /* see folds.h */
+    VSP_I_MOST_MIRRORS = 8,
+    VSP_I_LEAST_TILE = 2048, /* on CUDA, where each has a state: see tiles.h */
+    VSP_I_TILE_STATE_BYTES = 16,
+    VSP_I_MOST_PASSES = 32, /* of a sort */
+    VSP_I_MOST_MOVED = 24   /* columns in one launch */
 };
+
+/* What tells compact() how many rows a row gives. */
+enum {
+    VSP_I_BY_COUNT,
+    VSP_I_BY_FLAG,
+    VSP_I_BY_KEY
+};
+
+/* The words that tell where an emitted row has come from. */
+enum {
+    VSP_I_TAG_ITERATION,
+    VSP_I_TAG_ORDINAL,  /* among the rows of that iteration */
+    VSP_I_TAG_POSITION, /* in the loops of a team */
+    VSP_I_TAG_WORDS
+};
+
+/* A column that a kernel moves. `from` and `to` are the bytes of a row that are stored before it, and a row has
+ * `length` values of `size` bytes. With a size of 0 it has that many words, and the first refers to the row's origin.
+ */
+typedef struct {
+    uint32_t from, to, size, length;
+} vsp_i_column;
+
+typedef struct {
+    uint32_t count, has_origins;
+    uint32_t row_bytes; /* of the table that they go to */
+    vsp_i_column each[VSP_I_MOST_MOVED];
+} vsp_i_columns;
+
+/* As the host's capacity_for(). */
+#define VSP_I_CAPACITY_FOR(rows) ((((rows) / 64 + 1) | 1) * 64)
 
 #define VSP_I_RANGE_OUTSIDE "its range goes past the rows of its parent."
 #define VSP_I_OVERFLOWS(operation)                                                                                     \
