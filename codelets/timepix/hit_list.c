@@ -25,6 +25,20 @@ typedef struct {
     uint8_t fine_toa, overflow;
 } row;
 
+/* Hits of one chip that go to the framer together. None of them is too late for it. */
+typedef struct {
+    span hits;
+    bool goes_on;
+    uint64_t words[ROWS_AT_ONCE];
+} hit_run;
+
+static void hand_over(const hit_list *self, hit_run *waiting)
+{
+    if (waiting->hits.count)
+        framer_add_hits(self->events, waiting->hits, waiting->goes_on, (file_position){self->path}, NULL);
+    waiting->hits.count = 0;
+}
+
 bool hit_list_open(hit_list *self, vsp_stream *stream, const char *path, vsp_error **error)
 {
     self->path = path;
@@ -69,13 +83,15 @@ static void count_other_row(const hit_list *self, const row *one, file_position 
                              : "this row's Overflow says that it is no hit. Such rows are counted and left out.");
 }
 
-static vsp_read_result add_hit(hit_list *self, const row *hit, file_position at, bool goes_on, vsp_error **error)
+static vsp_read_result add_hit(hit_list *self, const row *hit, file_position at, hit_run *waiting, bool goes_on,
+                               vsp_error **error)
 {
     const int64_t shown = (int64_t)hit->toa * 16 - hit->fine_toa;
     int64_t ticks = unwrap(self, shown);
 
     /* Each measurement counts its rows from 0, also where it is appended to a file. */
     if (self->has_hits && (self->starts_measurement || (self->starts_file && ticks < self->now - self->events->late))) {
+        hand_over(self, waiting);
         vsp_read_result result = framer_start_over(self->events, at, self->starts_file, error);
         if (result != VSP_READ_MORE)
             return result;
@@ -91,7 +107,18 @@ static vsp_read_result add_hit(hit_list *self, const row *hit, file_position at,
 
     const uint64_t word = word_of(hit, ticks);
     const span one = {NULL, &word, ticks, {ticks, ticks}, 1, .chip = hit->overflow};
-    return framer_add_hits(self->events, one, goes_on, at, error) ? VSP_READ_MORE : VSP_READ_FAILED;
+    if (ticks < self->events->floor)
+        return framer_add_hits(self->events, one, goes_on, at, error) ? VSP_READ_MORE : VSP_READ_FAILED;
+
+    span *hits = &waiting->hits;
+    if (hits->chip != one.chip || ABS(ticks - hits->near) > SECOND)
+        hand_over(self, waiting);
+    if (!hits->count)
+        *hits = (span){NULL, waiting->words, ticks, one.times, .chip = one.chip};
+    waiting->words[hits->count++] = word;
+    waiting->goes_on = goes_on;
+    hits->times = (period){MIN(hits->times.first, ticks), MAX(hits->times.last, ticks)};
+    return VSP_READ_MORE;
 }
 
 static bool check_ranges(const row *hit, file_position at, vsp_error **error)
@@ -111,19 +138,24 @@ vsp_read_result hit_list_read(hit_list *self, bool *has_ended, vsp_error **error
     row one;
     void *const values[] = {&one.index, &one.pixel, &one.toa, &one.tot, &one.fine_toa, &one.overflow};
     vsp_read_result result = VSP_READ_MORE;
+    hit_run waiting = {0};
 
     for (int left = ROWS_AT_ONCE; left-- && result == VSP_READ_MORE;) {
         const int status = vsp_csv_next(self->rows, values, error);
         const file_position at = {self->path, vsp_csv_line(self->rows), true};
         *has_ended = !status;
-        if (status <= 0)
+        if (status <= 0) {
+            hand_over(self, &waiting);
             return status ? VSP_READ_FAILED : VSP_READ_MORE;
+        }
         self->starts_measurement |= !one.index;
         /* With several chips, Overflow repeats the chip's number from the top of the matrix index. */
         if (one.overflow && !(one.pixel >> 16))
             count_other_row(self, &one, at);
         else
-            result = check_ranges(&one, at, error) ? add_hit(self, &one, at, left > 0, error) : VSP_READ_FAILED;
+            result =
+                check_ranges(&one, at, error) ? add_hit(self, &one, at, &waiting, left > 0, error) : VSP_READ_FAILED;
     }
+    hand_over(self, &waiting);
     return result == VSP_READ_MORE ? framer_give(self->events, error) : result;
 }

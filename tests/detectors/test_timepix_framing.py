@@ -85,3 +85,24 @@ def test_a_late_hit_deep_in_a_file_is_reported_with_its_byte():
     content.tofile("in.tpx3")
     error = run(JOB, *CPU, source__files="in.tpx3", status=1)["error"]
     assert f"in.tpx3, byte {8 * place}: a hit comes" in error and "late_ns" in error
+
+
+@pytest.mark.parametrize("odd_line", ["", "\n"], ids=["plain", "blank line"])
+def test_a_long_list_keeps_its_hits_and_names_a_wrong_line(odd_line):
+    hits = [(n // 7 % 4, n % 251, n % 241, 1 + n % 1000, 1600 * n - n % 16) for n in range(1, 40_001)]
+    lines = [
+        f"{n}\t{chip << 16 | y << 8 | x}\t{-(-ticks // 16)}\t{tot}\t{-ticks % 16}\t{chip}\n"
+        for n, (chip, x, y, tot, ticks) in enumerate(hits)
+    ]
+    lines[20_000] += odd_line
+    header = "Index\tMatrix Index\tToA\tToT\tFToA\tOverflow\n"
+    Path("in.t3pa").write_text(header + "".join(lines))
+    run(JOB, *CPU, source__files="in.t3pa", source__slice_ns=1e6, source__late_ns=1e5)
+    found = read_h5("out.h5", "words")
+    assert found["word"].tolist() == [tpx3.hit(*hit[1:]) for hit in hits]
+    assert found["chip"].tolist() == [hit[0] for hit in hits]
+
+    for wrong, cause in (("1\t1\t4000000\t1024\t0\t0\n", "ToT"), ("1\t1\tx\t1\t0\t0\n", "ToA"), (lines[1], "late")):
+        Path("in.t3pa").write_text(header + "".join([*lines[:30_000], wrong, *lines[30_000:]]))
+        error = run(JOB, *CPU, source__files="in.t3pa", source__slice_ns=1e6, source__late_ns=1e5, status=1)["error"]
+        assert f"in.t3pa:{30_002 + len(odd_line)}:" in error and cause in error
