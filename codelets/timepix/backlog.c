@@ -3,7 +3,9 @@
 #include <string.h>
 
 enum {
-    SHORT_SPAN = 512
+    SHORT_SPAN = 512,
+    /* Few enough that a page is soon used again, and stays in the cache. */
+    GATHERED_WORDS = 1 << 12
 };
 
 /* Hits that a worker is to copy to their batch. */
@@ -16,7 +18,8 @@ typedef struct {
 
 void backlog_init(backlog *self)
 {
-    *self = (backlog){g_array_sized_new(false, false, sizeof(span), 1), page_pool_new(), .earliest = INT64_MAX};
+    *self = (backlog){g_array_sized_new(false, false, sizeof(span), 1), page_pool_new(GATHERED_WORDS),
+                      .earliest = INT64_MAX};
 }
 
 void backlog_clear(backlog *self)
@@ -31,7 +34,7 @@ void backlog_clear(backlog *self)
 /* Returns the place of that many free words in the page `gathering`. */
 static size_t take_words(backlog *self, size_t count)
 {
-    if (!self->gathering || self->gathered + count > PAGE_WORDS) {
+    if (!self->gathering || self->gathered + count > GATHERED_WORDS) {
         page_release(self->gathering);
         self->gathering = page_take(self->pages);
         self->gathered = 0;

@@ -16,7 +16,7 @@ typedef struct {
 void backlog_init(backlog *self);
 void backlog_clear(backlog *self);
 
-/* Retains the span's page, or copies its words if it has none. */
+/* Retains the span's page, or copies its words, which are some hundred at most, if it has none. */
 void backlog_add(backlog *self, span hits);
 /* The same for a span that isn't added yet. The caller releases its page. */
 void backlog_keep(backlog *self, span *hits);

@@ -4,6 +4,7 @@
 
 struct page_pool {
     GAsyncQueue *spare;
+    size_t words;
 };
 
 static void page_pool_clear(void *data)
@@ -11,11 +12,11 @@ static void page_pool_clear(void *data)
     g_async_queue_unref(((page_pool *)data)->spare);
 }
 
-page_pool *page_pool_new(void)
+page_pool *page_pool_new(size_t words)
 {
     page_pool *self = g_atomic_rc_box_new(page_pool);
 
-    self->spare = g_async_queue_new_full(free);
+    *self = (page_pool){g_async_queue_new_full(free), words};
     return self;
 }
 
@@ -39,7 +40,7 @@ page *page_take(page_pool *from)
 {
     page *self = g_async_queue_try_pop(from->spare);
 
-    self = self ? self : page_new(PAGE_WORDS);
+    self = self ? self : page_new(from->words);
     self->references = 1;
     self->home = g_atomic_rc_box_acquire(from);
     return self;

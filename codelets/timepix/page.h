@@ -4,14 +4,7 @@
 
 #include "words.h"
 
-#ifndef STRETCH_BITS
-#define STRETCH_BITS 20
-#endif
-
 enum {
-    STRETCH_WORDS = (1 << STRETCH_BITS) / WORD,
-    LONGEST_CHUNK_WORDS = 1 << 13,
-    PAGE_WORDS = STRETCH_WORDS + LONGEST_CHUNK_WORDS,
     CACHE_LINE = 64
 };
 
@@ -26,10 +19,11 @@ typedef struct {
     _Alignas(CACHE_LINE) uint64_t words[];
 } page;
 
-page_pool *page_pool_new(void);
+/* Of pages with room for that many words. */
+page_pool *page_pool_new(size_t words);
 void page_pool_release(page_pool *self);
 
-/* These four are thread-safe. A pool's pages have PAGE_WORDS. */
+/* These four are thread-safe. */
 page *page_take(page_pool *from);
 page *page_new(size_t words);
 page *page_retain(page *self);

@@ -9,8 +9,8 @@ enum {
     /* So that all its times are close, as low_ticks() needs. */
     LONGEST_PASSAGE = INT32_MAX - 1,
     GROUP_HITS = 512,
-    /* A group ends at a trigger, where a cut is likely, unless it has fewer hits than this. */
-    LEAST_GROUP_HITS = 32
+    /* A cut is likely just after a trigger, so a group ends there and the next ones are short. */
+    SHORT_GROUP_HITS = 64
 };
 
 /* A way through findings, as the timeline and the framer would take it. Times count from the zero. */
@@ -97,22 +97,37 @@ static void add_step(passage_steps *steps, int64_t from, int64_t length)
     steps->after_triggers = MAX(steps->after_triggers, length);
 }
 
-static void add_hits(builder *self, const finding *one, period times)
+static void add_to_group(builder *self, uint32_t count, period times)
 {
     span *hits = &self->made->hits;
     time_index *index = &self->made->index;
     const hit_group *last = index->group_count ? &self->groups[index->group_count - 1] : NULL;
 
-    if (!last || last->end - last->first + one->hits > GROUP_HITS ||
-        (self->follows_trigger && last->end - last->first >= LEAST_GROUP_HITS))
+    if (!last || last->end - last->first + count > (self->follows_trigger ? SHORT_GROUP_HITS : GROUP_HITS))
         self->groups[index->group_count++] = (hit_group){hits->count, hits->count, times};
 
     hit_group *group = &self->groups[index->group_count - 1];
     group->times = (period){MIN(group->times.first, times.first), MAX(group->times.last, times.last)};
-    hits->words = hits->count ? hits->words : hits->page->words + one->place;
+    group->end = hits->count += count;
+}
+
+static void add_hits(builder *self, const finding *one, period times)
+{
+    span *hits = &self->made->hits;
+    const uint64_t *words = hits->page->words + one->place;
+    const int64_t start = times.first - one->earliest;
+
+    hits->words = hits->count ? hits->words : words;
     hits->times = (period){MIN(hits->times.first, times.first), MAX(hits->times.last, times.last)};
-    group->end = hits->count += one->hits;
     self->made->without_tot += one->without_tot;
+    for (uint32_t done = 0, count; done < one->hits; done += count) {
+        count = self->follows_trigger ? MIN(one->hits - done, SHORT_GROUP_HITS) : one->hits;
+        if (count < one->hits) {
+            const period some = survey_times(words + done, count, one->word);
+            times = (period){start + some.first, start + some.last};
+        }
+        add_to_group(self, count, times);
+    }
     self->follows_trigger = false;
 }
 
@@ -192,7 +207,7 @@ static void cut_at_triggers(builder *self, int64_t gap)
 /* The walk has gone through those findings, and so tells how much room they need. */
 static passage *passage_new(const finding *all, guint first, guint end, page *hits, const walk *way)
 {
-    const size_t triggers = way->kept_triggers, groups = MIN(end - first, 2 * way->hits / LEAST_GROUP_HITS + 1);
+    const size_t triggers = way->kept_triggers, groups = 2 * way->hits / SHORT_GROUP_HITS + 1;
     passage *made = page_attach(hits, sizeof *made + triggers * (sizeof(passage_trigger) + sizeof(known_cut)) +
                                           groups * sizeof(hit_group));
     passage_trigger *listed = (void *)(made + 1);

@@ -21,6 +21,7 @@ struct raw_file {
     const char *path;
     bool is_bare;
     GArray *findings;
+    page_pool *pages;      /* for stretches */
     vsp_chore_ring *ahead; /* of stretches, or NULL once it reads by itself */
     uint64_t size;
     uint64_t expected;    /* where the next chunk must start */
@@ -62,7 +63,7 @@ static bool prepare_stretch(void *slot, uint64_t index, void *data)
     if (offset >= self->size)
         return false;
     if (!next->findings)
-        *next = (stretch){self->stream, self->times->events->hits.pages, self->is_bare,
+        *next = (stretch){self->stream, self->pages, self->is_bare,
                           .findings = g_array_new(false, false, sizeof(finding)), .passages = g_ptr_array_new()};
     next->rules = timeline_rules(self->times);
     next->offset = offset;
@@ -145,11 +146,12 @@ static bool recognize(raw_file *self, vsp_error **error)
                          self->path);
 }
 
-raw_file *raw_file_open(timeline *times, vsp_stream *stream, const char *path, vsp_error **error)
+raw_file *raw_file_open(timeline *times, page_pool *pages, vsp_stream *stream, const char *path, vsp_error **error)
 {
     raw_file *self = g_new0(raw_file, 1);
 
     self->times = times;
+    self->pages = pages;
     self->source = times->events->source;
     self->stream = stream;
     self->path = path;

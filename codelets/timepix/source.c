@@ -15,6 +15,7 @@ static const vsp_item items[] = VSP_ITEMS(
 typedef struct {
     framer events;
     timeline times;
+    page_pool *pages;
     raw_file *words; /* NULL if the files are lists */
     hit_list list;
     bool reads_lists;
@@ -29,6 +30,7 @@ static void close_run(void *data)
     hit_list_close(&self->list);
     timeline_clear(&self->times);
     framer_clear(&self->events);
+    page_pool_release(self->pages);
     g_string_chunk_free(self->paths);
     g_free(self);
 }
@@ -50,7 +52,7 @@ static bool open_file(state *self, vsp_stream *stream, vsp_error **error)
         return vsp_error_set(error, VSP_ERROR_DATA,
                              "%s is a list of hits, in a run of raw words. Give it a run of its own in source.runs.",
                              path);
-    self->words = raw_file_open(&self->times, stream, path, error);
+    self->words = raw_file_open(&self->times, self->pages, stream, path, error);
     return self->words != NULL;
 }
 
@@ -59,6 +61,7 @@ static void *open_run(vsp_source *source, vsp_stream *stream, bool reads_lists, 
     state *self = g_new0(state, 1);
 
     self->paths = g_string_chunk_new(256);
+    self->pages = page_pool_new(STRETCH_PAGE_WORDS);
     self->reads_lists = reads_lists;
     self->list.events = &self->events;
     if (framer_init(&self->events, source, error) && timeline_init(&self->times, &self->events, error) &&

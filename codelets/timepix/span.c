@@ -3,7 +3,7 @@
 #include <string.h>
 
 enum {
-    FIRST_BUCKETS = 64,
+    FIRST_BUCKETS = 16,
     MOST_BUCKETS = 1 << 20
 };
 
@@ -213,6 +213,6 @@ int64_t find_gap(const span *spans, size_t count, int64_t wanted, int64_t gap, i
     if (is_known_gap(spans, count, cut, gap))
         return cut;
     for (size_t buckets = FIRST_BUCKETS; cut <= limit && !pass_hits(spans, count, gap, buckets, &cut);)
-        buckets = MIN(4 * buckets, MOST_BUCKETS);
+        buckets = MIN(8 * buckets, MOST_BUCKETS);
     return cut;
 }

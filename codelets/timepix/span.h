@@ -14,7 +14,7 @@ typedef struct {
 
 #define NEVER (INT64_MAX / 2)
 
-/* Some hundred hits of a long span. */
+/* Up to some hundred hits of a long span. */
 typedef struct {
     uint32_t first, end;
     period times;

@@ -21,8 +21,7 @@ typedef struct {
     bool are_close; /* else the rest means nothing, since some word is no hit within reach of that first */
 } hit_summary;
 
-/* Every rank scans all words, so the usual chunk, which has only close hits, takes just this one pass. */
-VECTORS static hit_summary sum_up_hits(const uint64_t *words, size_t count, uint64_t first)
+static hit_summary sum_up_any(const uint64_t *words, size_t count, uint64_t first)
 {
     const uint32_t from = low_ticks(first);
     int32_t earliest = INT32_MAX, latest = INT32_MIN;
@@ -36,6 +35,63 @@ VECTORS static hit_summary sum_up_hits(const uint64_t *words, size_t count, uint
         far |= distance(words[i], first);
     }
     return (hit_summary){{earliest, latest}, (uint16_t)blank, !far};
+}
+
+#ifdef __x86_64__
+#include <immintrin.h>
+
+#define EIGHT(value) _mm256_set1_epi32((int)(value))
+/* Leaves in each lane what `operation` makes of all eight. */
+#define FOLD(operation, lanes)                                                                                         \
+    (lanes = operation(lanes, _mm256_permute2x128_si256(lanes, lanes, 1)),                                             \
+     lanes = operation(lanes, _mm256_shuffle_epi32(lanes, 0x4e)),                                                      \
+     _mm256_cvtsi256_si32(operation(lanes, _mm256_shuffle_epi32(lanes, 0xb1))))
+
+/* The same for at least eight. The compiler's own vectors keep the words in their order, which takes twice as long. */
+__attribute__((target("avx2"))) static hit_summary sum_up_with_avx2(const uint64_t *words, size_t count, uint64_t first)
+{
+    const __m256i from = EIGHT(low_ticks(first)), zero = _mm256_setzero_si256();
+    __m256i earliest = EIGHT(INT32_MAX), latest = EIGHT(INT32_MIN), blank = zero, distances = zero, types = zero;
+    uint32_t counted_twice = 0;
+
+    for (size_t i = 0; i < count; i += 8) {
+        const float *next = (const float *)(words + MIN(i, count - 8));
+        const __m256 one = _mm256_loadu_ps(next), other = _mm256_loadu_ps(next + 8);
+        const __m256i low = _mm256_castps_si256(_mm256_shuffle_ps(one, other, 0x88));
+        const __m256i high = _mm256_castps_si256(_mm256_shuffle_ps(one, other, 0xdd));
+        const __m256i toa = (_mm256_srli_epi32(low, 26) | _mm256_slli_epi32(high, 6)) & EIGHT(0x3fff0);
+        const __m256i ticks = _mm256_sub_epi32(_mm256_slli_epi32(low, 18) | toa,
+                                               _mm256_add_epi32(_mm256_srli_epi32(low, 16) & EIGHT(15), from));
+        earliest = _mm256_min_epi32(earliest, ticks);
+        latest = _mm256_max_epi32(latest, ticks);
+        blank = _mm256_sub_epi32(blank, _mm256_cmpeq_epi32(low & EIGHT(TPX_FULL_TOT << 20), zero));
+        distances |= _mm256_sub_epi32(low, EIGHT((uint32_t)first - REACH));
+        types |= high ^ EIGHT((uint32_t)HIT_TYPE << 28);
+    }
+    /* The last eight overlap those before them. */
+    for (size_t i = count - 8; count % 8 && i < count - count % 8; i++)
+        counted_twice += !tpx_tot(words[i]);
+
+    const __m256i far = (distances & EIGHT(0x10000 - 2 * REACH)) | _mm256_srli_epi32(types, 28);
+    return (hit_summary){{FOLD(_mm256_min_epi32, earliest), FOLD(_mm256_max_epi32, latest)},
+                         (uint16_t)((uint32_t)FOLD(_mm256_add_epi32, blank) - counted_twice),
+                         _mm256_testz_si256(far, far)};
+}
+#endif
+
+/* Every rank scans all words, so the usual chunk, which has only close hits, takes just this one pass. */
+static hit_summary sum_up_hits(const uint64_t *words, size_t count, uint64_t first)
+{
+#ifdef __x86_64__
+    if (count >= 8 && __builtin_cpu_supports("avx2"))
+        return sum_up_with_avx2(words, count, first);
+#endif
+    return sum_up_any(words, count, first);
+}
+
+period survey_times(const uint64_t *words, size_t count, uint64_t first)
+{
+    return sum_up_hits(words, count, first).times;
 }
 
 /* In a dark run one chunk can last longer than half a turn of the clock, and each hit must then be placed by the one

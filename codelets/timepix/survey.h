@@ -3,9 +3,16 @@
 #define TIMEPIX_SURVEY_H
 
 #include "kinds.h"
-#include "page.h"
+#include "words.h"
+
+#ifndef STRETCH_BITS
+#define STRETCH_BITS 20
+#endif
 
 enum {
+    STRETCH_WORDS = (1 << STRETCH_BITS) / WORD,
+    /* A stretch has all of the last chunk that starts in it. */
+    STRETCH_PAGE_WORDS = STRETCH_WORDS + (1 << 13),
     SPAN_HITS = 512,
     /* A file without headers is cut into chunks at each multiple of this many words. */
     BARE_CHUNK_WORDS = MIN(512, STRETCH_WORDS)
@@ -26,5 +33,8 @@ typedef struct {
 
 /* Adds the findings for a chunk of that many words from words[first] on. False, with none added, if it is damaged. */
 bool survey_chunk(const uint64_t *words, size_t first, size_t count, uint8_t chip, GArray *findings);
+
+/* Of some of a finding's hits, in ticks from the one that it starts with. */
+period survey_times(const uint64_t *words, size_t count, uint64_t first);
 
 #endif
