@@ -1,7 +1,7 @@
 /* Usage: by-hand JOB KIND THREADS BATCH_BYTES [NAME.KEY=VALUE...]
  *
  * A job's own source, kernels and sink, called from plain threads with no task, handle or scheduler in between. Each
- * thread takes a batch through all factories: on its core, or for a device on a stream of its own, with one wait. It is
+ * thread takes a batch through all factories: on its core, or for a device on a stream of its own, with no graph. It is
  * for jobs without filters, folds or changing conditions, and is linked with the library's objects. */
 #include "backend/cpu/cpu.h"
 #include "stream/opened.h"
@@ -79,22 +79,22 @@ static void wait_for_queue(void)
 #endif
 }
 
+static int copy_range(const replica *from, size_t from_offset, const replica *to, size_t to_offset, size_t size,
+                      void *data G_GNUC_UNUSED)
+{
+    require(from == from->table->host
+                ? on->backend->write(on, replica_address(to, to_offset), replica_at(from, from_offset), size, &error)
+                : on->backend->read(on, replica_at(to, to_offset), replica_address(from, from_offset), size, &error));
+    return 0;
+}
+
 static void copy_table(vsp_table *table, bool to_device)
 {
-    const layout *kinds = table->layout;
-    replica *there = table_replica(table, on->node), *here = table->host;
+    replica *sides[] = {table_replica(table, on->node), table->host};
+    const unsigned nodes[] = {on->node, STARPU_MAIN_RAM};
 
-    require(to_device ? replica_prepare(there, on->node, table->rows)
-                      : replica_prepare(here, STARPU_MAIN_RAM, table->rows));
-    for (uint32_t c = 0; c <= kinds->schema.count; c++) {
-        bool is_offsets = c == kinds->schema.count;
-        size_t size =
-            is_offsets ? (table->events + (size_t)1) * sizeof(uint32_t) : (size_t)table->rows * kinds->widths[c];
-        vsp_address far = {there->memory.address, is_offsets ? replica_offsets(there) : replica_column(there, c)};
-        void *near = replica_at(here, is_offsets ? replica_offsets(here) : replica_column(here, c));
-        require(!size || (to_device ? on->backend->write(on, far, near, size, &error)
-                                    : on->backend->read(on, near, far, size, &error)));
-    }
+    replica_copy(sides[to_device], nodes[to_device], sides[!to_device], nodes[!to_device], copy_range, NULL, NULL);
+    require(!sides[!to_device]->lost);
 }
 
 static void prepare(const factory *of, work *its, uint32_t events, unsigned node)
@@ -190,28 +190,39 @@ static bool read_batch(lane *self)
     return self->tables[EVENTS_TABLE]->events > 0;
 }
 
+static bool attempt(lane *self, size_t count)
+{
+    launch_outcome outcome = LAUNCH_DONE;
+
+    /* An OpenCL kernel's arguments belong to all threads. */
+    if (on->kind == KIND_OPENCL)
+        g_mutex_lock(&enqueuing);
+    launch_start(self->parts, count, on, table_replica(self->arena, on->node), g_newa(void *, count + 1));
+    if (on->kind == KIND_OPENCL)
+        g_mutex_unlock(&enqueuing);
+    wait_for_queue();
+    for (launch_part *part = self->parts; part < self->parts + count; part++) {
+        outcome = outcome == LAUNCH_DONE ? launch_finish(part) : outcome;
+        require(!(error = part->work->error));
+        launch_drop(part);
+    }
+    return outcome == LAUNCH_DONE;
+}
+
+static vsp_table *result_of(const lane *self)
+{
+    return self->tables[((const plan_table *)PLAN_SINK(plan, 0)->tables->pdata[0])->index];
+}
+
 static void run_on_device(lane *self, size_t count)
 {
-    for (size_t done = 0; done < count;) {
-        g_mutex_lock(&enqueuing);
-        require(launch_plan(self->parts + done, count - done, on, self->arena, &error));
-        launch_start(self->parts + done, count - done, on, table_replica(self->arena, on->node),
-                     g_newa(void *, count + 1));
-        g_mutex_unlock(&enqueuing);
-        wait_for_queue();
-        for (launch_outcome outcome = LAUNCH_DONE; done < count && outcome == LAUNCH_DONE;
-             done += outcome == LAUNCH_DONE) {
-            outcome = launch_finish(&self->parts[done]);
-            require(!(error = self->parts[done].work->error));
-            for (guint i = 0; outcome == LAUNCH_DONE && i < self->parts[done].steps->recipe->tables->len; i++) {
-                int port = TABLE_OF(self->parts[done].steps->recipe, i)->port;
-                if (port != NO_PORT)
-                    self->parts[done].work->tables[port]->filled = true;
-            }
-        }
-        for (size_t i = done; i < count; i++)
-            launch_drop(&self->parts[i]);
+    for (guint i = opened->source->layouts->len + 1; i < plan->tables->len; i++) {
+        self->tables[i]->is_final = self->tables[i] == result_of(self);
+        self->tables[i]->is_scratch = !self->tables[i]->is_final;
     }
+    while (count && !attempt(self, count))
+        continue;
+    result_of(self)->filled = true;
 }
 
 static void process(lane *self)
@@ -219,11 +230,15 @@ static void process(lane *self)
     const uint32_t events = self->tables[EVENTS_TABLE]->events;
     size_t count = 0;
 
+    for (guint i = 0; i <= opened->source->layouts->len; i++)
+        require(table_place_rows(self->tables[i], &error));
     for (guint i = 0; i < self->late->len; i++)
         late_rows_fill(AT(self->late, late_rows, i), true);
     g_array_set_size(self->late, 0);
-    for (guint i = 0; is_accelerator(on) && i <= opened->source->layouts->len; i++)
+    for (guint i = 0; is_accelerator(on) && i <= opened->source->layouts->len; i++) {
+        table_fit(self->tables[i], self->tables[i]->rows);
         copy_table(self->tables[i], true);
+    }
     for (guint i = 0; i < plan->order->len; i++) {
         const factory *of = FACTORY(plan, i);
         if (!of->condition && !is_accelerator(on))
@@ -234,13 +249,14 @@ static void process(lane *self)
                 (self->parts[count++] = (launch_part){opened->on_device[i][on->kind], &self->works[i], VSP_NONE}).work,
                 events, on->node);
     }
-    run_on_device(self, count);
+    if (is_accelerator(on))
+        run_on_device(self, count);
 }
 
 static void write_batch(const lane *self)
 {
     vsp_sink *sink = SINK(opened, 0);
-    vsp_table *table = self->tables[((const plan_table *)PLAN_SINK(plan, 0)->tables->pdata[0])->index];
+    vsp_table *table = result_of(self);
 
     if (is_accelerator(on)) {
         copy_table(table, false);
@@ -287,7 +303,10 @@ static void *no_mark(const device *self G_GNUC_UNUSED)
 static void start(vsp_job *job, const char *kind)
 {
     static backend untimed;
-    g_autofree char *workers = g_strdup_printf("%s=1", kind);
+    /* Beside a device, the source reads ahead on the cores. */
+    g_autofree char *workers = g_str_equal(kind, "cpu")
+                                   ? g_strdup("cpu=1")
+                                   : g_strdup_printf("cpu=%u,%s=1", MAX(g_get_num_processors() / 2, 1), kind);
 
     vsp_job_set(job, "job.workers", workers, NULL, NULL);
 
