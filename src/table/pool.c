@@ -104,21 +104,28 @@ static unsigned locate(unsigned node, unsigned *home)
     return core % CACHES;
 }
 
-static block take_from_cache(core_cache *from, size_t size, unsigned home)
+/* The latest that is nearly of that size, or else the smallest of up to `most` bytes. */
+static block take_from_cache(core_cache *from, size_t size, size_t most, unsigned home)
 {
+    block found = {.size = most + 1};
+    guint index = 0;
+
     if (from->bytes < size)
         return (block){0};
 
     g_autoptr(GMutexLocker) held = g_mutex_locker_new(&from->lock);
-    for (guint i = from->spare->len; i--;) {
-        const block one = AT(from->spare, spare_block, i)->memory;
-        if (one.size < size || one.size > size + size / 2 || one.home != home)
-            continue;
-        g_array_remove_index(from->spare, i);
-        from->bytes -= one.size;
-        return one;
+    for (guint i = from->spare->len; i-- && !(found.address && found.size <= size + size / 2);) {
+        const block *one = &AT(from->spare, spare_block, i)->memory;
+        if (one->size >= size && one->size < found.size && one->home == home) {
+            found = *one;
+            index = i;
+        }
     }
-    return (block){0};
+    if (!found.address)
+        return (block){0};
+    g_array_remove_index(from->spare, index);
+    from->bytes -= found.size;
+    return found;
 }
 
 static void give_to_cache(unsigned node, block used)
@@ -213,10 +220,12 @@ static block take_whole(unsigned node, size_t size)
 {
     pool *self = &pools[node];
     unsigned home, own = locate(node, &home);
+    /* A device's new buffer costs a wait, and its outputs shrink as their sizes are learned. */
+    const size_t most = size + MAX(size / 2, node == STARPU_MAIN_RAM ? 0 : MIN(8 * size, self->peak_bytes / 16));
     block taken = {0};
 
     for (unsigned i = 0; i < CACHES && !taken.address; i++)
-        taken = take_from_cache(&self->caches[(own + i) % CACHES], size, home);
+        taken = take_from_cache(&self->caches[(own + i) % CACHES], size, most, home);
     if (taken.address)
         return taken;
 
