@@ -73,6 +73,9 @@ static void take_setback(task *self, launch_outcome outcome, uint64_t ns)
     task_trace(self, RECORD_FAILED, ns);
     one->stage->figures.ns += ns;
     one->stage->figures.retries += outcome != LAUNCH_FAILED;
+    /* Each kind of failed event takes further attempts, which needn't repeat the members before this one. */
+    if (one->work.failures && self->parts[self->done].report != VSP_NONE)
+        self->cuts |= 1U << self->done;
     if (outcome == LAUNCH_FAILED)
         task_fail(self, g_steal_pointer(&one->work.error));
     else if (outcome == LAUNCH_REFUSED)

@@ -80,6 +80,7 @@ void task_succeed(task *self, uint64_t ns)
 
     for (guint i = declared->inputs; i < declared->ports->len; i++) {
         made->tables[i]->filled = true;
+        made->tables[i]->is_final = false;
         if (!made->tables[i]->is_scratch && !is_accelerator(self->ran_on))
             table_note_on_host(made->tables[i]);
     }

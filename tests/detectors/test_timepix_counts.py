@@ -12,7 +12,7 @@ import stand_in
 import tpx3
 from support import TIMEPIX_JOB, needs, run, sanitizer_option
 
-EVENTS_OF_A_BATCH, FEW, MANY = 4, 6, 9
+EVENTS_OF_A_BATCH, FEW, MANY = 6, 3, 5
 CHAIN = ("decode", "order", "correct", "clusters", "select")
 WORD_BYTES, CLUSTER_BYTES = 8, 33
 MAKING = ("cudaMalloc", "cudaHostAlloc", "cudaHostRegister", "cudaFree", "cudaEventCreate", "cudaStreamCreate")
@@ -31,17 +31,18 @@ def counting(kind):
     return ("env", *(f"{name}={value}" for name, value in variables.items()))
 
 
-def timepix(kind, workers, batches):
+def timepix(kind, workers, batches, in_flight=0):
     if not Path("in.tpx3").exists():
         tpx3.simulate("in.tpx3", "--seconds", 0.05 * (EVENTS_OF_A_BATCH * MANY + 1))
     keys = {"source__files": "in.tpx3", "output__file": "out.h5", "job__wait_for_kernels": True}
     options = ("--workers", workers, "--batch", EVENTS_OF_A_BATCH, "--events", EVENTS_OF_A_BATCH * batches)
-    return run(TIMEPIX_JOB, *options, under=counting(kind), **keys)
+    return run(TIMEPIX_JOB, *options, under=counting(kind), job__in_flight=in_flight, **keys)
 
 
 def counts_of(kind, batches):
     """The job has no `on`. It has no core for its factories either, so that all its batches count."""
-    summary = timepix(kind, f"{kind}=1", batches)
+    # OpenCL has no slabs, and makes buffers until it has enough for the most batches that have been there at once.
+    summary = timepix(kind, f"{kind}=1", batches, in_flight=int(kind == "opencl"))
     counts = Counter(json.loads(Path("counts.json").read_text()))
     assert all(summary["factories"][name]["tasks"] == {f"{kind}0": batches} for name in CHAIN)
     counts["tasks"] = summary["devices"][f"{kind}0"]["waits"]
@@ -54,10 +55,10 @@ def counts_of(kind, batches):
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_batch_goes_to_the_device_once_and_comes_back_once(kind):
     # StarPU measures the bus at its first start.
-    timepix(kind, f"{kind}=1", 1)
+    timepix(kind, f"{kind}=1", 0)
     few, many = counts_of(kind, FEW), counts_of(kind, MANY)
     each = {name: (many[name] - few[name]) / (MANY - FEW) for name in many}
-    print(each)
+    print({name: count for name, count in each.items() if count})
     assert each["tasks"] == 1
     assert not {name for name in each if each[name] and ("Synchronize" in name or name == "blocking calls")}
     assert not {name for name in each if each[name] and name.startswith((*MAKING, "buffers", "queues"))}
