@@ -77,6 +77,7 @@ typedef enum {
     RECORD_LAUNCH,   /* the worker `place` enqueues a task's work on its device */
     RECORD_ALLOCATE, /* or free, `amount` bytes of the memory node `place`. `detail` is 1 on a worker. Only slow ones */
     RECORD_DRAIN,    /* a round's last batch has been submitted */
+    RECORD_CHECKPOINT,
     RECORD_KINDS
 } record_kind;
 

@@ -318,7 +318,13 @@ static void choose_batch(void *data, batch *next)
 
 static bool write_if_chosen(void *data, const batch *next, vsp_error **error)
 {
-    return !next->saves_state || checkpoint_write(data, error);
+    if (!next->saves_state)
+        return true;
+
+    const uint64_t began = trace_now();
+    const bool written = checkpoint_write(data, error);
+    TRACE(RECORD_CHECKPOINT, "checkpoint", next->number, began);
+    return written;
 }
 
 batch_consumer checkpoint_consumer(checkpoint *self)

@@ -59,12 +59,14 @@ bool outputs_commit(vsp_run *self, vsp_error **error)
     /* A sink that hung may come back after the run was reported as failed, and no further file may be replaced then. */
     for (guint i = 0; i < self->plan->sinks->len && fine && lifecycle_state(&self->life) == RUN_COMMITTING; i++) {
         vsp_sink *sink = SINK(self->opened, i);
+        const uint64_t began = trace_now();
         activity_entry *watched = watch(self, sink);
 
         if (self->plan->options.has_only)
             withhold_publication(sink);
         fine = sink_commit(sink, error);
         activity_end(watched);
+        TRACE(RECORD_WRITE, sink->params->section->name, NO_BATCH, began);
     }
     return fine;
 }

@@ -136,7 +136,8 @@ static void note_case(worst_case *self, const traced_device *device, uint64_t ns
     *self = ns > self->ns ? (worst_case){device, ns} : *self;
 }
 
-/* Names the largest part of each device's idle time, if that time is noticeable. Start-up is judged apart. */
+/* Names the largest part of each device's idle time, if that time is noticeable. Start-up and allocation mostly
+ * come once, and would hide what limits the rest of the job. So they are judged apart. */
 static void check_idle(const examination *self, worst_case cases[IDLE_CAUSES])
 {
     vsp_trace *trace = self->trace;
@@ -146,22 +147,29 @@ static void check_idle(const examination *self, worst_case cases[IDLE_CAUSES])
         uint64_t parts[IDLE_CAUSES];
         idle_times(one, parts);
 
-        const uint64_t started = trace->ns - MIN(parts[IDLE_START_UP], trace->ns);
+        const uint64_t started = trace->ns - MIN(parts[IDLE_START_UP] + parts[IDLE_ALLOCATION], trace->ns);
         note_case(&cases[IDLE_START_UP], one, parts[IDLE_START_UP]);
-        parts[IDLE_START_UP] = 0;
+        note_case(&cases[IDLE_ALLOCATION], one, parts[IDLE_ALLOCATION]);
+        parts[IDLE_START_UP] = parts[IDLE_ALLOCATION] = 0;
 
         const idle_cause largest = largest_idle_part(parts);
-        if (self->ns < SHORTEST_JOB_NS || fraction_of(idle_ns(parts), started) < noticeable ||
-            is_symptom(self, largest))
+        if (started < SHORTEST_JOB_NS || self->ns < SHORTEST_JOB_NS ||
+            fraction_of(idle_ns(parts), started) < noticeable || is_symptom(self, largest))
             continue;
         /* A device that is itself kept waiting has a finding of its own, which explains both. */
         if (largest != IDLE_DEVICE || (other && device_in_use(trace, other) >= saturated))
             note_case(&cases[largest], one, parts[largest]);
     }
     for (idle_cause cause = 0; cause < IDLE_CAUSES; cause++) {
-        if (cases[cause].device && cause != IDLE_START_UP)
+        if (cases[cause].device && cause != IDLE_START_UP && cause != IDLE_ALLOCATION)
             find_idle(trace, cause, cases[cause].device, fraction_of(cases[cause].ns, trace->ns));
     }
+}
+
+static void check_apart(vsp_trace *trace, idle_cause cause, worst_case worst)
+{
+    if (worst.ns >= SHORTEST_JOB_NS && fraction_of(worst.ns, trace->ns) >= noticeable)
+        find_idle(trace, cause, worst.device, fraction_of(worst.ns, trace->ns));
 }
 
 /* A device looks busy while it waits for the next of many short launches. */
@@ -270,7 +278,6 @@ void diagnose(vsp_trace *trace)
 {
     examination self = examine(trace);
     worst_case cases[IDLE_CAUSES] = {0};
-    const worst_case *start_up = &cases[IDLE_START_UP];
 
     self.bounces = self.ns >= SHORTEST_JOB_NS && check_bouncing(&self);
     check_idle(&self, cases);
@@ -279,9 +286,9 @@ void diagnose(vsp_trace *trace)
     for (guint i = 0; i < trace->devices->len && self.ns >= SHORTEST_JOB_NS; i++)
         check_enqueuing(&self, DEVICE(trace, i));
     check_compiling(&self);
-    if (start_up->ns >= SHORTEST_JOB_NS && fraction_of(start_up->ns, trace->ns) >= noticeable &&
-        !has_finding(trace, "compiling"))
-        find_idle(trace, IDLE_START_UP, start_up->device, fraction_of(start_up->ns, trace->ns));
+    if (!has_finding(trace, "compiling"))
+        check_apart(trace, IDLE_START_UP, cases[IDLE_START_UP]);
+    check_apart(trace, IDLE_ALLOCATION, cases[IDLE_ALLOCATION]);
     if (!trace->findings->len && self.ns >= SHORTEST_JOB_NS)
         check_all_workers(trace);
     g_ptr_array_sort(trace->findings, by_fraction);

@@ -269,6 +269,17 @@ static void sink(const vsp_trace *trace, finding *made, const traced_device *idl
         name, name, slowest && g_str_equal(slowest->type, "csv") ? " or at an .h5 file, which is much faster" : "");
 }
 
+static void checkpoints(const vsp_trace *trace, finding *made, const traced_device *idle G_GNUC_UNUSED)
+{
+    const total saved = trace->by_kind[RECORD_CHECKPOINT];
+
+    made->claim = g_strdup("Writing checkpoints limits the job.");
+    made->evidence =
+        g_strdup_printf("%s of them took %.0f %% of the time.", COUNT(saved.count), percent(trace, saved.ns));
+    made->advice = g_strdup("Each waits until the disk has all output so far. Raise job.checkpoint_seconds, or point "
+                            "the sinks at a faster disk.");
+}
+
 static void end(const vsp_trace *trace, finding *made, const traced_device *idle G_GNUC_UNUSED)
 {
     const bool closes_slowly = 2 * thread_busy(trace, trace->closing) > made->fraction;
@@ -305,6 +316,7 @@ void find_idle(vsp_trace *trace, idle_cause cause, const traced_device *idle, do
                                                                         [IDLE_SINK] = sink,
                                                                         [IDLE_END] = end,
                                                                         [IDLE_SCHEDULING] = scheduling,
+                                                                        [IDLE_CHECKPOINTS] = checkpoints,
                                                                         [IDLE_PROGRAM] = program};
     finding *made = finding_add(trace, idle_parts[cause].word, "", fraction);
 

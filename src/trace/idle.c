@@ -35,6 +35,7 @@ const idle_part idle_parts[IDLE_CAUSES] = {
     [IDLE_DEVICE] = {"device", "another device"},
     [IDLE_FOLDS] = {"folds", "adding up folds"},
     [IDLE_SINK] = {"sink", "a sink"},
+    [IDLE_CHECKPOINTS] = {"checkpoints", "checkpoints"},
     [IDLE_END] = {"end", "the job's end"},
     [IDLE_PROGRAM] = {"program", "the program"},
 };
@@ -71,9 +72,9 @@ static void add_work(const ledger *self, const span *one, bool is_first)
 static void add_spans(ledger *self)
 {
     static const counter counters[RECORD_KINDS] = {
-        [RECORD_KERNELS] = NOW_STARTING,      [RECORD_READ] = NOW_READING,       [RECORD_LOAD] = NOW_LOADING,
-        [RECORD_SUBMIT] = NOW_SUBMITTING,     [RECORD_WRITE] = NOW_WRITING,      [RECORD_MERGE] = NOW_MERGING,
-        [RECORD_TRANSFER] = NOW_TRANSFERRING, [RECORD_ALLOCATE] = NOW_ALLOCATING};
+        [RECORD_KERNELS] = NOW_STARTING,      [RECORD_READ] = NOW_READING,        [RECORD_LOAD] = NOW_LOADING,
+        [RECORD_SUBMIT] = NOW_SUBMITTING,     [RECORD_WRITE] = NOW_WRITING,       [RECORD_MERGE] = NOW_MERGING,
+        [RECORD_TRANSFER] = NOW_TRANSFERRING, [RECORD_ALLOCATE] = NOW_ALLOCATING, [RECORD_CHECKPOINT] = NOW_SAVING};
     const vsp_trace *trace = self->trace;
     g_autofree uint64_t *submitted = g_new0(uint64_t, trace->ranks);
     bool has_begun[MOST_TRACED_DEVICES] = {false};

@@ -24,6 +24,16 @@ static void count_waiting(const moment *now, unsigned device, int batches[IDLE_C
     batches[IDLE_SOURCE] += now->counts[NOW_BEING_READ][device];
 }
 
+/* IDLE_SLOTS if it waits. */
+static idle_cause writers_work(const moment *now)
+{
+    if (in_rank(now, NOW_WRITING))
+        return IDLE_SINK;
+    if (in_rank(now, NOW_SAVING))
+        return IDLE_CHECKPOINTS;
+    return in_rank(now, NOW_MERGING) ? IDLE_FOLDS : IDLE_SLOTS;
+}
+
 /* Returns what keeps the most batches in their slots, and sets `count` to their number. That is IDLE_SLOTS for those
  * that are simply being worked on, or wait behind an older one that is, or wait for a device whose work `idle` could do
  * too if it had a batch. */
@@ -44,10 +54,7 @@ static idle_cause holds_most_slots(const moment *now, const traced_device *idle,
             batches[IDLE_DEVICE] = before;
         }
     }
-    if (in_rank(now, NOW_WRITING))
-        batches[IDLE_SINK] += in_rank(now, NOW_DONE);
-    else
-        batches[in_rank(now, NOW_MERGING) ? IDLE_FOLDS : IDLE_SLOTS] += in_rank(now, NOW_DONE);
+    batches[writers_work(now)] += in_rank(now, NOW_DONE);
     for (idle_cause cause = 0; cause < IDLE_CAUSES; cause++) {
         if (batches[cause] && cause != IDLE_SLOTS && batches[cause] >= batches[most])
             most = cause;

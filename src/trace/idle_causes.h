@@ -21,6 +21,7 @@ typedef enum {
     NOW_SUBMITTING,
     NOW_WRITING,
     NOW_MERGING,
+    NOW_SAVING, /* a checkpoint */
     NOW_TRANSFERRING,
     NOW_ALLOCATING,
     NOW_ALLOCATING_OFF_WORKERS,

@@ -26,13 +26,17 @@ typedef struct {
 const char *record_word(record_kind kind)
 {
     static const char *const words[RECORD_KINDS] = {
-        [RECORD_SOURCE] = "source",   [RECORD_FACTORY] = "factory",   [RECORD_CONDITION] = "condition",
-        [RECORD_SINK] = "sink",       [RECORD_TASK] = "task",         [RECORD_FAILED] = "failed",
-        [RECORD_COMMAND] = "command", [RECORD_TRANSFER] = "transfer", [RECORD_KERNELS] = "wait",
-        [RECORD_READ] = "read",       [RECORD_SUBMIT] = "submit",     [RECORD_LOAD] = "load",
-        [RECORD_WRITE] = "write",     [RECORD_COMPILE] = "compile",   [RECORD_MARK] = "mark",
-        [RECORD_SKIPPED] = "skipped", [RECORD_CALLS] = "calls",       [RECORD_MERGE] = "merge",
-        [RECORD_CHORE] = "chore",     [RECORD_LAUNCH] = "launch",     [RECORD_ALLOCATE] = "allocate"};
+        [RECORD_SOURCE] = "source",       [RECORD_FACTORY] = "factory",
+        [RECORD_CONDITION] = "condition", [RECORD_SINK] = "sink",
+        [RECORD_TASK] = "task",           [RECORD_FAILED] = "failed",
+        [RECORD_COMMAND] = "command",     [RECORD_TRANSFER] = "transfer",
+        [RECORD_KERNELS] = "wait",        [RECORD_READ] = "read",
+        [RECORD_SUBMIT] = "submit",       [RECORD_LOAD] = "load",
+        [RECORD_WRITE] = "write",         [RECORD_COMPILE] = "compile",
+        [RECORD_MARK] = "mark",           [RECORD_SKIPPED] = "skipped",
+        [RECORD_CALLS] = "calls",         [RECORD_MERGE] = "merge",
+        [RECORD_CHORE] = "chore",         [RECORD_LAUNCH] = "launch",
+        [RECORD_ALLOCATE] = "allocate",   [RECORD_CHECKPOINT] = "checkpoint"};
 
     return words[kind];
 }
@@ -259,6 +263,7 @@ static guint track_for(loader *self, const record *from)
         return find_track(self, TRACK_CONDITIONS, NULL, NULL);
     case RECORD_WRITE:
     case RECORD_MERGE:
+    case RECORD_CHECKPOINT:
         return find_track(self, TRACK_SINKS, NULL, NULL);
     case RECORD_MARK:
         return find_track(self, TRACK_MARKS, NULL, NULL);

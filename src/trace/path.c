@@ -107,11 +107,9 @@ static int by_time(const void *a, const void *b)
 
 GArray *critical_steps(const vsp_trace *self)
 {
-    static const char *const names[RECORD_KINDS] = {[RECORD_TRANSFER] = "transfers",
-                                                    [RECORD_KERNELS] = "waiting for kernels",
-                                                    [RECORD_SUBMIT] = "submitting",
-                                                    [RECORD_CHORE] = "chores",
-                                                    [RECORD_MERGE] = "adding up folds"};
+    static const char *const names[RECORD_KINDS] = {
+        [RECORD_TRANSFER] = "transfers", [RECORD_KERNELS] = "waiting for kernels", [RECORD_SUBMIT] = "submitting",
+        [RECORD_CHORE] = "chores",       [RECORD_CHECKPOINT] = "checkpoints",      [RECORD_MERGE] = "adding up folds"};
     GArray *steps = g_array_new(false, false, sizeof(path_step));
 
     for (guint i = 0; i < self->nodes->len; i++) {

@@ -302,6 +302,7 @@ static void append_stages(GString *text, const vsp_trace *self)
     append_stage(text, self, "transfers", self->transferring, (total){0});
     append_stage(text, self, "folds", self->by_kind[RECORD_MERGE].ns, (total){0});
     append_stages_of_kind(text, self, RECORD_SINK);
+    append_stage(text, self, "checkpoint", self->by_kind[RECORD_CHECKPOINT].ns, (total){0});
 }
 
 char *vsp_trace_describe(const vsp_trace *trace)

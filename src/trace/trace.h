@@ -52,6 +52,7 @@ typedef enum {
     IDLE_DEVICE,
     IDLE_FOLDS,
     IDLE_SINK,
+    IDLE_CHECKPOINTS,
     IDLE_END,
     IDLE_PROGRAM,
     IDLE_CAUSES

@@ -54,9 +54,7 @@ def test_paje_perfetto_and_the_summary_agree(workers):
     assert bytes_by_table((name, to == 0, size) for name, _, to, size in paje.transfers) == by_table
     for words in ("timewalk: new interval at run 0", "load timewalk", "read source", "write output", "compile for"):
         assert any(mark.startswith(words) for mark in paje.marks), words
-    assert (
-        "Name: clusters" in Path("trace/tasks.rec").read_text() and "Name: hits" in Path("trace/data.rec").read_text()
-    )
+    assert "Name: decode" in Path("trace/tasks.rec").read_text() and "Name: hits" in Path("trace/data.rec").read_text()
 
 
 @pytest.mark.parametrize("workers", DEVICES)
@@ -136,6 +134,13 @@ def test_the_text_has_the_workers_time_and_the_sources_chores():
     assert sum(float(row[-2]) for row in rows if row[:1] in (["busy:"], ["idle:"])) == pytest.approx(100, abs=1.5)
 
 
+def test_checkpoints_are_traced():
+    summary, _ = traced(
+        TIMEPIX_JOB, *CPU, "--batch", 1, output__file="out.h5", job__checkpoint_seconds=1e-6, job__in_flight=1
+    )
+    assert len(perfetto("X", "checkpoint")) == summary["checkpoints"]["count"] > 0
+
+
 def test_a_healthy_job_gets_no_diagnosis():
     _, figures = traced(chain("nap us=2000", "nap us=8000"), *CPU, "--batch", 4)
     assert not figures["diagnosis"] and '"f1" takes the most' in figures["verdict"]
@@ -147,7 +152,7 @@ def test_a_healthy_job_gets_no_diagnosis():
 
 
 def besides_compiling(figures):
-    return [one for one in figures["diagnosis"] if one["cause"] not in ("compiling", "start_up")]
+    return [one for one in figures["diagnosis"] if one["cause"] not in ("compiling", "start_up", "allocation")]
 
 
 @pytest.mark.parametrize("workers", DEVICES)

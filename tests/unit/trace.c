@@ -194,6 +194,19 @@ TEST("/trace/a-wait-for-cached-kernels-is-start-up")
     assert_finding(trace, "start_up", "", "job.wait_for_kernels");
 }
 
+TEST("/trace/a-slow-checkpoint-is-not-the-sink")
+{
+    begin_trace(1, 0);
+    batch(0, 0, 1, 110);
+    task("f", 0, 0, 1, 10);
+    PUT(RECORD_CHECKPOINT, "checkpoint", 10, 100, 0);
+    PUT(RECORD_WRITE, "output", 100, 110, 0);
+
+    g_autoptr(vsp_trace) trace = end_trace();
+    assert_idle(trace, HOST, IDLE_CHECKPOINTS, 90);
+    assert_finding(trace, "checkpoints", "", "job.checkpoint_seconds");
+}
+
 TEST("/trace/a-slow-close-is-the-jobs-end")
 {
     begin_trace(1, 0);

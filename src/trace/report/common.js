@@ -58,7 +58,7 @@ const PALETTE = ["#3b78c3", "#f0932b", "#2fa37a", "#9467c8", "#e5c229", "#46b8d8
                  "#27508c", "#b8601a", "#1b6e55", "#c4a5e8", "#a3902a", "#9ad0e8", "#8f3565"];
 const KIND_COLOURS = { read: "#66788f", submit: "#bcc6d3", write: "#333f50", load: "#b59f7d", compile: "#a8805c",
                        wait: "#e6d3c0", failed: "#d62728", skipped: "#bcc6d3", merge: "#7d6f9c", transfer: "#66788f", mark: "#1d2733",
-                       chore: "#8794a6", launch: "#8f3565", allocate: "#b8601a" };
+                       chore: "#8794a6", checkpoint: "#1b6e55", launch: "#8f3565", allocate: "#b8601a" };
 const isWorker = (node) => node.kind === "factory" || node.kind === "command";
 const slowestFirst = data.nodes.filter(isWorker).sort((a, b) => b.seconds - a.seconds);
 const workerColours = new Map(slowestFirst.map((node, i) => [node.name, PALETTE[i % PALETTE.length]]));

@@ -21,7 +21,7 @@ function startTimeline() {
   function styleOf({ kind, name }) {
     const colour = colourOf(kind, name), named = ["task", "command", "transfer", "mark"].includes(kind);
     const label = named ? name : { failed: `${name}:failed`, skipped: `${name}:skipped`, calls: `${name}:calls`, merge: "add up folds",
-                                   chore: `chore for ${name}`, launch: kind, allocate: name, submit: kind, compile: kind,
+                                   chore: `chore for ${name}`, launch: kind, checkpoint: kind, allocate: name, submit: kind, compile: kind,
                                    wait: "wait for kernels" }[kind] ?? `${kind} ${name}`;
     if (!["transfer", "mark", "skipped", "calls"].includes(kind))
       legend.set(named ? `:${name}` : kind, { colour, named, label: named ? name : kind });
