@@ -13,8 +13,6 @@ VSP_FUNCTION void flood_event(flooding *self)
     const uint16_t *tot = self->hits.tot;
     uint8_t *restrict states = self->states;
 
-    memcpy(self->x, self->hits.x, count * sizeof *self->x);
-    memcpy(self->y, self->hits.y, count * sizeof *self->y);
     for (size_t i = 0; i < count; i++)
         states[i] = tot[i] ? FREE : GONE;
     memset(states + count, GONE, NARROW);
@@ -44,6 +42,15 @@ VSP_FUNCTION void cluster_crowd(const gridding *crowd, vsp_range hits, const dou
     link_by_grid(crowd, hits.first, hits.first + hits.count);
     for (uint32_t i = 0, count = add_up(crowd, hits, times, to->deposits, totals); i < count; i++)
         write_cluster(to, to->found++, &totals[i]);
+}
+
+/* An event's part of a column, or a copy if vectors would reach past the column's end. */
+VSP_FUNCTION const uint16_t *padded(const uint16_t *column, uint32_t rows, vsp_range hits, uint16_t *room)
+{
+    if (rows - hits.first - hits.count >= NARROW)
+        return column + hits.first;
+    memset(room + hits.count, 0, NARROW * sizeof *room);
+    return memcpy(room, column + hits.first, hits.count * sizeof *room);
 }
 
 VSP_CPU_STEP(cluster_on_cpu, CLUSTER_ITEMS, EMIT(tpx_candidate, candidates), EMIT(tpx_energy, energies))
@@ -81,8 +88,8 @@ VSP_CPU_STEP(cluster_on_cpu, CLUSTER_ITEMS, EMIT(tpx_candidate, candidates), EMI
             times.time_ns + at,
             vsp_present(deposits) ? deposits.energy_kev + vsp_first(deposits, event) : NULL,
             crowd.window,
-            arrays,
-            arrays + room,
+            padded(ordered.x, ordered.rows, hits, arrays),
+            padded(ordered.y, ordered.rows, hits, arrays + room),
             (uint8_t *)(arrays + 2 * room),
             candidates,
             energies.energy_kev,

@@ -19,12 +19,12 @@ enum {
     GONE
 };
 
-/* An event. Its own arrays have NARROW more at the end. */
+/* An event. `x`, `y` and `states` can be read for NARROW past its end. */
 typedef struct {
     VSP_IN(tpx_ordered) hits;
     const double *times, *deposits;
     int64_t window;
-    uint16_t *x, *y;
+    const uint16_t *x, *y;
     uint8_t *states;
     VSP_OUT(tpx_candidate) candidates;
     double *energies;
@@ -153,19 +153,36 @@ VSP_FUNCTION sums flood_wide(const flooding *self, uint32_t first, uint32_t end)
     return total;
 }
 
+/* It counts a vector's worth at a time, since a branch on each hit would be mispredicted for each cluster. */
+VSP_FUNCTION uint32_t end_of_window(const flooding *self)
+{
+    const int64_t *ticks = self->hits.ticks, closes = ticks[self->first] + self->window;
+    size_t end = vsp_max(self->end, self->first);
+
+    while (end + LANES <= self->hits.rows) {
+        size_t inside = 0;
+#pragma GCC unroll 1
+        for (size_t k = 0; k < LANES; k++)
+            inside += ticks[end + k] <= closes;
+        end += inside;
+        if (inside < LANES)
+            return (uint32_t)end;
+    }
+    while (end < self->hits.rows && ticks[end] <= closes)
+        end++;
+    return (uint32_t)end;
+}
+
 /* Finds the cluster that the hit in hand begins. False if it begins none. */
 VSP_FUNCTION bool flood(flooding *self, sums *total)
 {
-    const int64_t *ticks = self->hits.ticks;
     const uint32_t first = self->first;
-    uint32_t end = vsp_max(self->end, first);
     uint64_t open = 0;
 
     if (self->states[first] == GONE)
         return false;
-    while (end < self->hits.rows && ticks[end] - ticks[first] <= self->window)
-        end++;
-    self->end = end;
+
+    const uint32_t end = self->end = end_of_window(self);
     if (end - first >= NARROW) {
         for (; self->taken; self->taken &= self->taken - 1)
             self->states[first + (uint32_t)__builtin_ctzll(self->taken)] = GONE;

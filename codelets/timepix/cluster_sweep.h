@@ -33,8 +33,7 @@ typedef struct {
     uint16_t pixels[SWEPT_HITS + 2 * LANES]; /* the low bytes of x and y */
     uint16_t near[SWEPT_HITS + LANES];       /* itself and its later neighbours, however late */
     uint16_t windows[SWEPT_HITS + LANES];
-    uint16_t unmerged[SWEPT_HITS]; /* the members that follow from it without a merge */
-    uint16_t members[SWEPT_HITS];  /* which may lack some, after several merges */
+    uint16_t members[SWEPT_HITS]; /* which may lack some, after several merges */
 } swept_hits;
 
 /* The clusters that they begin. One that was flooded has no members here. */
@@ -143,18 +142,9 @@ AVX2_INLINE void find_members(swept_hits *self, size_t i)
     __m256i members[2], windows[2];
 
     for (size_t v = 0; v < 2; v++) {
-        members[v] = load(self->near + i + v * LANES);
         windows[v] = load(self->windows + i + v * LANES) & each(UNUSUAL - 1);
+        members[v] = load(self->near + i + v * LANES) & windows[v];
     }
-#pragma GCC unroll 16
-    for (int k = 1; k < MASK_HITS - 1; k++) {
-        for (size_t v = 0; v < 2; v++) {
-            __m256i theirs = _mm256_slli_epi16(load(self->near + i + v * LANES + k), k);
-            members[v] |= _mm256_sign_epi16(theirs, members[v] & each(1 << k));
-        }
-    }
-    for (size_t v = 0; v < 2; v++)
-        _mm256_storeu_si256((void *)(self->unmerged + i + v * LANES), members[v] &= windows[v]);
 #pragma GCC unroll 16
     for (int k = 1; k < MASK_HITS - 1; k++) {
         for (size_t v = 0; v < 2; v++) {
@@ -189,7 +179,6 @@ AVX2_INLINE void pick(flooding *event, const swept_hits *hits, size_t end, picke
 {
     const uint16_t *x = event->x + hits->first, *y = event->y + hits->first;
     uint32_t *sizes = event->candidates.size + event->found;
-    uint8_t *flags = event->candidates.flags + event->found;
     size_t i = event->first - hits->first, count = to->count;
     uint64_t taken = event->taken;
 
@@ -202,7 +191,6 @@ AVX2_INLINE void pick(flooding *event, const swept_hits *hits, size_t end, picke
         to->x[count] = x[i];
         to->y[count] = y[i];
         sizes[count] = (uint32_t)__builtin_popcount(members);
-        flags[count] = members != hits->unmerged[i] ? TPX_MERGED : 0;
         taken |= members;
         step = (size_t)__builtin_ctzll(~taken);
     }
@@ -233,6 +221,7 @@ AVX2_INLINE __m256d least_of_each(const __m256d *four)
 }
 
 typedef enum {
+    ANY_BITS,
     SUM_OF_WORDS,
     SUM_OF_BYTES,
     LEAST_BYTES,
@@ -241,7 +230,8 @@ typedef enum {
 
 AVX2_INLINE __m256i combine(reduction how, __m256i a, __m256i b)
 {
-    return how == SUM_OF_WORDS   ? _mm256_add_epi16(a, b)
+    return how == ANY_BITS       ? _mm256_or_si256(a, b)
+           : how == SUM_OF_WORDS ? _mm256_add_epi16(a, b)
            : how == SUM_OF_BYTES ? _mm256_add_epi8(a, b)
            : how == LEAST_BYTES  ? _mm256_min_epi8(a, b)
                                  : _mm256_max_epi8(a, b);
@@ -283,7 +273,7 @@ AVX2_INLINE void add_up_group(const flooding *event, const swept_hits *hits, con
     const uint16_t *tot = event->hits.tot + hits->first;
     const double *times = event->times + hits->first;
     const size_t row = event->found + at;
-    __m256i offsets[GROUP], tots[GROUP];
+    __m256i offsets[GROUP], tots[GROUP], followers[GROUP];
     __m256d earliest[GROUP];
 
 #pragma GCC unroll 8
@@ -291,12 +281,18 @@ AVX2_INLINE void add_up_group(const flooding *event, const swept_hits *hits, con
         size_t i = clusters->firsts[at + k];
         __m256i lanes = _mm256_cmpeq_epi16(each(clusters->members[at + k]) & lane_bits(), lane_bits());
         offsets[k] = _mm256_sub_epi8(load(hits->pixels + i), each(hits->pixels[i])) & lanes;
+        followers[k] = _mm256_mullo_epi16(_mm256_sub_epi16(load(hits->near + i), each(1)), lane_bits() & lanes);
         tots[k] = load(tot + i) & lanes;
         earliest[k] = earliest_of(times + i, clusters->members[at + k]);
     }
     _mm256_storeu_pd(event->candidates.time_ns + row, least_of_each(earliest));
     _mm256_storeu_pd(event->candidates.time_ns + row + 4, least_of_each(earliest + 4));
     _mm256_storeu_si256((void *)(event->candidates.tot + row), _mm256_cvtepu16_epi32(reduce(SUM_OF_WORDS, tots)));
+
+    /* It was merged if a member other than the first follows none. */
+    __m128i leaders = ~reduce(ANY_BITS, followers) & _mm_loadu_si128((const void *)(clusters->members + at));
+    __m128i flags = _mm_cmpgt_epi16(leaders, _mm_set1_epi16(1)) & _mm_set1_epi16(TPX_MERGED);
+    _mm_storel_epi64((void *)(event->candidates.flags + row), _mm_packus_epi16(flags, flags));
 
     __m256i sizes = load(event->candidates.size + row);
     __m128i moved = reduce(SUM_OF_BYTES, offsets);
@@ -325,6 +321,19 @@ AVX2_INLINE void write_clusters(const flooding *event, const swept_hits *hits, p
         write_cluster(event, event->found + clusters->flooded_rows[k], &clusters->totals[k]);
 }
 
+/* The times that will be added up, and the next sweep's hits, come from memory while the lanes are busy. */
+VSP_FUNCTION void fetch_ahead(const flooding *event, size_t hit)
+{
+    if (hit + SWEPT_HITS + LANES > event->hits.rows)
+        return;
+    for (size_t k = 0; k < LANES; k += LANES / 2) {
+        __builtin_prefetch(event->times + hit + k);
+        __builtin_prefetch(event->hits.ticks + hit + SWEPT_HITS + k);
+    }
+    __builtin_prefetch(event->x + hit + SWEPT_HITS);
+    __builtin_prefetch(event->y + hit + SWEPT_HITS);
+}
+
 AVX2 static void sweep_with_avx2(flooding *event, uint32_t count)
 {
     const size_t swept = (count + 2 * LANES - 1) / (2 * LANES) * (size_t)(2 * LANES);
@@ -334,8 +343,10 @@ AVX2 static void sweep_with_avx2(flooding *event, uint32_t count)
     hits.first = event->first;
     clusters.count = clusters.flooded = 0;
     prepare(event, &hits, swept + 2 * LANES);
-    for (size_t i = 0; i <= swept; i += LANES)
+    for (size_t i = 0; i <= swept; i += LANES) {
         find_neighbours(event, &hits, i);
+        fetch_ahead(event, hits.first + i);
+    }
     check_tots(event, &hits, swept + LANES);
     for (size_t i = 0; i < swept; i += 2 * LANES)
         find_members(&hits, i);
