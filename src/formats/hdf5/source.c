@@ -2,7 +2,9 @@
 #include "formats/hdf5/span.h"
 
 enum {
-    FIRST_EVENTS = 4096
+    FIRST_EVENTS = 4096,
+    SPAN_BYTES = 2 << 20,
+    JOINED_SPAN_BYTES = 256 << 10 /* since each of many inputs reads ahead */
 };
 
 static const vsp_item items[] =
@@ -95,7 +97,7 @@ static vsp_read_result read_h5(vsp_source *source, void *data, vsp_error **error
     if (self->done == self->end)
         return VSP_READ_END;
     if (!self->spans)
-        self->spans = span_reader_new(self, self->stream);
+        self->spans = span_reader_new(self, vsp_source_is_joined(source) ? JOINED_SPAN_BYTES : SPAN_BYTES);
 
     const event_span *span = span_reader_next(self->spans, error);
     if (!span)

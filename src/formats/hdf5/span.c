@@ -5,7 +5,6 @@
 #include "formats/hdf5/locator.h"
 
 enum {
-    SPAN_BYTES = 2 << 20,
     EVENTS_WITH_TEXT = 4096, /* in a span, since the size of text isn't known */
     ID_COLUMNS = 4
 };
@@ -47,10 +46,10 @@ typedef struct {
 
 struct span_reader {
     h5_input *input;
-    const vsp_stream *stream;
     GArray *fields;
-    guint first_column; /* among those */
-    uint32_t usual_count;
+    guint first_column;   /* among those */
+    uint64_t usual_bytes; /* of a span, */
+    uint32_t usual_count; /* and its events if they have the average size */
     uint64_t planned;     /* the first event that no span has */
     vsp_chore_ring *ring; /* of span */
     GArray *extents;      /* for read_at_once() */
@@ -73,7 +72,7 @@ static bool read_extents(const span_reader *self, const field *from, const GArra
 {
     for (guint i = first; i < end; i++) {
         const file_extent one = g_array_index(extents, file_extent, i);
-        const ptrdiff_t count = vsp_stream_read_at(self->stream, one.address, to, one.size, NULL);
+        const ptrdiff_t count = vsp_stream_read_at(self->input->stream, one.address, to, one.size, NULL);
         if (count != (ptrdiff_t)one.size)
             return refuse(self, from, "can't be read: ", count < 0 ? g_strerror(errno) : "the file has shrunk", error);
         to += one.size;
@@ -142,7 +141,7 @@ static bool choose_events(span_reader *self, span *next)
         }
         next->given.count = count;
         next->given.bytes = bytes;
-        if (count == 1 || bytes <= (uint64_t)2 * SPAN_BYTES)
+        if (count == 1 || bytes <= 2 * self->usual_bytes)
             return true;
     }
 }
@@ -295,7 +294,7 @@ static void add_field(span_reader *self, const char *group, hid_t dataset, vsp_c
                          described.type,
                          vsp_type_size(described.type) * described.length,
                          table,
-                         locator_new(dataset, described.type, self->stream)};
+                         locator_new(dataset, described.type, self->input->stream)};
 
     g_array_append_val(self->fields, added);
 }
@@ -326,23 +325,23 @@ static void list_fields(span_reader *self)
 
 static uint32_t count_usual_events(const span_reader *self)
 {
-    double bytes = 2 * sizeof(vsp_event_id), most = SPAN_BYTES;
+    double bytes = 2 * sizeof(vsp_event_id), most = UINT32_MAX;
 
     for (guint i = 0; i < self->input->tables->len; i++)
         bytes += sizeof(uint64_t) + sizeof(uint32_t) +
                  (double)add_bytes(0, TABLE(self, i), TABLE(self, i)->rows) / (double)self->input->count;
     for (guint i = 0; i < self->fields->len; i++)
         most = FIELD(self, i)->type == VSP_TEXT ? EVENTS_WITH_TEXT : most;
-    return (uint32_t)CLAMP(SPAN_BYTES / bytes, 1, most);
+    return (uint32_t)CLAMP((double)self->usual_bytes / bytes, 1, most);
 }
 
-span_reader *span_reader_new(h5_input *input, const vsp_stream *stream)
+span_reader *span_reader_new(h5_input *input, uint64_t usual_bytes)
 {
     span_reader *self = g_new(span_reader, 1);
 
     *self = (span_reader){input,
-                          stream,
                           g_array_new(false, false, sizeof(field)),
+                          .usual_bytes = usual_bytes,
                           .planned = input->done,
                           vsp_chore_ring_new(sizeof(span), prepare_span, read_span, self),
                           g_array_new(false, false, sizeof(file_extent)),

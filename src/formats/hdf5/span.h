@@ -17,8 +17,8 @@ typedef struct {
 
 typedef struct span_reader span_reader;
 
-/* For the input's events from `done` to just before `end`. The input and the stream must outlive it. */
-span_reader *span_reader_new(h5_input *input, const vsp_stream *stream);
+/* For the input's events from `done` to just before `end`. The input must outlive it. */
+span_reader *span_reader_new(h5_input *input, uint64_t usual_bytes);
 /* `self` may be NULL. */
 void span_reader_free(span_reader *self);
 /* There must be events left. NULL if the file is damaged or can't be read. */
