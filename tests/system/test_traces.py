@@ -70,9 +70,9 @@ def test_fused_tasks_and_failed_attempts(workers):
     assert perfetto_tasks("failed") == retries and figures["failed_attempts"] == sum(retries.values()) > 0
 
     paje = Paje()
-    assert paje.by_factory() == perfetto_tasks() + perfetto_tasks("failed")
-    assert len(paje.tasks) == summary["devices"][device]["waits"]
-    assert paje.tasks[0][0] == "f1:failed" and paje.states["f0+f1+f2+f3"] == 2
+    assert paje.by_factory() == perfetto_tasks() + perfetto_tasks("failed") + perfetto_tasks("chore")
+    assert sum(device in worker for _, worker, _ in paje.tasks) == summary["devices"][device]["waits"]
+    assert paje.states["f1:failed"] > 0 and paje.states["f0+f1+f2+f3"] == 2
 
 
 def test_arrows_follow_each_batch_through_the_graph():

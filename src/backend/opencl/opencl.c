@@ -359,6 +359,9 @@ static void *mark(const device *self)
     clFlush(queue(self));
     clEnqueueMarkerWithWaitList(self->own, 1, &reached, &timed);
     clFlush(self->own);
+    /* On the host's processor a marker needs a free thread, and the next kernel would take them all. */
+    if (self->is_cpu && timed)
+        clEnqueueBarrierWithWaitList(queue(self), 1, &timed, NULL);
     clReleaseEvent(reached);
     return timed;
 }
