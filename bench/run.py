@@ -17,13 +17,14 @@ SUITES = [
     "adl",
     "placement",
     "gpu",
+    "library",
     "ranks",
     "conditions",
     "commands",
     "tracing",
     "checkpoints",
 ]
-ON_GPU = ["gpu", "commands"]
+ON_GPU = ["gpu", "library", "commands"]
 
 
 def main() -> None:

@@ -203,7 +203,7 @@ static void mirror_column(entry *self, const layout *columns, uint32_t column, u
     if (!self->mirrors) {
         g_string_append(self->body, "VSP_I_SHARED uint32_t mirrored[VSP_I_MIRROR_WORDS];\nuint32_t used = 0;\n"
                                     "k.mirrored = mirrored;\n");
-        g_string_append(self->ending, "VSP_I_BARRIER();\n");
+        g_string_append(self->ending, "VSP_I_MIRROR_BARRIER();\n");
     }
     g_string_append_printf(self->body,
                            "used = vsp_i_open_mirror(&k, %u, b%u + o%u + (uint64_t)c%u * %u, (uint64_t)%s.rows * %u, "
@@ -332,7 +332,7 @@ static void add_entry(GString *to, const recipe *steps, const recipe_step *step)
         g_string_append_printf(actuals, ", %s", name);
     }
     if (self.mirrors)
-        g_string_append(body, "VSP_I_BARRIER();\n");
+        g_string_append(body, "VSP_I_MIRROR_BARRIER();\n");
     g_string_append_printf(to,
                            "VSP_I_KERNEL void %s(VSP_GLOBAL uint32_t *arena, uint32_t launch, uint32_t number, "
                            "uint64_t stamps%s)\n{\nVSP_GLOBAL uint32_t *const status = vsp_i_status(arena, launch);\n"

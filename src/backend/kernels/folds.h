@@ -24,6 +24,15 @@ VSP_I_INLINE void vsp_i_spill_at(vsp_i_kernel k, uint64_t address, uint64_t bits
 #undef VSP_I_SPILL
 #define VSP_I_SPILL(cell, bits) vsp_i_spill_at(vsp_i_k, (uint64_t)(size_t)(cell), bits)
 
+/* Cores are too few to contend, and PoCL 3 aborts on some kernels that have barriers around them. */
+#ifdef VSP_I_ON_CORES
+#define VSP_I_HAS_MIRRORS false
+#define VSP_I_MIRROR_BARRIER()
+#else
+#define VSP_I_HAS_MIRRORS true
+#define VSP_I_MIRROR_BARRIER() VSP_I_BARRIER()
+#endif
+
 /* An integer has one word in a mirror, and a sum as many bytes as in its fold. */
 enum {
     VSP_I_INTEGER_WORD = 8,
@@ -34,7 +43,8 @@ enum {
 VSP_I_INLINE uint32_t vsp_i_open_mirror(vsp_i_kernel *k, uint32_t index, VSP_GLOBAL char *cells, uint64_t bytes,
                                         uint32_t word_bytes, uint32_t used)
 {
-    const uint32_t words = bytes / word_bytes <= VSP_I_MIRROR_WORDS - used ? (uint32_t)bytes / word_bytes : 0;
+    const bool fits = VSP_I_HAS_MIRRORS && bytes / word_bytes <= VSP_I_MIRROR_WORDS - used;
+    const uint32_t words = fits ? (uint32_t)bytes / word_bytes : 0;
     const vsp_i_mirror mirror = {(VSP_GLOBAL uint64_t *)cells, words * word_bytes, used};
 
     k->mirrors[index] = mirror;

@@ -110,7 +110,8 @@ TILED(sort_tiles, SORTING, PLACE(from), uint32_t type, uint32_t binning, PLACE(b
         load_items(items, AS(char, from), type, first, rows);
 
         uint32_t segment = vsp_i_event_of(of, vsp_min(mine, rows - 1));
-        lows[member] = mine < rows ? vsp_max(of.offsets[segment], first) - first : OWN_SLOT;
+        /* Unsigned, this would become a saturating subtraction, which Oclgrind lacks. */
+        lows[member] = mine < rows ? vsp_max((int32_t)(of.offsets[segment] - first), 0) : OWN_SLOT;
         highs[member] = mine < rows ? vsp_min(of.offsets[segment + 1] - first, TILE) : OWN_SLOT;
         EACH_ITEM(k)
             tile.keys[SLOT(k)] = binning ? extended(items[k], type) : vsp_i_key(extended(items[k], type), type);
