@@ -136,7 +136,7 @@ static bool has_room(const lanes *self, unsigned index, const lane_request *requ
     const lane *of = &self->of[index];
     const bool on_cores = index == CPU_DEVICE || (index == ANY_DEVICE && !request->is_pinned);
     const unsigned depth = depth_of(self, index, request);
-    const unsigned wanted = for_several && index == CPU_DEVICE && !self->most ? MAX(of->workers / 4, 1) : 1;
+    const unsigned wanted = for_several && index == CPU_DEVICE && !self->most ? MAX(of->workers / 2, 2) : 1;
 
     if (of->running + wanted > depth || (self->most && self->held >= self->most))
         return false;
