@@ -9,6 +9,7 @@
 #include "runtime/host.h"
 #include "runtime/idle.h"
 #include "runtime/memory.h"
+#include "runtime/numa.h"
 #include "runtime/tracing.h"
 
 static atomic_bool started;
@@ -145,6 +146,7 @@ static bool start_own(vsp_runtime *self, const runtime_options *options, const h
     self->scheduler = g_intern_string(options->scheduler ? options->scheduler : usual);
     if (!start_starpu(self, &conf, host->cores, &options->trace, error))
         return false;
+    numa_spread_workers();
     idle_start();
     return true;
 }

@@ -6,6 +6,7 @@
  *   constraint.h   the keys `on` and `needs`          launcher.h  the process as one of several ranks
  *   tasks.h        making StarPU tasks                idle.h      putting idle workers to sleep
  *   background.h   tasks for sources and sinks        tracing.h   starting a trace
+ *   urgent.h       the queue of those tasks           numa.h      keeping workers near their memory
  *
  * run/ starts it and hands it the back ends, and command/ stops it. Any later layer may read it. */
 #ifndef RUNTIME_RUNTIME_H

@@ -1,5 +1,9 @@
 """Batches in flight, and the workers that take them."""
 
+import collections
+import os
+from pathlib import Path
+
 import pytest
 from support import CPU, MIXES, devices_used, read_h5, run
 
@@ -42,3 +46,33 @@ def test_batches_are_cut_for_each_device(workers):
     summary = run(JOB, *workers, f__type="add_one", f__in__in="numbers", source__count=10**5)
     assert read_h5("out.h5", "out")["n"].tolist() == list(range(1, 10**5 + 1))
     assert devices_used(summary) == {"cpu", *summary["devices"]} and summary["fallbacks"] == 0
+
+
+def cores_of_workers(workers, topology):
+    """How many workers may run on each set of cores, which has a bit for each. All have a task at the same time."""
+    machine = {"HWLOC_SYNTHETIC": topology, "HWLOC_THISSYSTEM": "1", "VESPER_CACHE": str(Path("cache").resolve())}
+    options = ("--workers", f"cpu={workers}", "--batch", 1)
+    run(
+        JOB,
+        *options,
+        env=machine,
+        under=("taskset", "-c", "0,1"),
+        f__type="tell_cores",
+        f__workers=workers,
+        source__count=workers,
+    )
+    return collections.Counter(read_h5("out.h5", "out")["n"].tolist())
+
+
+@pytest.mark.skipif(not {0, 1} <= os.sched_getaffinity(0), reason="it takes the first two cores")
+@pytest.mark.parametrize(
+    "workers, topology, expected",
+    [
+        (4, "package:2 numa:1 core:1 pu:1", {0b01: 2, 0b10: 2}),
+        (3, "package:2 numa:1 core:1 pu:1", {0b01: 1, 0b10: 1, 0b11: 1}),
+        (1, "package:2 numa:1 core:1 pu:1", {0b11: 1}),
+        (4, "package:1 numa:1 core:2 pu:1", {0b11: 4}),
+    ],
+)
+def test_workers_are_spread_over_numa_nodes_and_stay_there(workers, topology, expected):
+    assert cores_of_workers(workers, topology) == expected
