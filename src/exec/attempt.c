@@ -3,7 +3,6 @@
 #include "exec/codelets.h"
 #include "exec/cuts.h"
 #include "exec/split.h"
-#include "runtime/idle.h"
 #include "runtime/tasks.h"
 
 enum {
@@ -260,7 +259,6 @@ static bool attempt_submit(task *self)
      * would wait for that placeholder, and so for itself. */
     attempt->sequential_consistency = 0;
     self->warming = warm_up_begin(&self->tried->warm_up, task_runtime(self), attempt, self->size_class, &self->devices);
-    idle_announce(self->devices & DEVICE_BIT(CPU_DEVICE));
     /* It fails only where no worker may run the task, and the set isn't empty. */
     return starpu_task_submit(attempt) == 0;
 }

@@ -3,16 +3,9 @@
 #ifndef RUNTIME_IDLE_H
 #define RUNTIME_IDLE_H
 
-#include <stdbool.h>
-
 /* Once StarPU has started, and before its first task. */
 void idle_start(void);
 void idle_stop(void);
-
-static inline void idle_announce(bool for_cpus_too)
-{
-    (void)for_cpus_too;
-}
 
 /* Counts the users of devices up or down. While there are any, the devices' workers only nap, since they have tasks and
  * transfers to poll. */
