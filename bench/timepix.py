@@ -152,23 +152,41 @@ def against_python_peers(beam: Beam, rounds: int) -> Iterator[Row]:
         yield compare(name, rounds, partial(beam.run, *TWO_CORES), partial(peer, best), 2, note)
 
 
-def most_workers(beam: Beam, rounds: int) -> Row:
-    """The reader's and the writer's threads are all that is serial, and the slower of them sets the limit."""
+def processor_seconds() -> float:
+    return os.times().children_user + os.times().children_system
+
+
+def most_workers(name: str, job: Command, out: Path, rounds: int, target: float | None = None) -> Row:
+    """The reader's and the writer's threads are all that is serial, and the slower of them sets the limit. One worker
+    would take at least what the workers take together, in the same run."""
     times: list[tuple[float, float, float]] = []
     for _ in range(rounds):
-        summary = summary_of([*beam.job, *TWO_CORES, "-P", "output.type=hdf5", "-P", "output.file=/dev/null"])
-        host = summary["host"]
+        out.unlink(missing_ok=True)
+        began = processor_seconds()
+        summary = summary_of([*job, *TWO_CORES])
+        host, used = summary["host"], processor_seconds() - began
         parallel = sum(one["seconds"] for one in summary["factories"].values()) + host["chore_seconds"]
+        # The factories' seconds are by the clock, so they also count the time that other threads had their core.
+        parallel = min(parallel, used - host["source_seconds"] - host["sink_seconds"])
         times.append((parallel, host["source_seconds"], host["sink_seconds"]))
-    each = [1e6 * statistics.median(column) / summary["batches"] for column in zip(*times)]
-    note = "for each batch, {:.0f} us on workers, {:.0f} in the source and submitting, {:.0f} in ordering and the sink"
-    return Row(
-        "Workers that its serial stages could keep busy, disk aside",
-        [one[0] / max(one[1:]) for one in times],
-        "",
-        32,
-        note=note.format(*each),
-    )
+    each = [1e9 * statistics.median(column) / summary["tables"]["words"]["rows"] for column in zip(*times)]
+    note = "for each hit, {:.1f} ns on workers, {:.2f} in the source and submitting, {:.2f} in ordering and the sink"
+    return Row(name, [one[0] / max(one[1:]) for one in times], "x", target, note=note.format(*each))
+
+
+def serial_stages(beam: Beam, folder: Path, rounds: int) -> Iterator[Row]:
+    yield most_workers("The slowest serial stage on tmpfs, against one worker", beam.job, beam.out, rounds, 64)
+    quad, simulate = folder / "quad", ["vesper-timepix-simulate", "--chips", 4, "--trigger-hz", 1000]
+    quad.mkdir()
+    output_of([*simulate, "--rate", 6e4, "--seconds", 2.49, quad / "piece.tpx3"])
+    output_of([*simulate, "--rate", 1.65e7, "--seconds", 0.25, quad / "full.tpx3"])
+    for name, file in (
+        ("The same for four chips, with short chunks and events of 300 hits", replay(quad / "piece.tpx3", quad, 40)),
+        ("The same for four chips at 80 million hits a second", quad / "full.tpx3"),
+    ):
+        job = [*with_key(beam.job, "source.files", file), "-P", f"layout.file={JOB.with_name('quad.csv')}"]
+        yield most_workers(name, job, beam.out, rounds)
+    shutil.rmtree(quad)
 
 
 def against_plain_loop(beam: Beam, folder: Path, rounds: int) -> Iterator[Row]:
@@ -213,7 +231,7 @@ def measure(folder: Path, rounds: int, _device: str) -> Iterator[Row]:
         beam = Beam(folder, out_folder=tmpfs)
         yield from against_plain_loop(beam, folder, rounds)
         yield from against_other_peers(beam, rounds)
-    yield most_workers(beam, rounds)
+        yield from serial_stages(beam, folder, rounds)
     # The longer one writes 3 GiB.
     on_disk = [*with_key(beam.job, "output.file", folder / "long.h5"), *TWO_CORES]
     short, long = (peak_mib(on_disk, beam.piece, copies, folder) for copies in (COPIES, 10 * COPIES))

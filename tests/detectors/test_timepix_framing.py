@@ -7,11 +7,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 import tpx3
-from support import CPU, read_h5, run
+from support import CPU, needs, read_h5, run
 from tpx3 import SECOND
 
 JOB = "[job]\nplugins = timepix\n[source]\ntype = tpx3\n[sink output]\ntables = words\nfile = out.h5\n"
-GAP, HITS = 128, 400_000
+GAP, HITS = 128, 500_000
 
 
 def record(seed, chips, chunk, spacing, disorder, period):
@@ -66,6 +66,17 @@ def test_each_hit_is_in_its_triggers_event_in_the_files_order(chips, chunk, spac
         np.testing.assert_array_equal(np.diff(found["offsets"]), np.bincount(event, minlength=len(triggers) + 1))
         np.testing.assert_array_equal(found["word"], words[order])
         np.testing.assert_array_equal(found["chip"], chip[order])
+
+
+@needs("opencl")
+def test_a_large_batch_that_several_workers_fill_has_every_hit():
+    words, chip, ticks, triggers = record(3, 4, 2000, 1000, 10_000, 2_000_000)
+    summary = run(JOB, "--workers", "cpu=3,opencl=1", "--batch", 1000, source__files="in.tpx3")
+    order = np.argsort(events_of(ticks, np.append(ticks.min(), triggers)), kind="stable")
+    found = read_h5("out.h5", "words")
+    assert summary["batches"] == 1
+    np.testing.assert_array_equal(found["word"], words[order])
+    np.testing.assert_array_equal(found["chip"], chip[order])
 
 
 def test_slices_are_cut_between_the_triggers():
