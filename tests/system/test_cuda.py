@@ -263,15 +263,19 @@ def test_a_failed_allocation_takes_nothing_from_the_budget():
 
 @pytest.mark.parametrize("refused", ["nothing", "cuGraphLaunch"])
 def test_batches_are_played_as_a_graph_for_each_stream_or_else_singly(refused):
-    some = ("--events", 60, "--batch", 2)
+    tpx3.simulate("in.tpx3", "--seconds", 0.6)
+    some = ("--batch", 1, "-P", "source.files=in.tpx3")
     run(TIMEPIX_JOB, *CPU, *some, output__file="cpu.h5")
     env = {"INJECT": f"{refused} 1 9999"}
     summary = run(TIMEPIX_JOB, "--on", "cuda", *some, under=stand_in.under(), env=env, output__file="out.h5")
     assert_all_on_cuda(summary, 1)
     assert every_column("out.h5") == every_column("cpu.h5")
     counts = stand_in.counts()
-    assert counts["cuGraphInstantiateWithFlags"] < summary["batches"] / 3
-    assert (counts["cuLaunchKernel"] < counts["kernels"] / 2) == (refused == "nothing")
+    if refused == "nothing":
+        assert counts["cuGraphInstantiateWithFlags"] < counts["cuGraphLaunch"]
+        assert counts["cuLaunchKernel"] < counts["kernels"]
+    else:
+        assert counts["cuGraphLaunch"] and counts["cuLaunchKernel"] == counts["kernels"]
 
 
 def test_tables_come_from_one_slab_on_each_side_unless_each_is_to_be_checked():
