@@ -71,6 +71,8 @@ typedef struct {
     /* Host memory that it copies fast. The slab has a handle, or else a null address. Any thread may call these. */
     slab (*allocate_pinned)(const device *self, size_t size);
     void (*free_pinned)(const device *self, slab unused);
+    /* Whether any worker's queue has work. It may be NULL where a device has one worker, whose two tasks always fit. */
+    bool (*is_busy)(const device *self);
     bool buffers_are_handles; /* an offset can't be added to a buffer, as it can to a pointer */
 
     /* Compiling. Any thread may call these. */

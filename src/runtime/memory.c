@@ -17,7 +17,8 @@ static const int counted = STARPU_MALLOC_COUNT | STARPU_MALLOC_NORECLAIM;
 static const int pinned_by_starpu = STARPU_MALLOC_COUNT | STARPU_MALLOC_NORECLAIM | STARPU_MALLOC_PINNED;
 
 static const device *pinning; /* the one that pins the host's slabs, or NULL */
-static const device *carved[STARPU_MAXNODES];
+static const device *accelerators[STARPU_MAXNODES];
+static bool has_slabs;
 
 static bool is_host(unsigned node)
 {
@@ -54,11 +55,15 @@ static void free_block(unsigned node, block unused)
 
 static size_t slab_size(unsigned node, size_t held)
 {
-    if (!carved[node])
-        return pinning && is_host(node) ? CLAMP(held / 2, FIRST_PINNED_SLAB, LARGEST_PINNED_SLAB) : 0;
+    const device *of = accelerators[node];
 
-    const size_t first = MAX(carved[node]->memory / FIRST_SLABS_OF_A_DEVICE, FIRST_DEVICE_SLAB);
-    return MIN(MAX(held, first), carved[node]->memory / FEWEST_SLABS_OF_A_DEVICE);
+    if (!of)
+        return pinning && is_host(node) ? CLAMP(held / 2, FIRST_PINNED_SLAB, LARGEST_PINNED_SLAB) : 0;
+    if (!has_slabs || of->backend->buffers_are_handles)
+        return 0;
+
+    const size_t first = MAX(of->memory / FIRST_SLABS_OF_A_DEVICE, FIRST_DEVICE_SLAB);
+    return MIN(MAX(held, first), of->memory / FEWEST_SLABS_OF_A_DEVICE);
 }
 
 static slab allocate_slab(unsigned node, size_t size)
@@ -80,21 +85,26 @@ static void free_slab(unsigned node, slab unused)
         starpu_free_on_node_flags(node, (uintptr_t)unused.address, unused.size, pinned_by_starpu);
 }
 
+static bool is_busy(unsigned node)
+{
+    const device *of = accelerators[node];
+
+    return of && of->backend->is_busy && of->backend->is_busy(of);
+}
+
 void memory_start(const device *devices, unsigned count)
 {
     static const memory_nodes nodes = {
-        starpu_memory_nodes_get_count, is_host, allocate_block, free_block, slab_size, allocate_slab, free_slab};
+        starpu_memory_nodes_get_count, is_host, allocate_block, free_block, slab_size, allocate_slab, free_slab, is_busy};
 
-    pinning = NULL;
-    memset(carved, 0, sizeof carved);
-    pool_set_nodes(&nodes);
     /* With each table in an allocation of its own, a checker of memory sees overruns. */
-    if (starpu_getenv_number("STARPU_SUBALLOCATOR") == 0)
-        return;
-    for (const device *one = devices; one < devices + count; one++) {
-        if (is_accelerator(one) && !one->backend->buffers_are_handles)
-            carved[one->node] = one;
-        if (!one->is_cpu && (!pinning || (one->kind == KIND_CUDA && pinning->kind != KIND_CUDA)))
+    has_slabs = starpu_getenv_number("STARPU_SUBALLOCATOR") != 0;
+    pinning = NULL;
+    memset(accelerators, 0, sizeof accelerators);
+    for (const device *one = devices + 1; one < devices + count; one++) {
+        accelerators[one->node] = one;
+        if (has_slabs && !one->is_cpu && (!pinning || (one->kind == KIND_CUDA && pinning->kind != KIND_CUDA)))
             pinning = one;
     }
+    pool_set_nodes(&nodes);
 }

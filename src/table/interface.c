@@ -5,7 +5,7 @@
 #include "base/recorder.h"
 
 /* StarPU evicts and asks again for as long as an allocation fails. After this long the table goes on without memory,
- * and the task that finds it so fails. */
+ * and the task that finds it so fails. The wait starts afresh while tasks are running that may leave it room. */
 static const uint64_t patience_ns = 2000000000;
 
 static GMutex lock;
@@ -70,6 +70,8 @@ static starpu_ssize_t allocate(void *data, unsigned node)
         table->whereabouts = HAS_DEVICE_REPLICA;
     if (!replica_prepare(self, node, rows_to_hold(table))) {
         uint64_t now = now_ns(), since = 0;
+        if (pool_node_is_busy(node))
+            __atomic_store_n(&table->short_since, now, __ATOMIC_RELAXED);
         if (__atomic_compare_exchange_n(&table->short_since, &since, now, false, __ATOMIC_RELAXED, __ATOMIC_RELAXED) ||
             now < since + patience_ns)
             return -ENOMEM;

@@ -56,6 +56,11 @@ unsigned pool_node_count(void)
     return nodes->count();
 }
 
+bool pool_node_is_busy(unsigned node)
+{
+    return nodes->is_busy(node);
+}
+
 void pool_set_limits(size_t on_host, size_t on_devices)
 {
     host_limit = on_host;

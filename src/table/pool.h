@@ -25,10 +25,13 @@ typedef struct {
     size_t (*slab_size)(unsigned node, size_t held);
     slab (*allocate_slab)(unsigned node, size_t size); /* of at least that size, or with a null address */
     void (*free_slab)(unsigned node, slab unused);
+    bool (*is_busy)(unsigned node);
 } memory_nodes;
 
 void pool_set_nodes(const memory_nodes *operations);
 unsigned pool_node_count(void);
+/* Whether it is a device that is known to be running a task. */
+bool pool_node_is_busy(unsigned node);
 /* A node's slabs pass its limit only for blocks that are asked for. 0 is none. */
 void pool_set_limits(size_t on_host, size_t on_devices);
 

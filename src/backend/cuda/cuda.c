@@ -191,6 +191,13 @@ static void free_pinned(const device *self, slab unused)
     starpu_free_on_node_flags(STARPU_MAIN_RAM, (uintptr_t)unused.handle, unused.size + HUGE_PAGE, pinned_flags);
 }
 
+static bool is_busy(const device *self)
+{
+    g_auto(kept_context) callers = context_keep();
+
+    return !cudaSetDevice(self->id) && streams_are_busy(self);
+}
+
 static GBytes *compile(const device *self, const char *source, vsp_error **error)
 {
     g_autofree char *architecture = g_strndup(self->compiler, strcspn(self->compiler, " "));
@@ -267,6 +274,7 @@ const backend cuda_backend = {
     .close = close_device,
     .allocate_pinned = allocate_pinned,
     .free_pinned = free_pinned,
+    .is_busy = is_busy,
     .compile = compile,
     .load = load,
     .unload = unload,

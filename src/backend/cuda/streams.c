@@ -52,6 +52,19 @@ void streams_close(device *self)
         cudaStreamDestroy(own->native);
 }
 
+static gboolean has_work(void *stream, void *recorder G_GNUC_UNUSED, void *data G_GNUC_UNUSED)
+{
+    return cudaStreamQuery(stream) == cudaErrorNotReady;
+}
+
+bool streams_are_busy(const device *self)
+{
+    device_streams *own = self->own;
+    g_autoptr(GMutexLocker) held = g_mutex_locker_new(&own->lock);
+
+    return g_hash_table_find(own->recorders, has_work, NULL) != NULL;
+}
+
 static graph_recorder *recorder_here(const device *self)
 {
     device_streams *own = self->own;

@@ -5,9 +5,10 @@
 
 #include "runtime/device.h"
 
-/* These two need the device to be current. */
+/* These three need the device to be current. */
 bool streams_open(device *self, vsp_error **error);
 void streams_close(device *self);
+bool streams_are_busy(const device *self);
 
 void *streams_for_native_code(const device *self);
 void streams_join(const device *self, vsp_error **error);
