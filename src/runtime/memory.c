@@ -94,8 +94,14 @@ static bool is_busy(unsigned node)
 
 void memory_start(const device *devices, unsigned count)
 {
-    static const memory_nodes nodes = {
-        starpu_memory_nodes_get_count, is_host, allocate_block, free_block, slab_size, allocate_slab, free_slab, is_busy};
+    static const memory_nodes nodes = {starpu_memory_nodes_get_count,
+                                       is_host,
+                                       allocate_block,
+                                       free_block,
+                                       slab_size,
+                                       allocate_slab,
+                                       free_slab,
+                                       is_busy};
 
     /* With each table in an allocation of its own, a checker of memory sees overruns. */
     has_slabs = starpu_getenv_number("STARPU_SUBALLOCATOR") != 0;
