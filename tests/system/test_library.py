@@ -5,7 +5,8 @@ from pathlib import Path
 import model
 import numpy as np
 import pytest
-from support import DEVICES, read_h5, run
+import stand_in
+from support import CUDA, DEVICES, needs, read_h5, run
 
 JOB = """
 [job]
@@ -76,3 +77,11 @@ def test_an_iteration_that_emits_twice_costs_one_retry_and_all_columns_are_moved
     np.testing.assert_array_equal(found["e4"], model.counting(times)[order])
     np.testing.assert_array_equal(found["three"], rows.small[source, None] + np.arange(3))
     assert retries == most - 1
+
+
+@needs("stand-in")
+def test_a_tile_looks_back_past_more_running_teams_than_a_warp_has_lanes():
+    rows = model.Rows([5000, 220000, 0, 3000])
+    rows.write(Path())
+    run(JOB.format("scan", "scanned"), *CUDA, "--batch", rows.events, under=stand_in.under(MULTIPROCESSORS=132))
+    model.check(model.scanned, rows, read_h5("out.h5", "scanned"))
