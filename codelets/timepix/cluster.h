@@ -50,6 +50,27 @@ VSP_FUNCTION uint8_t join(VSP_IN(tpx_ordered) ordered, VSP_GLOBAL uint32_t *labe
            (ordered.x[hit] == ordered.x[neighbour] && ordered.y[hit] == ordered.y[neighbour] ? SAME_PIXEL : 0);
 }
 
+/* After join(). */
+VSP_FUNCTION bool has_joined(VSP_GLOBAL uint32_t *labels, uint32_t hit, uint32_t neighbour)
+{
+    return first_hit(labels, neighbour) == labels[hit];
+}
+
+/* The 3 x 3 pixels around a hit are numbered by rows. Those that touch one that it has joined have nothing to add, so
+ * they are tried in this order: the centre, the sides, the corners. */
+VSP_FUNCTION int pixel_to_try(int turn)
+{
+    return (int)((uint64_t)0x862053714 >> 4 * turn & 15);
+}
+
+/* A mask of those numbers. */
+VSP_FUNCTION uint32_t pixels_touching(int around)
+{
+    const uint32_t row = (7U << around % 3) >> 1 & 7, rows = row << 6 | row << 3 | row;
+
+    return (rows << around / 3 * 3) >> 3;
+}
+
 VSP_FUNCTION sums no_sums(void)
 {
     sums empty = {INFINITY, 0, 0, 0, 0, 0, 0, 0, {0, 0, -UINT16_MAX, -UINT16_MAX}};

@@ -174,17 +174,19 @@ VSP_FUNCTION void unite(const linking *self, uint32_t hit, uint32_t earlier)
 VSP_FUNCTION uint8_t unite_with_earlier(const linking *self, uint32_t hit)
 {
     const cell own = cell_of(self, hit);
-    uint32_t first = find_cell(self, own, hit);
+    uint32_t first = find_cell(self, own, hit), done = 0;
     uint8_t notes = TPX_MERGED;
 
     if (first != VSP_NONE) {
         unite(self, hit, first);
         return SAME_PIXEL;
     }
-    for (int around = 0; around < 9; around++) {
-        first = cell_before(self, hit, own, around);
+    for (int turn = 0; turn < 9; turn++) {
+        const int around = pixel_to_try(turn);
+        first = done >> around & 1 ? VSP_NONE : cell_before(self, hit, own, around);
         if (first != VSP_NONE) {
             unite(self, hit, first);
+            done |= pixels_touching(around);
             notes = (notes & SAME_PIXEL) | (around == 4 ? SAME_PIXEL : 0);
         }
     }
@@ -251,12 +253,16 @@ VSP_FUNCTION void split_component(const linking *self, uint32_t root)
     /* Here `latest` is of the cell that a hit stands for. */
     for (uint32_t hit = root; hit != VSP_NONE; hit = next[hit]) {
         const cell own = cell_of(self, hit);
+        uint32_t done = 0;
         uint8_t notes = 0;
         labels[hit] = hit;
-        for (int around = 0; around < 9; around++) {
-            uint32_t first = cell_before(self, hit, own, around);
-            if (first != VSP_NONE)
-                notes |= join(self->ordered, labels, hit, latest[first], self->window);
+        for (int turn = 0; turn < 9; turn++) {
+            const int around = pixel_to_try(turn);
+            uint32_t first = done >> around & 1 ? VSP_NONE : cell_before(self, hit, own, around);
+            if (first == VSP_NONE)
+                continue;
+            notes |= join(self->ordered, labels, hit, latest[first], self->window);
+            done |= has_joined(labels, hit, latest[first]) ? pixels_touching(around) : 0;
         }
         self->links.notes[hit] = notes;
         latest[find_cell(self, own, hit + 1)] = hit;

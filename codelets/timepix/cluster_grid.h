@@ -30,10 +30,15 @@ VSP_FUNCTION void link_by_grid(const gridding *self, uint32_t first, uint32_t en
         uint32_t *corner = self->grid + (size_t)self->ordered.y[hit] * self->pitch + self->ordered.x[hit];
         self->notes[hit] = 0;
         self->labels[hit] = self->ordered.tot[hit] ? hit : VSP_NONE;
-        for (uint32_t cell = 0; self->ordered.tot[hit] && cell < 9; cell++) {
-            uint32_t latest = corner[cell / 3 * self->pitch + cell % 3];
-            if (latest > first)
-                self->notes[hit] |= join(self->ordered, self->labels, hit, latest - 1, self->window);
+        uint32_t done = self->ordered.tot[hit] ? 0 : UINT32_MAX;
+#pragma GCC unroll 9
+        for (int turn = 0; turn < 9; turn++) {
+            const int around = pixel_to_try(turn);
+            uint32_t latest = corner[(size_t)(around / 3) * self->pitch + (size_t)(around % 3)];
+            if (done >> around & 1 || latest <= first)
+                continue;
+            self->notes[hit] |= join(self->ordered, self->labels, hit, latest - 1, self->window);
+            done |= has_joined(self->labels, hit, latest - 1) ? pixels_touching(around) : 0;
         }
         if (self->ordered.tot[hit])
             corner[self->pitch + 1] = hit + 1;
