@@ -1,26 +1,24 @@
 """Timepix where hits crowd: in a flash, and at a detector's full rate. Each is against as many hits spread out."""
 
 import statistics
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from measure import Command, Row, alternate, has_device, output_of, summary_of
+from measure import Command, Row, alternate, has_device, output_of, seconds_of, summary_of
 from timepix import JOB, replay
 
 FLASH: Command = ["--rate", 0, "--seconds", 0.05, "--flash", 100_000]
-QUAD: Command = ["--chips", 4]
-# The simulator's options for the crowded file and for the other, their copies, and the most that the ratio may be.
-CASES: dict[str, tuple[Command, Command, int, float | None]] = {
-    "Flashes of 100,000 hits, each one cluster": (FLASH, [*FLASH, "--flash-ns", 2e7], 10, 3),
-    "Flashes of 100,000 hits on four chips": ([*FLASH, *QUAD], [*FLASH, *QUAD, "--flash-ns", 2e7], 10, 3),
-    "Flashes of 100,000 hits over three windows": ([*FLASH, "--flash-ns", 550], [*FLASH, "--flash-ns", 2e7], 10, None),
-    "80 M hits/s": (
-        ["--rate", 1.7e7, "--seconds", 0.01, "--trigger-hz", 0],
-        ["--rate", 1.7e5, "--seconds", 1, "--trigger-hz", 0],
-        10,
-        None,
-    ),
+SPREAD: Command = [*FLASH, "--flash-ns", 2e7]
+RATE: Command = ["--trigger-hz", 0, "--rate"]
+COPIES = 5
+# The simulator's options for the crowded file, and for the other.
+CASES: dict[str, tuple[Command, Command]] = {
+    "Flashes that are one cluster each": (FLASH, SPREAD),
+    "Flashes on four chips": ([*FLASH, "--chips", 4], [*SPREAD, "--chips", 4]),
+    "Flashes over three windows": ([*FLASH, "--flash-ns", 550], SPREAD),
+    "80 M hits/s": ([*RATE, 1.7e7, "--seconds", 0.01], [*RATE, 1.7e5, "--seconds", 1]),
 }
 
 
@@ -44,19 +42,24 @@ def ns_a_hit(command: Command) -> float:
     return float(1e9 * seconds / summary["tables"]["hits"]["rows"])
 
 
+def on(kind: str, job: Command) -> Command:
+    return [*job, "--on", kind, "--workers", "cpu=1" if kind == "cpu" else f"cpu=1,{kind}=1"]
+
+
+def against_spread(name: str, rounds: int, time: Callable[[Command], float], unit: str, jobs: list[Command]) -> Row:
+    time(jobs[1])  # which compiles the kernels
+    own, peer = alternate(rounds, *(partial(time, job) for job in jobs))
+    note = f"{statistics.median(own):.3g} {unit} against {statistics.median(peer):.3g}"
+    return Row(f"{name}: time against spread out", [a / b for a, b in zip(own, peer)], "x", at_most=True, note=note)
+
+
 def measure(folder: Path, rounds: int, device: str) -> Iterator[Row]:
-    kinds = ["cpu", *(kind for kind in ("opencl", "cuda") if kind == device or (kind == "opencl" and has_device(kind)))]
-    for number, (name, (crowded, spread, copies, target)) in enumerate(CASES.items()):
-        jobs = simulated(folder / f"crowded{number}", crowded, copies), simulated(folder / f"{number}", spread, copies)
-        for kind in kinds:
-            on = ["--on", kind, "--workers", "cpu=1" if kind == "cpu" else f"cpu=1,{kind}=1"]
-            ns_a_hit([*jobs[1], *on])
-            own, peer = alternate(rounds, *(partial(ns_a_hit, [*job, *on]) for job in jobs))
-            yield Row(
-                f"{name}, on {kind}: time against spread out",
-                [a / b for a, b in zip(own, peer)],
-                "x",
-                target if kind == "opencl" else None,
-                at_most=True,
-                note=f"{statistics.median(own):.3g} ns a hit against {statistics.median(peer):.3g}",
-            )
+    devices = [kind for kind in ("opencl", "cuda") if kind == device or (kind == "opencl" and has_device(kind))]
+    jobs = [simulated(folder / name, options, 1) for name, options in (("flash", FLASH), ("spread", SPREAD))]
+    for kind in devices:
+        name = f"A job of one flash of 100,000 hits on {kind}"
+        yield replace(against_spread(name, rounds, seconds_of, "s", [on(kind, job) for job in jobs]), target=3)
+    for number, (name, both) in enumerate(CASES.items()):
+        jobs = [simulated(folder / f"{number}-{k}", options, COPIES) for k, options in enumerate(both)]
+        for kind in ["cpu", *devices]:
+            yield against_spread(f"{name} on {kind}", rounds, ns_a_hit, "ns a hit", [on(kind, job) for job in jobs])

@@ -150,7 +150,7 @@ VSP_FUNCTION uint32_t parent_of(const linking *self, uint32_t hit)
 /* Rem's union. A hit loses its place as a root only once, and the thread that takes it melds its heap. */
 VSP_FUNCTION void unite(const linking *self, uint32_t hit, uint32_t earlier)
 {
-    uint32_t above = parent_of(self, hit), other = earlier, other_above = parent_of(self, other);
+    uint32_t above = hit, other = earlier, other_above = parent_of(self, other);
 
     while (above != other_above) {
         if (above < other_above) {
@@ -166,7 +166,7 @@ VSP_FUNCTION void unite(const linking *self, uint32_t hit, uint32_t earlier)
             return;
         }
         hit = found;
-        above = parent_of(self, hit);
+        above = found == other_above ? found : parent_of(self, hit);
     }
 }
 
