@@ -71,7 +71,8 @@ VSP_FUNCTION uint64_t flood_masks(VSP_GLOBAL const uint64_t *masks, VSP_GLOBAL c
 
     while (members != done && fits_32_bits(members)) {
         uint32_t bit = lowest_bit(members & ~done), other = hit + bit - MASK_REACH;
-        uint32_t up = vsp_max(other, hit) - hit, down = hit - vsp_min(other, hit);
+        /* Unsigned, these would become saturating subtractions, which Oclgrind lacks. */
+        int offset = (int)bit - MASK_REACH, up = offset & ~(offset >> 31), down = up - offset;
         uint64_t theirs = masks[other], moved = theirs << up >> down;
         members |= moved << down >> up == theirs ? moved : TOO_WIDE;
         done |= (uint64_t)1 << bit;
