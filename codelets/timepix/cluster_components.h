@@ -232,12 +232,13 @@ VSP_FUNCTION uint32_t list_component(const linking *self, uint32_t root)
 {
     uint32_t last = root;
 
-    for (uint32_t count = 1;; count++) {
+    for (uint32_t count = 1, asks_at = FEW_MEMBERS;; count++) {
         uint32_t hit = pop(self, last);
-        bool may_scan = hit != VSP_NONE && count >= FEW_MEMBERS && !(count & (count - 1)) &&
-                        self->ordered.ticks[hit] - self->ordered.ticks[root] <= self->window;
-        if (may_scan && is_seen_to_end(self, root, (uint64_t)count * SCAN_RATIO))
-            hit = UNLISTED;
+        if (count == asks_at && hit != VSP_NONE &&
+            self->ordered.ticks[hit] - self->ordered.ticks[root] <= self->window) {
+            hit = is_seen_to_end(self, root, (uint64_t)count * SCAN_RATIO) ? UNLISTED : hit;
+            asks_at *= 2;
+        }
         self->links.next[last] = hit;
         if (hit >= UNLISTED)
             return last;
