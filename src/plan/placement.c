@@ -112,7 +112,7 @@ static traits traits_of(const factory *self, const vsp_runtime *runtime)
 
     for (device_set rest = factory_places(self) & ~DEVICE_BIT(CPU_DEVICE); rest; rest &= rest - 1)
         effects |= self->recipes[runtime->devices[__builtin_ctz(rest)].kind]->effects;
-    return (traits){effects & IS_NATIVE, effects & (MAY_FAIL | EMITS | REPEATS)};
+    return (traits){effects & IS_NATIVE, effects & (MAY_FAIL | EMITS | REPEATS | SORTS)};
 }
 
 /* A factory that waits for its turn would hold up the others of its segment, and validation compares single factories.

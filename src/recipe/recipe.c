@@ -107,10 +107,11 @@ static step_effects effects_of(const recipe *self, const recipe_step *step)
         return IS_NATIVE | (has_unshaped_table(self) ? EMITS : 0);
     case STEP_CODELET:
         return IS_NATIVE;
-    case STEP_SHAPE:
-    case STEP_ZERO:
     case STEP_SORT:
     case STEP_BIN:
+        return SORTS;
+    case STEP_SHAPE:
+    case STEP_ZERO:
     case STEP_CONVERT:
         break;
     }

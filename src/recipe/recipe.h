@@ -83,6 +83,7 @@ enum {
     REPEATS = 1 << 4,   /* it is a repeat, or a call within one */
     FOLDS = 1 << 5,     /* it adds to a fold */
     IS_NATIVE = 1 << 6, /* it enqueues work of its own, which can't see that an earlier kernel has gone wrong */
+    SORTS = 1 << 7,     /* on a device it may stop the task, to run again with more passes */
 };
 typedef unsigned step_effects;
 

@@ -154,8 +154,8 @@ TEST("/recipes/a-fold-is-shaped-cleared-and-added-to")
 TEST("/recipes/each-step-has-its-kind-and-effects")
 {
     static const recipe_step expected[] = {
-        {STEP_CALL, EMITS},    {STEP_REPEAT, REPEATS}, {STEP_CALL, REPEATS}, {STEP_SHAPE}, {STEP_SORT},
-        {STEP_COMPACT, EMITS}, {STEP_SHAPE},           {STEP_SHAPE},         {STEP_ZERO},  {STEP_BIN},
+        {STEP_CALL, EMITS},    {STEP_REPEAT, REPEATS}, {STEP_CALL, REPEATS}, {STEP_SHAPE}, {STEP_SORT, SORTS},
+        {STEP_COMPACT, EMITS}, {STEP_SHAPE},           {STEP_SHAPE},         {STEP_ZERO},  {STEP_BIN, SORTS},
         {STEP_SHAPE},          {STEP_SUM, MAY_FAIL},   {STEP_SUM},
     };
     SPECIMEN(recipe_everything);
