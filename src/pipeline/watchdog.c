@@ -165,17 +165,17 @@ static void time_entry(watchdog *self, activity_entry *one, const survey *all, d
 static bool find_stall(watchdog *self, survey *all, uint64_t *number)
 {
     static const char words[] = "a copy between devices, or a task that no worker takes";
-    const slots_view ring = slots_look(self->watched->slots);
+    const slots_view seen = slots_look(self->watched->slots);
 
-    if (self->batches != ring.submitted + ring.consumed)
+    if (self->batches != seen.submitted + seen.consumed)
         self->quiet = (sighting){0};
-    self->batches = ring.submitted + ring.consumed;
-    if (all->busy || ring.submitted == ring.consumed)
+    self->batches = seen.submitted + seen.consumed;
+    if (all->busy || seen.submitted == seen.consumed)
         return false;
 
     bounded_text name = {all->longest, sizeof all->longest, g_strlcpy(all->longest, words, sizeof all->longest)};
-    describe_batch(&name, &ring.first, ring.events, ring.phase);
-    *number = ring.consumed;
+    describe_batch(&name, &seen.first, seen.events, seen.phase);
+    *number = seen.consumed;
     return true;
 }
 

@@ -291,7 +291,7 @@ static struct starpu_task *pop_task(unsigned context)
     return task;
 }
 
-/* The policy keeps count of the tasks that it has been given. */
+/* The policy counts the tasks that it has been given, so it mustn't hear of urgent ones as they begin or end. */
 static void begin_task(struct starpu_task *task, unsigned context)
 {
     if (!task_is_urgent(task))
@@ -303,7 +303,7 @@ static void end_task(struct starpu_task *task, unsigned context)
 {
     own.tasks -= own.tasks > 0;
     own.napped_ns = 0;
-    if (policy.post_exec_hook)
+    if (policy.post_exec_hook && !task_is_urgent(task))
         policy.post_exec_hook(task, context);
 }
 

@@ -90,6 +90,13 @@ def test_only_what_a_sink_needs_runs():
     assert list(run(JOB, *CPU, output__tables="middle")["factories"]) == ["first"]
 
 
+def test_chores_leave_the_schedulers_counts_alone():
+    """StarPU's dm* policies warn when more tasks end than they were given."""
+    options = (*CPU, "--batch", 10_000, "--scheduler", "dmdas")
+    summary = run(JOB, *options, source__count=50_000, output__file="out.csv", env={"STARPU_SILENT": "0"})
+    assert summary["events"]["written"] == 50_000 and "bogus" not in summary["stderr"]
+
+
 @pytest.mark.parametrize("scheduler", ["lws", "eager", "dmdas"])
 @needs("two opencl")
 def test_a_pinned_factory_runs_nowhere_else(scheduler):
