@@ -381,22 +381,39 @@ void table_end_fill(vsp_table *self)
     table_end_fetch(self);
 }
 
-void table_fetch(vsp_table *self, void (*ready)(void *), void *data)
+typedef struct {
+    vsp_table *table;
+    void (*ready)(void *data);
+    void *data;
+} fetch;
+
+static void note_acquired(void *data)
 {
-    if (!needs_starpu(self)) {
-        ready(data);
-        return;
-    }
-    self->acquired++;
-    starpu_data_acquire_cb(self->handle, STARPU_R, ready, data);
+    g_autofree fetch *self = data;
+
+    self->table->acquired++;
+    self->ready(self->data);
 }
 
+void table_fetch(vsp_table *self, void (*ready)(void *), void *data)
+{
+    if (needs_starpu(self))
+        starpu_data_acquire_cb(self->handle, STARPU_R, note_acquired,
+                               g_memdup2(&(fetch){self, ready, data}, sizeof(fetch)));
+    else
+        ready(data);
+}
+
+/* A sink may keep a table that was fetched without StarPU, and feed it to another run. The two writers can't tell whose
+ * acquisition is counted, so either may release it, but only once and only after StarPU has granted it. */
 void table_end_fetch(vsp_table *self)
 {
-    if (!self->acquired)
-        return;
-    self->acquired--;
-    starpu_data_release(self->handle);
+    unsigned count = self->acquired;
+
+    while (count && !atomic_compare_exchange_weak(&self->acquired, &count, count - 1))
+        continue;
+    if (count)
+        starpu_data_release(self->handle);
 }
 
 void table_recycle(vsp_table *self)
