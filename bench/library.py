@@ -3,6 +3,7 @@
 import json
 import shutil
 import statistics
+import subprocess
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -55,7 +56,7 @@ def times_of(folder: Path, kind: str, events: int, rows: int, rounds: int) -> di
     trace = folder / "trace"
     shutil.rmtree(trace, ignore_errors=True)
     output_of(["vesper", "run", folder / "library.ini", "-q", *workers, *sizes, "--trace", trace])
-    output_of(["vesper", "trace", trace])
+    subprocess.run(["vesper", "trace", trace], capture_output=True, check=True)
 
     names = {f"sort_{bits}": f"sort of {keys}" for bits, keys in KEYS.items()} | {"scan": "scan"}
     times: dict[str, list[float]] = {name: [] for name in names.values()}
@@ -79,7 +80,8 @@ def measure(folder: Path, rounds: int, device: str) -> Iterator[Row]:
         yield Row("The library's sort and scan", [], "", note="skipped: there is no accelerator")
         return
     total = 10**4 if EFFORT.is_rehearsal else 10**7
-    rounds = 1 if EFFORT.is_rehearsal else rounds
+    # Random keys take seconds on a device that is only the CPU again.
+    rounds = 1 if EFFORT.is_rehearsal else rounds if device == "cuda" else min(rounds, 2)
     cub = times_of_cub() if device == "cuda" else {}
     for rows in (total, 5000, 8):
         shape = "in one event" if rows == total else f"in events of {rows}"
