@@ -225,8 +225,8 @@ static block take_whole(unsigned node, size_t size)
 {
     pool *self = &pools[node];
     unsigned home, own = locate(node, &home);
-    /* A device's new buffer costs a wait, and its outputs shrink as their sizes are learned. */
-    const size_t most = size + MAX(size / 2, node == STARPU_MAIN_RAM ? 0 : MIN(8 * size, self->peak_bytes / 16));
+    /* A new block costs page faults, or on a device a wait, and outputs shrink as their sizes are learned. */
+    const size_t most = size + MAX(node == STARPU_MAIN_RAM ? size : size / 2, MIN(8 * size, self->peak_bytes / 16));
     block taken = {0};
 
     for (unsigned i = 0; i < CACHES && !taken.address; i++)
@@ -236,7 +236,7 @@ static block take_whole(unsigned node, size_t size)
 
     const size_t used = self->used_bytes, peak = MAX(used, self->peak_bytes);
     self->misses++;
-    trim_caches(node, MAX(peak + peak / 2 - used, ALWAYS_KEPT));
+    trim_caches(node, MAX(2 * peak - used, ALWAYS_KEPT));
     taken = allocate_block(node, size, home);
     if (taken.address)
         return taken;
