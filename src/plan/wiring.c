@@ -99,6 +99,21 @@ static const plan_table *wire_conversion(draft *self, const plan_table *product,
     return result;
 }
 
+/* A source may leave out the single numbers that no factory names, so only the arrays are sure to be all there. */
+static bool refuse_missing_array(const layout *columns, const char *name, vsp_error **error)
+{
+    g_autoptr(GPtrArray) arrays = g_ptr_array_new();
+
+    for (uint32_t i = 0; i < columns->schema.count; i++) {
+        if (columns->columns[i].length > 1)
+            g_ptr_array_add(arrays, (char *)columns->columns[i].name);
+    }
+
+    g_autofree char *hint = suggest(name, arrays, "Its arrays are");
+    return vsp_error_set(error, VSP_ERROR_USAGE, "\"%s\" has no array \"%s\", and only an array takes an index.%s",
+                         columns->schema.name, name, hint);
+}
+
 static bool find_column(declaration *read, const layout *columns, vsp_error **error)
 {
     const char *bracket = strchrnul(read->column, '[');
@@ -107,6 +122,8 @@ static bool find_column(declaration *read, const layout *columns, vsp_error **er
     char *end = NULL;
     uint64_t element = *bracket ? g_ascii_strtoull(bracket + 1, &end, 10) : 0;
 
+    if (index < 0 && *bracket)
+        return refuse_missing_array(columns, name, error);
     if (index < 0)
         return schema_satisfies(&columns->schema, &(vsp_schema){NULL, &(vsp_column){name}, 1}, error);
 
