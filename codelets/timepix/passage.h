@@ -23,12 +23,14 @@ typedef struct {
     int64_t ticks; /* without the fine step */
 } passage_trigger;
 
-/* A step leads from the latest time so far to the earliest of a finding. The one to the first finding is the reader's
- * to tell, and any of the others is shorter than here if the words before the passage reach further. */
+/* A step is the time from the latest word so far to the earliest of the next finding. A worker doesn't know the words
+ * before the passage. So it leaves out the step to the first finding, and overstates the others if those words are
+ * later than some of the passage's own. */
 typedef struct {
     int64_t longest;
     int64_t after_triggers; /* the longest since the last trigger, or NO_STEP */
-    int64_t exact_until;    /* the longest, and all over half a silence, are as here if those words end by this time */
+    /* If those words end by this time, the longest step is exact, and so is each that exceeds SILENCE / 2. */
+    int64_t exact_until;
 } passage_steps;
 
 #define NO_STEP (-NEVER)
@@ -38,7 +40,7 @@ typedef struct {
     guint first, end; /* its findings */
     int64_t zero;     /* as a hit's clock shows it */
     period times;
-    int64_t seen; /* what it raises the framer's to */
+    int64_t seen; /* what it raises the framer's `seen` to */
     passage_steps steps;
     span hits; /* near its zero, and with `count` 0 if it has none */
     time_index index;

@@ -466,7 +466,7 @@ static int64_t zero_of(const timeline *self, const passage *next)
     return tpx_unwrap(next->zero, self->now, TPX_HIT_CLOCK_BITS);
 }
 
-/* It is so if take() would release each of its readings at once. */
+/* A passage can be taken in one step if take() would release each of its readings at once, and hold none back. */
 bool timeline_accepts(const timeline *self, const passage *next)
 {
     const int64_t zero = zero_of(self, next), turn = (int64_t)1 << TRIGGER_CLOCK_BITS;
@@ -482,7 +482,7 @@ bool timeline_accepts(const timeline *self, const passage *next)
            released_clock_is_steady(&self->released, times) && framer_accepts(self->events, next, zero);
 }
 
-/* It leaves what release() would. */
+/* It leaves the timeline as release() would after each of the passage's readings. */
 vsp_read_result timeline_add_passage(timeline *self, const passage *next, const char *path, vsp_error **error)
 {
     history *past = &self->past;

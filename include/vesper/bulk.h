@@ -44,15 +44,19 @@ VSP_API void vsp_chore_cancel(vsp_chore *chore);
 /* How many chores to keep under way, so that every worker can have one. */
 VSP_API unsigned vsp_chore_count(void);
 
-/* Secondary, in write(): a chore that Vesper finishes. It may go on after write() has returned, and can still read the
- * offsets and numbers of that call's tables, through pointers that were taken there, but not their text. `done` is
- * then called like the sink's own functions, in the order of these calls: within a later one, and at the latest before
- * save() or close(). It must not defer work itself. */
+/* Secondary, in write(): has a worker call `work`, which may go on after write() has returned and must not wait for
+ * other work. It may read the offsets and the columns of numbers of that call's tables, through pointers that write()
+ * has taken, but neither their text nor the tables themselves. `done` follows it exactly once, even if the job fails:
+ * in the order in which the work was deferred, never beside another function of the sink, and at the latest before
+ * save() or close(). This call may itself run the `done` of earlier work, or wait for that. Neither function may defer
+ * or finish work. In the sink's open(), resume() and close(), it calls both at once. */
 VSP_API void vsp_sink_defer(vsp_sink *sink, void (*work)(void *data), void (*done)(void *data), void *data);
-/* Finishes all that the sink has deferred. */
+/* In a function of the sink: waits for all the work that it has deferred, and calls each `done`. */
 VSP_API void vsp_sink_finish_deferred(vsp_sink *sink);
 /* Secondary: like vsp_output_write() for bytes that have never been written, and lie beyond what the file had at the
- * last save(). Thread-safe, so that deferred work can call it. The next vsp_output_write() tells of a failure. */
+ * last save(). Thread-safe, so that deferred work can call it, if nothing else reads or writes those bytes meanwhile.
+ * vsp_output_size() includes them once it has returned. A failure is reported by the next vsp_output_write(), or else
+ * by the next checkpoint or the job's end. */
 VSP_API void vsp_output_fill(vsp_output *output, uint64_t offset, const void *bytes, size_t size);
 
 /* The length of a plain file that isn't packed. For any other stream it is -1, and the next two can't be used. */

@@ -82,7 +82,8 @@ vsp_csv *vsp_csv_open(vsp_stream *stream, const vsp_schema *schema, vsp_error **
     return g_steal_pointer(&self);
 }
 
-/* From a stretch on that has anything but rows, it reads by itself. */
+/* A stretch is used only if each of its lines is a row, since lines are counted by rows. From the first that isn't, the
+ * usual reader takes over for the rest of the file. */
 static bool take_stretch(vsp_csv *self, vsp_error **error)
 {
     const csv_stretch *next = self->parsed = vsp_chore_ring_next(self->ahead);

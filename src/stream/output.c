@@ -124,8 +124,9 @@ static bool log_and_defer(vsp_output *self, record *entry, const void *bytes)
     return (self->deferred->len < MOST_DEFERRED && self->deferred_bytes < MOST_DEFERRED_BYTES) || write_deferred(self);
 }
 
-/* A CRC is linear: the change to the whole is the change to the part, carried over the bytes after it. A file grows by
- * zeros, which only shift the CRC's register. That is the complement of its value. */
+/* Updates the size and the checksum for a write that ends at `end`, so that writes may come in any order. The file
+ * first grows by zeros, which only shift the CRC's register, the complement of its value. And a CRC is linear: the
+ * change to the whole is the change to the part, carried over the bytes after it. */
 static void note_change(vsp_output *self, uint64_t end, uint32_t change)
 {
     g_autoptr(GMutexLocker) held = g_mutex_locker_new(&self->lock);

@@ -21,7 +21,7 @@ enum {
 
 static const uint64_t mapped_bytes = (uint64_t)1 << 38;
 
-/* Padding would run into a limit on the size of files too early. */
+/* Not under a limit on the size of files, which pad() would reach before the data do. */
 static bool map(parallel_writer *self)
 {
     struct statfs system;
@@ -39,7 +39,8 @@ static bool map(parallel_writer *self)
     return true;
 }
 
-/* Unlike ftruncate(), this can't take away what another thread has just written. */
+/* Lengthens the file, since a mapping can't be written past its end. Unlike ftruncate(), fallocate() can't take away
+ * what another thread has just written. */
 static bool pad(parallel_writer *self, uint64_t end)
 {
     if (fallocate(self->file, 0, (off_t)(end + PADDING_BYTES - 1), 1) != 0)
@@ -55,7 +56,8 @@ static bool prepare(parallel_writer *self, uint64_t end)
     return end <= mapped_bytes && (self->mapping || map(self)) && (end <= self->padded_size || pad(self, end));
 }
 
-/* A thread that is copying to one of the pages just maps it again. */
+/* Unmaps the written pages once they are many. The file keeps them, and a thread that is still copying to one just maps
+ * it again. */
 static void note_touched(parallel_writer *self, uint64_t from, uint64_t to)
 {
     g_mutex_lock(&self->lock);

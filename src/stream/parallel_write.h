@@ -1,5 +1,5 @@
 /* Lets several threads write one file at once. Linux runs one pwrite() to a file at a time, and the other threads spin.
- * So in a file that lies in memory, which takes far more than one core can copy, those write through a mapping. */
+ * On tmpfs, where one core's copying is the limit, a thread that would have to wait copies through a mapping. */
 #ifndef STREAM_PARALLEL_WRITE_H
 #define STREAM_PARALLEL_WRITE_H
 

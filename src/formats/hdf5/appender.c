@@ -87,8 +87,8 @@ static bool write_rows(appender *self, const void *values, size_t rows, bool las
                      H5Dwrite(self->dataset, type, memory, part, H5P_DEFAULT, values) >= 0);
 }
 
-/* The driver looks at none of the bytes of a chunk that it adopts. If the address is still there afterwards, HDF5 has
- * put the chunk elsewhere. */
+/* HDF5 can't be told where a chunk lies, so it is asked to write one. The driver gives it that address and skips the
+ * write, without a look at the buffer. If `adopting` is still set afterwards, HDF5 has put the chunk elsewhere. */
 static bool index_chunk(const appender *self, hsize_t first_row, haddr_t address)
 {
     const hsize_t start[3] = {first_row};

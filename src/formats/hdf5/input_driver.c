@@ -15,7 +15,7 @@ typedef struct {
     haddr_t size, allocated;
 } input;
 
-/* A read into this is not done, but described in it. */
+/* Given this as its buffer, read_bytes() reads nothing, and notes here which bytes it was asked for. */
 static struct {
     uint64_t address;
     size_t size;
@@ -148,8 +148,8 @@ hid_t h5_open_stream(const vsp_stream *stream)
                : H5Fopen(vsp_stream_path(stream), H5F_ACC_RDONLY, access);
 }
 
-/* H5Dget_chunk_info_by_coord() would walk the whole index for each chunk. A chunk that is read as it is stored goes
- * from the driver straight to the caller. */
+/* H5Dget_chunk_info_by_coord() would walk the whole index for each chunk. H5Dread_chunk() searches it, and hands the
+ * caller's buffer straight to the driver, which so learns the address. */
 void h5_find_chunk(hid_t dataset, uint64_t first_row, uint64_t *address, size_t *size)
 {
     const hsize_t start[H5S_MAX_RANK] = {first_row};

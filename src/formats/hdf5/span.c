@@ -115,8 +115,8 @@ static uint64_t add_bytes(uint64_t sum, const table *of, uint64_t rows)
                : UINT64_MAX;
 }
 
-/* Halves the usual number of events until their rows are few enough. Offsets that descend count as too many rows, so
- * the events before the damage still come. */
+/* Halves the usual number of events until their rows are few enough. It reads only the offsets at the span's two ends,
+ * and takes ends that descend for too many rows. narrow_offsets() checks those between them. */
 static bool choose_events(span_reader *self, span *next)
 {
     const guint tables = self->input->tables->len;
@@ -237,8 +237,9 @@ static bool gather_ids(span *self)
     return true;
 }
 
-/* The ends are compared again, since the file may have changed since they were read. Several events have few rows, so
- * a step of over 32 bits is one down. */
+/* Checks a table's offsets, and makes them count from the span's first row. The two ends are compared with what
+ * choose_events() has read, since the file may have changed. A span of several events has fewer than 2^32 rows, so a
+ * larger difference between neighbours has wrapped, and the offsets descend there. */
 static bool narrow_offsets(span *self, guint index)
 {
     const uint64_t *restrict wide = (void *)self->values[ID_COLUMNS + index].bytes;
