@@ -53,7 +53,7 @@ def timepix(folder: Path, rounds: int, device: str, workers: dict[str, Command])
     rate("device"), rate("both")
     cpu, alone, both = alternate(rounds, *(partial(rate, name) for name in workers))
     yield Row(f"Timepix from host memory to host memory on {device}", alone, "M hits/s", 1000, note=beam.note)
-    ways = [(count, size) for count in (2, 4) for size in (1 << 22, 1 << 25)]
+    ways = [(count, size) for count in (4, 8, 12) for size in (1 << 22, 1 << 25)]
     best = ways[0] if EFFORT.is_rehearsal else fastest(streams, ways, 1)
     ours = partial(seconds_of, [*command, *workers["device"]], clusters)
     yield compare(

@@ -1,7 +1,5 @@
 #include "exec/codelets.h"
 
-#include "exec/attempt.h"
-#include "exec/on_cpu.h"
 #include "runtime/tasks.h"
 
 static uint32_t footprint(struct starpu_task *of)
@@ -44,7 +42,7 @@ static struct starpu_codelet *intern(const char *kind, struct starpu_codelet cod
     return g_hash_table_lookup(all, key);
 }
 
-static subsegment *subsegment_new(vsp_runtime *runtime, const member *first, unsigned count)
+static subsegment *subsegment_new(const executor *exec, const member *first, unsigned count)
 {
     const factory *factories[MOST_FUSED];
     g_autoptr(GString) name = g_string_new(NULL);
@@ -54,11 +52,11 @@ static subsegment *subsegment_new(vsp_runtime *runtime, const member *first, uns
         g_string_append_printf(name, "%s%s", i ? "+" : "", factories[i]->name);
     }
 
-    struct starpu_codelet on_cpu = codelet_of(name->str, task_on_cpu, NULL);
-    struct starpu_codelet attempt = codelet_of(name->str, task_on_cpu, attempt_on_device);
+    struct starpu_codelet on_cpu = codelet_of(name->str, exec->functions.on_cpu, NULL);
+    struct starpu_codelet attempt = codelet_of(name->str, exec->functions.on_cpu, exec->functions.on_device);
     subsegment *self = g_new(subsegment, 1);
-    attempt.can_execute = attempt_may_run;
-    on_cpu.model = attempt.model = model_for(runtime, factories, count);
+    attempt.can_execute = exec->functions.may_run;
+    on_cpu.model = attempt.model = model_for(exec->opened->runtime, factories, count);
     *self = (subsegment){intern("cpu", on_cpu), intern("attempt", attempt), {attempt.model, now_ns()}};
     return self;
 }
@@ -68,14 +66,14 @@ subsegment *subsegment_find(const task *of, unsigned first, unsigned count)
     subsegment *_Atomic *known = &of->members[first].stage->subsegments[count - 1];
 
     if (!*known) {
-        subsegment *made = subsegment_new(of->batch->exec->opened->runtime, of->members + first, count), *none = NULL;
+        subsegment *made = subsegment_new(of->batch->exec, of->members + first, count), *none = NULL;
         if (!atomic_compare_exchange_strong(known, &none, made))
             g_free(made);
     }
     return *known;
 }
 
-struct starpu_codelet *factory_placeholder(const factory *first)
+struct starpu_codelet *factory_placeholder(const executor *exec, const factory *first)
 {
-    return intern("placeholder", codelet_of(first->name, task_on_cpu, attempt_on_device));
+    return intern("placeholder", codelet_of(first->name, exec->functions.on_cpu, exec->functions.on_device));
 }

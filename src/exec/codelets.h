@@ -7,6 +7,6 @@
 /* That of `count` members from `first` on. It lasts as long as the round. Any thread may call this. */
 subsegment *subsegment_find(const task *of, unsigned first, unsigned count);
 /* The codelet of the task that stands for a segment's attempts, and runs nowhere. */
-struct starpu_codelet *factory_placeholder(const factory *first);
+struct starpu_codelet *factory_placeholder(const executor *exec, const factory *first);
 
 #endif

@@ -1,7 +1,6 @@
 #include "exec/cuts.h"
 
 enum {
-    LEAST_SAMPLES = 3,
     /* What another task costs, with its transfers' latency and the waking of its worker. */
     CUT_NS = 250000
 };
@@ -9,41 +8,9 @@ enum {
 /* Times vary from batch to batch, and a whole segment has the choice of all workers. So cuts have to gain much. */
 static const double most_of_whole = 0.7;
 
-static bool may_be_cut(const task *self)
-{
-    const device_set cpu = DEVICE_BIT(CPU_DEVICE);
-
-    return self->count > 1 && self->segment->devices & cpu && self->segment->devices != cpu;
-}
-
-/* A busy machine and a device's latency only ever add to a time, so a higher sample raises the rate just a little. */
-static void rate_add(measured_rate *self, uint64_t amount, uint64_t bytes)
-{
-    const float sample = (float)MAX(amount, 1) / (float)bytes, most = 1.125F * self->per_byte;
-
-    atomic_store_explicit(&self->per_byte, self->samples ? MIN(sample, most) : sample, memory_order_relaxed);
-    if (self->samples < LEAST_SAMPLES)
-        self->samples++;
-}
-
 static double expected(const measured_rate *self, const task *of)
 {
     return self->per_byte * (double)of->bytes;
-}
-
-void cuts_learn(const task *self, uint64_t ns)
-{
-    const member *one = &self->members[self->done];
-    const factory *of = one->stage->factory;
-
-    if (!may_be_cut(self))
-        return;
-    rate_add(&one->stage->ns[self->ran_on->index], ns, self->bytes);
-    for (guint i = of->inputs; i < of->ports->len; i++) {
-        const vsp_table *made = one->work.tables[i];
-        rate_add(&self->batch->exec->table_bytes[PORT(of, i)->index],
-                 layout_bytes(made->layout, made->rows, made->events), self->bytes);
-    }
 }
 
 static double crossing_ns(const task *self, const GPtrArray *tables, const device *on)
@@ -119,7 +86,7 @@ static uint32_t find_better_on_cores(const task *self)
 void cuts_choose(task *self)
 {
     self->for_cores = 0;
-    if (may_be_cut(self) && !(self->for_cores = find_uncompiled(self)))
+    if (task_may_be_cut(self) && !(self->for_cores = find_uncompiled(self)))
         self->for_cores = find_better_on_cores(self);
     self->cuts = self->for_cores ^ self->for_cores << 1;
 }

@@ -5,8 +5,6 @@
 
 #include "exec/task.h"
 
-/* The current member has succeeded in that time. */
-void cuts_learn(const task *self, uint64_t ns);
 /* Sets the `cuts` and `for_cores` of a task that has been prepared. */
 void cuts_choose(task *self);
 

@@ -12,12 +12,16 @@ executor *executor_new(vsp_plan *opened, error_latch *errors)
     const job_plan *plan = opened->plan;
     executor *self = g_new(executor, 1);
 
-    *self = (executor){plan, opened, errors, .stages = g_new(stage, plan->order->len + 1),
-                       .table_bytes = g_new0(measured_rate, plan->tables->len)};
+    *self = (executor){plan,
+                       opened,
+                       errors,
+                       .stages = g_new(stage, plan->order->len + 1),
+                       .table_bytes = g_new0(measured_rate, plan->tables->len),
+                       .functions = {task_on_cpu, attempt_on_device, attempt_may_run}};
     for (guint i = 0; i < plan->order->len; i++) {
         const factory *of = FACTORY(plan, i);
-        self->stages[i] =
-            (stage){of, opened->on_device[i], .placeholder = factory_placeholder(of), .ready = DEVICE_BIT(CPU_DEVICE)};
+        self->stages[i] = (stage){of, opened->on_device[i], .placeholder = factory_placeholder(self, of),
+                                  .ready = DEVICE_BIT(CPU_DEVICE)};
         factory_state_init(&self->stages[i].state, of);
     }
     return self;

@@ -1,5 +1,25 @@
 #include "exec/executor.h"
 
+/* A busy machine and a device's latency only ever add to a time, so a higher sample raises the rate just a little. */
+static void rate_add(measured_rate *self, uint64_t amount, uint64_t bytes)
+{
+    const float sample = (float)MAX(amount, 1) / (float)bytes, most = 1.125F * self->per_byte;
+
+    atomic_store_explicit(&self->per_byte, self->samples ? MIN(sample, most) : sample, memory_order_relaxed);
+    if (self->samples < LEAST_SAMPLES)
+        self->samples++;
+}
+
+void executor_note_rates(executor *self, stage *of, const work *done, const device *on, uint64_t ns, uint64_t bytes)
+{
+    rate_add(&of->ns[on->index], ns, bytes);
+    for (guint i = of->factory->inputs; i < of->factory->ports->len; i++) {
+        const vsp_table *made = done->tables[i];
+        rate_add(&self->table_bytes[PORT(of->factory, i)->index], layout_bytes(made->layout, made->rows, made->events),
+                 bytes);
+    }
+}
+
 device_set executor_ready_for(const executor *self, const segment *one)
 {
     device_set found = 0;

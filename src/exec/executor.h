@@ -7,6 +7,7 @@
 #include "exec/error_latch.h"
 #include "exec/warm_up.h"
 #include "plan/round.h"
+#include "recipe/work.h"
 #include "stream/opened.h"
 
 /* What a factory's tasks have done, for the summary. */
@@ -26,6 +27,11 @@ typedef struct {
     _Atomic float per_byte;
     atomic_uint samples;
 } measured_rate;
+
+/* A rate counts as measured once it has this many. */
+enum {
+    LEAST_SAMPLES = 3
+};
 
 /* A factory in this run. */
 typedef struct {
@@ -47,6 +53,12 @@ typedef struct {
     atomic_uint_fast64_t waits; /* how often the host has had to see a task end there */
 } device_use;
 
+/* What StarPU calls for a task. Those who submit tasks also run them, so the codelets are given these. */
+typedef struct {
+    codelet_function on_cpu, on_device;
+    int (*may_run)(unsigned worker, struct starpu_task *attempt, unsigned implementation);
+} task_functions;
+
 typedef struct {
     const job_plan *plan;
     vsp_plan *opened;
@@ -54,10 +66,13 @@ typedef struct {
     const round_plan *round;    /* NULL between rounds */
     stage *stages;              /* in the plan's order */
     measured_rate *table_bytes; /* by the plan's index */
+    task_functions functions;
     device_use devices[MOST_DEVICES];
     _Atomic device_set retired; /* for refusing too many launches */
 } executor;
 
+/* A factory has done that work there in that time, in a segment whose inputs have that many bytes. */
+void executor_note_rates(executor *self, stage *of, const work *done, const device *on, uint64_t ns, uint64_t bytes);
 /* The accelerators that can run some of a segment. There are none until all its kernels have been compiled, so that its
  * tables don't cross the bus on the way to a factory that comes next. */
 device_set executor_ready_for(const executor *self, const segment *one);

@@ -2,7 +2,6 @@
 
 #include <inttypes.h>
 
-#include "exec/cuts.h"
 #include "exec/late_rows.h"
 #include "runtime/tasks.h"
 
@@ -66,7 +65,10 @@ static void copy_shapes(const work *self, const recipe *steps)
 
 static void note_time(task *self, uint64_t ns)
 {
-    cuts_learn(self, ns);
+    const member *one = &self->members[self->done];
+
+    if (task_may_be_cut(self))
+        executor_note_rates(self->batch->exec, one->stage, &one->work, self->ran_on, ns, self->bytes);
     self->worked_ns += ns;
     if (self->done + 1 == self->tried_end)
         warm_up_note(&self->tried->warm_up, self->ran_on, self->size_class, self->worked_ns);

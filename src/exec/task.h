@@ -75,6 +75,14 @@ static inline bool task_is_half(const task *self)
     return self->half.ended != NULL;
 }
 
+/* Whether it has several factories that may run both on the cores and elsewhere. */
+static inline bool task_may_be_cut(const task *self)
+{
+    const device_set cpu = DEVICE_BIT(CPU_DEVICE);
+
+    return self->count > 1 && self->segment->devices & cpu && self->segment->devices != cpu;
+}
+
 task *task_new(batch *in, const factory *const *factories, unsigned count);
 void task_free(task *self);
 /* A member's tables by port, which must be filled in before each submission. */

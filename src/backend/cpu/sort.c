@@ -1,7 +1,5 @@
 #include "backend/cpu/sort.h"
 
-#include "backend/cpu/sort_merging.h"
-
 enum {
     FEW_ROWS = 8,
     BLOCK = 16,

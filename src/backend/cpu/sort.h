@@ -2,14 +2,10 @@
 #ifndef BACKEND_CPU_SORT_H
 #define BACKEND_CPU_SORT_H
 
-#include "base/base.h"
+#include "backend/cpu/sort_merging.h"
 
 /* Vector instructions compare signed numbers, so a key has its top bit flipped. */
 #define SORT_KEY(number) ((uint32_t)(number) ^ 0x80000000U)
-
-enum {
-    SORT_SPARE_KEYS = 32
-};
 
 size_t sort_room(uint32_t count);
 /* Gives the keys' indexes in ascending order, and equal ones in their own. There must be room for the spare ones. */
