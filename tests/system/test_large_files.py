@@ -123,3 +123,11 @@ def test_offsets_that_descend_far_into_a_file_are_refused():
         file["hits/offsets"][EVENTS - 1234] = 5
     assert "/hits/offsets doesn't ascend" in run(COPY, *WORKERS, status=1)["error"]
     assert not Path("out.h5").exists()
+
+
+def test_the_events_before_damage_can_be_had():
+    content = write_input()
+    with h5py.File("in.h5", "a") as file:
+        file["hits/offsets"][15_000] = 5
+    run(COPY, *WORKERS, "--events", 10_000)
+    check_copy({"hits/small": content["hits/small"][: content["hits/offsets"][10_000]]})

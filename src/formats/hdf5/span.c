@@ -5,7 +5,8 @@
 #include "formats/hdf5/locator.h"
 
 enum {
-    EVENTS_WITH_TEXT = 4096, /* in a span, since the size of text isn't known */
+    EVENTS_WITH_TEXT = 4096,   /* in a span, since the size of text isn't known */
+    EVENTS_NEAR_DAMAGE = 4096, /* the most in the span that reports it */
     ID_COLUMNS = 4
 };
 
@@ -378,9 +379,25 @@ static bool finish_columns(span_reader *self, span *taken, vsp_error **error)
     return true;
 }
 
+/* A job that wants only the events before the damage in a file can have them, so a span that fails is read again in
+ * smaller ones. */
+static span *take_span(span_reader *self)
+{
+    span *taken = vsp_chore_ring_next(self->ring);
+
+    while (taken->error && self->usual_count > EVENTS_NEAR_DAMAGE) {
+        self->usual_count = MAX(self->usual_count / 4, EVENTS_NEAR_DAMAGE);
+        self->planned = taken->first;
+        vsp_chore_ring_free(self->ring, clear_span);
+        self->ring = vsp_chore_ring_new(sizeof(span), prepare_span, read_span, self);
+        taken = vsp_chore_ring_next(self->ring);
+    }
+    return taken;
+}
+
 const event_span *span_reader_next(span_reader *self, vsp_error **error)
 {
-    span *taken = self->current = vsp_chore_ring_next(self->ring);
+    span *taken = self->current = take_span(self);
 
     if (taken->error) {
         vsp_error_set(error, VSP_ERROR_DATA, "%s", vsp_error_message(taken->error));
