@@ -87,3 +87,42 @@ void adders_pass_kernel(GString *text)
             g_string_append(text, at == declared ? "vsp_i_kernel vsp_i_k, " : "vsp_i_k, ");
     }
 }
+
+/* The index of the bracket that pairs with the one at `at`, or -1. `step` is 1 from an opening one, and else -1. */
+static int find_partner(char *const *tokens, int at, int step)
+{
+    for (int depth = 0; at >= 0 && tokens[at]; at += step) {
+        depth += (*tokens[at] == '(') - (*tokens[at] == ')');
+        if (!depth)
+            return at;
+    }
+    return -1;
+}
+
+static bool starts_statement(char *const *tokens, int at)
+{
+    static const char *const headers[] = {"if", "for", "while", "VSP_TEAM_FOR", NULL};
+
+    if (!at || *tokens[at - 1] != ')')
+        return at && (strchr(";{}", *tokens[at - 1]) || g_str_equal(tokens[at - 1], "else"));
+
+    const int opening = find_partner(tokens, at - 1, -1);
+    return opening > 0 &&
+           (g_strv_contains(headers, tokens[opening - 1]) || g_str_has_prefix(tokens[opening - 1], "VSP_FOR_"));
+}
+
+bool adders_use_results(const char *text)
+{
+    g_auto(GStrv) tokens = split_tokens(text, strchr(text, 0));
+
+    for (int i = 0, depth = 0; tokens[i]; i++) {
+        depth += (*tokens[i] == '(') - (*tokens[i] == ')');
+        if (!g_str_equal(tokens[i], "vsp_atomic_add"))
+            continue;
+
+        const int closing = find_partner(tokens, i + 1, 1);
+        if (depth || !starts_statement(tokens, i) || closing < 0 || g_strcmp0(tokens[closing + 1], ";") != 0)
+            return true;
+    }
+    return false;
+}

@@ -9,5 +9,7 @@
 /* Gives vsp_i_k as a first argument to each VSP_FUNCTION that adds, by itself or through
  * macros and other helpers. */
 void adders_pass_kernel(GString *text);
+/* Whether the text may use what vsp_atomic_add() returns. False only if each call is plainly a statement by itself. */
+bool adders_use_results(const char *text);
 
 #endif

@@ -354,8 +354,9 @@ char *generate_factory(const recipe *steps, bool has_double)
         columns += recipe_table_is_part(table) ? table->layout->all_columns : 0;
     }
     if (folds) {
-        g_autofree char *definitions = g_strdup_printf("#define VSP_I_FOLDS %u\n#define VSP_I_MIRRORS %u\n", folds,
-                                                       CLAMP(columns, 1, VSP_I_MOST_MIRRORS));
+        g_autofree char *definitions =
+            g_strdup_printf("#define VSP_I_FOLDS %u\n#define VSP_I_MIRRORS %u\n#define VSP_I_USES_OLD_VALUES %d\n",
+                            folds, CLAMP(columns, 1, VSP_I_MOST_MIRRORS), adders_use_results(source->str));
         g_string_append(g_string_prepend(text, definitions), folds_text);
         adders_pass_kernel(source);
     }

@@ -5,7 +5,10 @@ VSP_TABLE(term, (uint64_t, up), (int64_t, either));
 VSP_TABLE(term_sums, (uint64_t, up), (int64_t, either, 2));
 VSP_TABLE(hash, (uint64_t, value));
 
-#define ADD(cell, value) vsp_atomic_add(cell, value)
+#define ADD(cell, value)                                                                                               \
+    do {                                                                                                               \
+        vsp_atomic_add(cell, value);                                                                                   \
+    } while (0)
 
 VSP_FUNCTION void add_signed(VSP_GLOBAL int64_t *cell, int64_t value);
 

@@ -70,6 +70,16 @@ def test_a_negative_term_subtracts_from_an_unsigned_total(way, batch):
     assert "overflows" in run(job, *way, "--batch", batch, status=1)["error"]
 
 
+@pytest.mark.parametrize("way", BACK_ENDS)
+def test_adding_to_a_fold_returns_the_old_value_of_the_batchs_part(way):
+    write_terms([0] * 600, [0] * 600)
+    job = (
+        START.replace("folds", "tickets") + "[factory take_tickets]\n[sink out]\ntables = take_tickets\nfile = out.h5\n"
+    )
+    run(job, *way, "--batch", 600)
+    assert read_h5("out.h5", "take_tickets")["sum"].tolist() == [sum(range(600))]
+
+
 def test_shards_that_fit_can_overflow_together():
     write_terms([2**62] * 4, [0] * 4)
     for index in (1, 2):

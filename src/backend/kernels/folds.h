@@ -109,9 +109,10 @@ VSP_I_INLINE void vsp_i_close_sums(vsp_i_kernel k, vsp_i_mirror mirror, uint32_t
     }
 }
 
+/* A mirror can't tell what its cell held before. */
 #undef vsp_atomic_add
 #define VSP_I_IS_MIRRORED(type, cell, given)                                                                           \
-    (VSP_I_IS_WIDE(type) &&                                                                                            \
+    (!VSP_I_USES_OLD_VALUES && VSP_I_IS_WIDE(type) &&                                                                  \
      vsp_i_add_in_mirror(vsp_i_k, (uint64_t)(size_t)(cell), (uint64_t)(type)(given), (type) - 1 < (type)1))
 #ifdef __OPENCL_VERSION__
 #define vsp_atomic_add(pointer, value)                                                                                 \
