@@ -338,6 +338,9 @@ vsp_runtime *runtime_start(const runtime_options *options, vsp_error **error)
     bool joined = !options->joins_ranks || ranks_join(&self->ranks, error);
     /* This comes after MPI's start, whose own variables have to stay for as long as it runs. */
     g_auto(saved_environment) before = starpu_is_initialized() ? (saved_environment){0} : environment_save();
+    /* These two of hwloc's plugins load ICU and X11 each time that it starts. It has an XML reader of its own. */
+    if (before.variables)
+        g_setenv("HWLOC_PLUGINS_BLACKLIST", "hwloc_xml_libxml,hwloc_gl", false);
     host_resources host = host_find_resources(self->ranks ? self->ranks->place.local_count : 1);
     cpu->model = host.model;
     cpu->memory = cpu->largest_buffer = host.memory;
@@ -377,6 +380,8 @@ void runtime_stop(vsp_runtime *self)
 
     if (self->ranks_have_started)
         ranks_stop(self->ranks);
+    /* Most memory is spare already, and freeing it is quicker while the workers still sleep. */
+    pool_drain();
     if (!self->is_guest)
         idle_stop();
     tables_wait(NULL);
