@@ -176,7 +176,8 @@ def most_workers(name: str, job: Command, out: Path, rounds: int, target: float 
 
 def serial_stages(beam: Beam, folder: Path, rounds: int) -> Iterator[Row]:
     yield most_workers("The slowest serial stage on tmpfs, against one worker", beam.job, beam.out, rounds, 64)
-    quad, simulate = folder / "quad", ["vesper-timepix-simulate", "--chips", 4, "--trigger-hz", 1000]
+    quad = folder / "quad"
+    simulate: Command = ["vesper-timepix-simulate", "--chips", 4, "--trigger-hz", 1000]
     quad.mkdir()
     output_of([*simulate, "--rate", 6e4, "--seconds", 2.49, quad / "piece.tpx3"])
     output_of([*simulate, "--rate", 1.65e7, "--seconds", 0.25, quad / "full.tpx3"])

@@ -1,5 +1,5 @@
-"""What a batch of the Timepix job costs on an accelerator, counted at the driver. Starting and ending cost the same in a
-short run as in a long one, so their difference is the steady state."""
+"""What a batch of the Timepix job costs on an accelerator, counted at the driver. Starting and ending cost the same in
+a short run as in a long one, so their difference is the steady state."""
 
 import json
 import os
