@@ -27,9 +27,10 @@ static long counts[2][BINS + 2];
 
 static vector vector_at(uint64_t row)
 {
-    const double z = pt[row] * sinh(eta[row]), square = (double)pt[row] * pt[row] + z * z;
+    const double z = pt[row] * sinh((double)eta[row]), square = (double)pt[row] * pt[row] + z * z;
 
-    return (vector){pt[row] * cos(phi[row]), pt[row] * sin(phi[row]), z, sqrt(square + (double)mass[row] * mass[row])};
+    return (vector){pt[row] * cos((double)phi[row]), pt[row] * sin((double)phi[row]), z,
+                    sqrt(square + (double)mass[row] * mass[row])};
 }
 
 static vector add(vector a, vector b)

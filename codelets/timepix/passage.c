@@ -138,6 +138,7 @@ static void add_trigger(builder *self, uint64_t word, int64_t ticks)
     const int64_t wanted = edge_ticks(word, ticks);
     guint place = made->trigger_count;
 
+    /* NOLINTNEXTLINE(clang-analyzer-core.UndefinedBinaryOperatorResult): only hits and triggers get here */
     made->edges |= 1U << edge;
     made->edge_counts[edge] = edge_count(word);
     made->steps.after_triggers = NO_STEP;

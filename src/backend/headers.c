@@ -122,6 +122,7 @@ void header_note_native_rows(launch *self)
     }
 }
 
+/* NOLINTNEXTLINE(misc-no-recursion): a table is shaped like an earlier one */
 uint32_t header_rows(const launch *self, int table)
 {
     const recipe_table *one = TABLE_OF(self->recipe, table);

@@ -44,7 +44,7 @@ static struct starpu_codelet *intern(const char *kind, struct starpu_codelet cod
 
 static subsegment *subsegment_new(const executor *exec, const member *first, unsigned count)
 {
-    const factory *factories[MOST_FUSED];
+    const factory *factories[MOST_FUSED] = {first->stage->factory};
     g_autoptr(GString) name = g_string_new(NULL);
 
     for (unsigned i = 0; i < count; i++) {

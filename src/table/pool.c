@@ -303,7 +303,7 @@ static void count_use(unsigned node, size_t change)
 {
     static GMutex recording;
     pool *self = &pools[node];
-    size_t used = self->used_bytes += change, peak = self->peak_bytes;
+    size_t used = atomic_fetch_add(&self->used_bytes, change) + change, peak = self->peak_bytes;
 
     while (used > peak && !atomic_compare_exchange_weak(&self->peak_bytes, &peak, used))
         continue;

@@ -85,6 +85,7 @@ static void put_spans(const vsp_trace *trace, JsonBuilder *json, track_series *s
     open_array(json, "styles");
     for (const span *one = SPAN(trace, 0); one < SPAN(trace, trace->spans->len); one++) {
         track_series *its = &series[one->track];
+        g_assert(its->digits);
         put_step(its->digits, &its->begin, one->begin);
         put(its->digits, span_ns(one));
         put(its->digits, 2 * (uint64_t)style_of(trace, json, styles, one) + one->critical);

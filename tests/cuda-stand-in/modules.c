@@ -332,6 +332,7 @@ launch *launch_copy(const launch *original)
 /* Guide, "Stream and Event Behavior": a launch fails in a stream that is not of the current device. */
 cudaError_t launch_push(launch *self, stream *queue)
 {
+    /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): mistake() never returns success */
     const function *code = self->function;
 
     if (stream_gpu(queue) != code->module->owner.gpu) {

@@ -90,8 +90,10 @@ static void append_event(vsp_table *table, const model *from, uint32_t event)
     for (uint32_t row = from->offsets[event], count; row < from->offsets[event + 1]; row += count) {
         count = 1 + below(from->offsets[event + 1] - row);
         g_assert_true(vsp_table_append(table, count, columns, NULL));
-        for (uint32_t c = 0; c < from->layout->schema.count; c++)
+        for (uint32_t c = 0; c < from->layout->schema.count; c++) {
+            /* NOLINTNEXTLINE(clang-analyzer-core.NonNullParamChecker): a model with rows has values */
             memcpy(columns[c], from->values[c] + row * from->widths[c], count * from->widths[c]);
+        }
     }
 }
 

@@ -88,7 +88,7 @@ static void write_piece(const piece *self)
             widen(to, self->values.first, self->size / sizeof(uint64_t), self->values.base);
         else
             memcpy(to, self->values.first, self->size);
-        if (partial->missing -= self->size)
+        if (atomic_fetch_sub(&partial->missing, self->size) != self->size)
             return;
         fill(self, partial->address, partial->bytes, chunk_bytes);
     }
