@@ -7,6 +7,7 @@
 enum {
     CPU_TASK_NS = 3000000,
     DEVICE_TASK_NS = 4000000,
+    WORTHWHILE_NS = 1000000,
     CPU_ROOM = 6 << 20,
     GPU_ROOM = 128 << 20,
     LARGEST_ROOM = 256 << 20,
@@ -92,8 +93,12 @@ void sizer_learn(batch_sizer *self, const batch_load *load)
     self->ns = memory * self->ns + (double)load->ns;
     self->device_ns = memory * self->device_ns + (double)load->device_ns;
 
-    double limit = MIN(room * bytes / (double)(load->all_bytes - load->shared_bytes),
-                       MIN(GROWTH * length, MOST_GROWTH) * MAX(self->bytes * (1 - memory), bytes));
+    double cached = room * bytes / (double)(load->all_bytes - load->shared_bytes);
+    /* Half of the room suits the cores' caches better, and will do where a batch is still worth its overhead. */
+    if (self->kind == SIZE_FOR_CORES)
+        cached = CLAMP(WORTHWHILE_NS * self->bytes / MAX(self->ns, 1), cached / 2, cached);
+
+    double limit = MIN(cached, MIN(GROWTH * length, MOST_GROWTH) * MAX(self->bytes * (1 - memory), bytes));
     if (load->tasks)
         limit = MIN(limit, time_for_batch(self, load) * self->bytes / MAX(self->ns, 1));
     /* Folds cost as much for a small batch as for a large one, so smaller ones would only be slower. */

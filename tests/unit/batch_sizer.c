@@ -1,5 +1,6 @@
 /* The sizer is given the costs of a made-up job, and the size that it settles on is compared with what the job's own
- * figures call for. A task should take 3 ms on the CPU and 4 ms with an accelerator, and a batch fit 6 MiB of cache. */
+ * figures call for. A task should take 3 ms on the CPU and 4 ms with an accelerator, and a batch fit 3 MiB of cache,
+ * or up to 6 MiB if it would take under 1 ms. */
 #include "pipeline/batch_sizer.h"
 #include "support/test.h"
 
@@ -68,6 +69,7 @@ TEST("/batch-sizer/slow-work-is-sized-by-time")
 TEST("/batch-sizer/fast-work-is-sized-by-the-cache")
 {
     assert_near(settle(SIZE_FOR_CORES, &(model){100, 0.001, 4}).all_bytes, 6 * MIB);
+    assert_near(settle(SIZE_FOR_CORES, &(model){100, 2, 4}).all_bytes, 3 * MIB);
     assert_near(settle(SIZE_FOR_GPU, &(model){100, 0.001, 4}).all_bytes, 128 * MIB);
 }
 
@@ -176,7 +178,9 @@ TEST("/batch-sizer/it-follows-a-job-whose-costs-change")
 
         sizer_init(&sizer, SIZE_FOR_CORES, plenty);
         run_batches(&sizer, &before, 30);
+
+        const double cached = 3.0 * MIB / (double)after.expansion, in_one_ms = 1e6 / after.ns_per_byte;
         assert_near(run_batches(&sizer, &after, 100).source_bytes,
-                    MIN(3e6 / after.ns_per_byte, 6.0 * MIB / (double)after.expansion));
+                    MIN(3 * in_one_ms, CLAMP(in_one_ms, cached, 2 * cached)));
     }
 }
