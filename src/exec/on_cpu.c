@@ -125,7 +125,12 @@ static bool run_members(task *self)
 {
     bool in_strips = true;
 
-    for (unsigned end = self->done + self->trying; self->done < end && !batch_is_lost(self->batch); move_on(self)) {
+    for (unsigned end = self->done + self->trying; self->done < end; move_on(self)) {
+        if (batch_is_lost(self->batch)) {
+            task_trace(self, RECORD_SKIPPED, 0);
+            break;
+        }
+
         member *one = &self->members[self->done];
         unsigned count = in_strips ? count_for_strips(self) : 0;
         if (count > 1 && (in_strips = run_in_strips(self, count))) {

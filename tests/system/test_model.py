@@ -161,5 +161,7 @@ def test_a_device_that_has_proved_slow_gets_no_more_trials():
     rows = model.Rows(np.ones(300, int))
     rows.write(Path())
     cache = {"VESPER_CACHE": str(Path("cache").resolve())}
-    summary = run(NATIVE, *WAITING, "--workers", "cpu=1,opencl=1", "--batch", 1, f__type="sluggish", env=cache)
+    # With no limit on the batches in flight, the core would do all the others during the first trial.
+    keys = {"f__type": "sluggish", "job__in_flight": 6}
+    summary = run(NATIVE, *WAITING, "--workers", "cpu=1,opencl=1", "--batch", 1, env=cache, **keys)
     assert 2 <= summary["factories"]["f"]["tasks"]["opencl0"] <= 4

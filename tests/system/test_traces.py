@@ -93,7 +93,7 @@ def test_filters_and_inserted_factories_are_counted_as_in_the_summary():
     )
     assert perfetto_tasks() == summary_tasks(summary) == summary_tasks(figures)
     assert summary["inserted"] and perfetto_tasks()["f0", "cpu"] == perfetto_tasks("skipped")["f0:skipped", "cpu"] == 2
-    expected = perfetto_tasks() + perfetto_tasks("skipped")
+    expected = perfetto_tasks() + perfetto_tasks("skipped") + perfetto_tasks("chore")
     assert Paje().by_factory() == {(name.replace(" ", "_"), on): count for (name, on), count in expected.items()}
 
 
