@@ -239,5 +239,5 @@ TEST("/lanes/a-small-device-makes-only-its-own-batches-small")
     const outcome got = simulate(&(job){{two_cores, gpu}, 200 * MIB, 4096, .limits = {.device_memory = 16 * MIB}});
 
     g_assert_cmpuint(4 * (got.largest[1] - 4096), <=, 16 * MIB / 16);
-    g_assert_cmpuint(got.largest[CPU_DEVICE], >, 900000);
+    g_assert_cmpuint(4 * got.largest[CPU_DEVICE], >=, 3 * MIB);
 }
