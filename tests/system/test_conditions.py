@@ -235,7 +235,8 @@ def test_a_new_interval_for_every_event_takes_no_more_memory(workers):
     run(job, *workers, source__count=1, **keys)
     (few, short), (many, long) = (peak_mib(job, *workers, source__count=count, **keys) for count in (5000, 25000))
     assert seen() == [32 * n % 1000003 for n in range(25000)] and long["conditions"]["twice"]["loads"] == 25000
-    assert many < few + 12 and long["fallbacks"] == 0
+    # With CUDA the heap takes longer to level off. A table lost for each event would be a page each, or 78 MiB.
+    assert many < few + (24 if "cuda" in workers else 12) and long["fallbacks"] == 0
     assert all(long["devices"][name]["peak_bytes"] <= 1.5 * one["peak_bytes"] for name, one in short["devices"].items())
 
 

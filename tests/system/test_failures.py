@@ -166,7 +166,8 @@ def test_a_batch_that_does_not_fit_is_split(way):
 
 @pytest.mark.parametrize("way", DEVICES)
 def test_only_the_event_that_is_too_large_leaves_the_device(way):
-    write_growing([10] * 50 + [60000] + [10] * 50)
+    """The events before it are few enough to be in its batch, however many batches share the device's memory."""
+    write_growing([10] * 20 + [60000] + [10] * 80)
     run(JOB, *CPU, count_calls__most=10**6)
     expected = outputs()
     keys = {"count_calls__most": 10**6, "job__device_memory": "1 MiB"}
@@ -176,7 +177,7 @@ def test_only_the_event_that_is_too_large_leaves_the_device(way):
     assert screen["splits"] >= 5
     assert screen["tasks"]["cpu"] == screen["fallbacks"] == 1
     error = run(JOB, *way, "--batch", "200", **keys, screen__on=way[-1], status=1)["error"]
-    assert error.startswith('run 0, event 50: factory "screen": ')
+    assert error.startswith('run 0, event 20: factory "screen": ')
     assert "for one task" in error
 
 
