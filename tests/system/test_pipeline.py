@@ -51,6 +51,8 @@ def test_batches_are_cut_for_each_device(workers):
 def cores_of_workers(workers, topology):
     """How many workers may run on each set of cores, which has a bit for each. All have a task at the same time."""
     machine = {"HWLOC_SYNTHETIC": topology, "HWLOC_THISSYSTEM": "1", "VESPER_CACHE": str(Path("cache").resolve())}
+    # Where this one is set, as it is under the sanitizers, hwloc heeds HWLOC_SYNTHETIC only if it is listed here.
+    machine["HWLOC_COMPONENTS"] = "-pci,synthetic,stop"
     options = ("--workers", f"cpu={workers}", "--batch", 1)
     run(
         JOB,
