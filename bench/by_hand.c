@@ -236,7 +236,7 @@ static void process(lane *self)
         late_rows_fill(AT(self->late, late_rows, i), true);
     g_array_set_size(self->late, 0);
     for (guint i = 0; is_accelerator(on) && i <= opened->source->layouts->len; i++) {
-        table_fit(self->tables[i], self->tables[i]->rows);
+        table_fit(self->tables[i]);
         copy_table(self->tables[i], true);
     }
     for (guint i = 0; i < plan->order->len; i++) {

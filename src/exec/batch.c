@@ -63,7 +63,6 @@ void batch_reset(batch *self, uint64_t number)
     self->sized_for = 0;
     g_clear_pointer(&self->failed, g_free);
     self->busy_ns = self->device_ns = self->task_count = 0;
-    self->ran_on = 0;
     self->was_split = false;
     /* One more than its tasks, until all have been submitted. */
     self->pending = 1;

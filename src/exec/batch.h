@@ -37,7 +37,6 @@ struct batch {
 
     /* What it has cost. */
     atomic_uint_fast64_t busy_ns, device_ns, task_count;
-    _Atomic device_set ran_on;
     atomic_bool was_split;
     uint64_t opened_ns;
 

@@ -202,10 +202,8 @@ static void fit_given_tables(const batch *self)
 {
     if (self->cut_for == CUT_FOR_CORES || !executor_accelerators(self->exec))
         return;
-    for (guint i = 0; i < self->round->given->len; i++) {
-        vsp_table *table = self->tables[LISTED(self->round->given, i)->index];
-        table_fit(table, table->rows);
-    }
+    for (guint i = 0; i < self->round->given->len; i++)
+        table_fit(self->tables[LISTED(self->round->given, i)->index]);
 }
 
 /* The task that can fill the late rows itself, or NULL. It must be the only one, and never have to wait its turn. */

@@ -91,7 +91,6 @@ void task_succeed(task *self, uint64_t ns)
     } else {
         self->batch->busy_ns += ns;
         self->batch->device_ns += is_accelerator(self->ran_on) ? ns : 0;
-        self->batch->ran_on |= DEVICE_BIT(self->ran_on->index);
     }
     task_trace(self, RECORD_TASK, ns);
     /* A driver may compile in a device's first task, so that one's time tells nothing. */

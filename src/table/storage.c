@@ -206,7 +206,7 @@ bool replica_grow(replica *self, unsigned node, uint64_t rows, uint32_t events, 
     return true;
 }
 
-void replica_shrink(replica *self, uint32_t rows_kept)
+void replica_shrink(replica *self)
 {
     const vsp_table *table = self->table;
     const replica wide = *self;
@@ -214,7 +214,7 @@ void replica_shrink(replica *self, uint32_t rows_kept)
     self->capacity = capacity_for(table->rows);
     for (uint32_t i = 1; i < table->layout->all_columns && !table->counted; i++)
         memmove(replica_own_column(self, i), replica_own_column(&wide, i),
-                (size_t)rows_kept * table->layout->widths[i]);
+                (size_t)table->rows * table->layout->widths[i]);
     if (!self->single)
         memmove(replica_own_offsets(self), replica_own_offsets(&wide), (table->events + (size_t)1) * sizeof(uint32_t));
 }

@@ -111,9 +111,9 @@ size_t table_used_bytes(const vsp_table *self);
 bool replica_prepare(replica *self, unsigned node, uint32_t rows);
 /* Gives a replica on a host node room, and keeps its first `rows_kept` rows and all its offsets. */
 bool replica_grow(replica *self, unsigned node, uint64_t rows, uint32_t events, uint32_t rows_kept);
-/* Gives a replica on the host the least capacity for its table's rows, within the block that it has. It keeps the first
- * `rows_kept` rows and all its offsets. No column of it may be omitted. */
-void replica_shrink(replica *self, uint32_t rows_kept);
+/* Gives a replica on the host the least capacity for its table's rows, within the block that it has. It keeps its rows
+ * and offsets. No column of it may be omitted. */
+void replica_shrink(replica *self);
 /* Says why it couldn't have that many rows. Returns false. */
 bool table_out_of_memory(const vsp_table *self, uint64_t rows, vsp_error **error);
 

@@ -25,7 +25,7 @@ bool table_make_room(vsp_table *self, uint64_t rows, uint32_t events, vsp_error 
            table_out_of_memory(self, rows, error);
 }
 
-void table_fit(vsp_table *self, uint32_t written_rows)
+void table_fit(vsp_table *self)
 {
     /* Moving this many bytes takes about as long as it does to start one copy. */
     const uint64_t negligible = 32 << 10;
@@ -34,8 +34,8 @@ void table_fit(vsp_table *self, uint32_t written_rows)
     if (self->owner || self->host->borrowed || self->host->capacity <= capacity_for(self->rows) ||
         !columns->all_columns || columns->all_columns != columns->schema.count)
         return;
-    if ((uint64_t)written_rows * (columns->row_bytes - columns->widths[0]) <= table_used_bytes(self) / 4 + negligible)
-        replica_shrink(self->host, written_rows);
+    if ((uint64_t)self->rows * (columns->row_bytes - columns->widths[0]) <= table_used_bytes(self) / 4 + negligible)
+        replica_shrink(self->host);
 }
 
 bool table_add_event(vsp_table *self, vsp_error **error)

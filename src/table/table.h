@@ -22,8 +22,8 @@ bool table_place_rows(vsp_table *self, vsp_error **error);
 bool table_name_event(vsp_table *self, const vsp_event_id *id, vsp_error **error);
 
 /* For a filled table that nothing uses yet: closes the gaps between its columns, so that one copy moves it to a device.
- * Only the first `written_rows` rows have values so far. It does nothing where that would move much of the table. */
-void table_fit(vsp_table *self, uint32_t written_rows);
+ * It does nothing where that would move much of the table. */
+void table_fit(vsp_table *self);
 
 /* Fills a new table whose layout omits nothing, as vsp_table_borrow() describes. Whether or not that succeeds, the
  * table takes the owners, and releases them when it goes. */

@@ -283,7 +283,7 @@ TEST("/tables/a-shrunken-block-keeps-its-rows")
         g_autoptr(model) expected = random_model();
         vsp_table *table = filled(expected);
 
-        replica_shrink(table->host, table->rows);
+        replica_shrink(table->host);
         g_assert_cmpuint(table->host->capacity - table->rows, <=, 128);
         assert_equal(table, expected, 0);
         host_table_free(table);
