@@ -1,12 +1,11 @@
 """Sharing work between the CPU and a device that is made slower or faster than it."""
 
 import resource
-import tempfile
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-from measure import Command, Row, alternate, compare, has_device, summary_of
+from measure import Command, Row, alternate, compare, folder_on_tmpfs, has_device, summary_of
 from timepix import Beam
 
 CPU_US, EVENTS, MANY = 100, 40_000, 16
@@ -28,8 +27,8 @@ tables = out
 
 def timepix_beside_device(rounds: int) -> Iterator[Row]:
     """OpenCL on the processor takes far more of its time for this job than the CPU's workers do."""
-    with tempfile.TemporaryDirectory(dir="/dev/shm") as memory:
-        beam = Beam(Path(memory))
+    with folder_on_tmpfs() as memory:
+        beam = Beam(memory)
 
         def run(*options: str) -> float:
             beam.out.unlink(missing_ok=True)

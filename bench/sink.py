@@ -1,13 +1,12 @@
 """The HDF5 sink into a real file, against a plain write of the same bytes."""
 
 import os
-import tempfile
 import time
 from collections.abc import Iterator
 from pathlib import Path
 
 import h5py
-from measure import TWO_CORES, Row, compare, require, seconds_of
+from measure import TWO_CORES, Row, compare, folder_on_tmpfs, require, seconds_of
 
 EVENTS = 12_000_000
 BLOCK = 1 << 20
@@ -48,5 +47,5 @@ def against_plain_write(folder: Path, where: str, rounds: int) -> Row:
 
 def measure(folder: Path, rounds: int, _device: str) -> Iterator[Row]:
     yield against_plain_write(folder, "on a disk", rounds)
-    with tempfile.TemporaryDirectory(prefix="vesper-bench-", dir="/dev/shm") as in_memory:
-        yield against_plain_write(Path(in_memory), "on tmpfs", rounds)
+    with folder_on_tmpfs() as in_memory:
+        yield against_plain_write(in_memory, "on tmpfs", rounds)
