@@ -1,6 +1,7 @@
 """A time limit for every test, a folder of its own, and the closing count."""
 
 import collections
+import importlib.util
 import itertools
 import os
 import re
@@ -17,6 +18,26 @@ ON_STAND_IN, PATCH = pytest.StashKey(), pytest.StashKey()
 
 def pytest_addoption(parser):
     parser.addoption("--every", type=int, default=1, metavar="N", help="of each test's cases, run only every Nth")
+    parser.addoption("--extras", choices=["only", "leave-out"], help="the tests that need ./quickstart extras")
+
+
+def needs_extras(path):
+    return path.parent.name in ("analysis", "formats", "python")
+
+
+def pytest_ignore_collect(collection_path, config):
+    if collection_path.name.startswith("test_") and config.getoption("extras"):
+        return needs_extras(collection_path) != (config.getoption("extras") == "only") or None
+
+
+class WithoutExtras(pytest.Module):
+    def collect(self):
+        pytest.skip("it needs what `./quickstart extras` fetches", allow_module_level=True)
+
+
+def pytest_pycollect_makemodule(module_path, parent):
+    if needs_extras(module_path) and not importlib.util.find_spec("awkward"):
+        return WithoutExtras.from_parent(parent, path=module_path)
 
 
 @pytest.hookimpl(trylast=True)
