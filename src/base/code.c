@@ -57,6 +57,50 @@ bool code_is_vespers(code_object object)
     return is_marked;
 }
 
+bool code_is_loaded(const char *name)
+{
+    void *handle = dlopen(name, RTLD_LAZY | RTLD_NOLOAD);
+
+    return handle && dlclose(handle) == 0;
+}
+
+/* NULL unless the file has all of that section. */
+static const ElfW(Shdr) * find_section(const char *bytes, size_t size, size_t index)
+{
+    const ElfW(Ehdr) *header = (const void *)bytes;
+
+    if (size < sizeof *header || header->e_shoff > size || header->e_shoff % sizeof header->e_shoff ||
+        index >= MIN(header->e_shnum, (size - header->e_shoff) / sizeof(ElfW(Shdr))))
+        return NULL;
+
+    const ElfW(Shdr) *found = (const ElfW(Shdr) *)(bytes + header->e_shoff) + index;
+    return found->sh_offset <= size && found->sh_size <= size - found->sh_offset ? found : NULL;
+}
+
+bool code_brings_libraries(const char *path)
+{
+    g_autoptr(GMappedFile) file = g_mapped_file_new(path, false, NULL);
+    const size_t size = file ? g_mapped_file_get_length(file) : 0;
+    const char *bytes = file ? g_mapped_file_get_contents(file) : NULL;
+    const ElfW(Shdr) * entries;
+
+    for (size_t i = 0; (entries = find_section(bytes, size, i)) && entries->sh_type != SHT_DYNAMIC; i++)
+        continue;
+
+    const ElfW(Shdr) *names = entries ? find_section(bytes, size, entries->sh_link) : NULL;
+    for (size_t i = 0; names && i < entries->sh_size / sizeof(ElfW(Dyn)); i++) {
+        ElfW(Dyn) entry;
+        memcpy(&entry, bytes + entries->sh_offset + i * sizeof entry, sizeof entry);
+        if (entry.d_tag != DT_NEEDED || entry.d_un.d_val >= names->sh_size)
+            continue;
+        g_autofree char *name =
+            g_strndup(bytes + names->sh_offset + entry.d_un.d_val, names->sh_size - entry.d_un.d_val);
+        if (!code_is_loaded(name))
+            return true;
+    }
+    return !names;
+}
+
 char *code_digest_of_file(const char *path)
 {
     g_autoptr(GMappedFile) file = g_mapped_file_new(path, false, NULL);

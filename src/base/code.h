@@ -35,6 +35,10 @@ char *code_file(code_object object);
 GPtrArray *code_records(code_object object);
 /* Whether it is this library or one of the plugins that come with it. */
 bool code_is_vespers(code_object object);
+/* Whether the process has a library of that name, such as "libm.so.6". */
+bool code_is_loaded(const char *name);
+/* Whether a plugin's file needs a library that the process hasn't loaded. */
+bool code_brings_libraries(const char *path);
 /* A digest of the code and data in a plugin's or program's file, without its debugging information. NULL if the file
  * can't be read. */
 char *code_digest_of_file(const char *path);

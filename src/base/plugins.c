@@ -34,13 +34,6 @@ GRecMutexLocker *plugins_lock(void)
     return held;
 }
 
-char *installed_folder(void)
-{
-    g_autofree char *library = code_file(code_object_at(&lock)), *folder = g_path_get_dirname(library);
-
-    return g_build_filename(folder, "vesper", NULL);
-}
-
 static GPtrArray *plugin_folders(const char *first)
 {
     GPtrArray *folders = g_ptr_array_new_with_free_func(g_free);
@@ -165,16 +158,32 @@ static char *respell(const char *absolute)
     return g_string_free(g_string_append(spelling, name), false);
 }
 
+/* What to do about the loader's complaint, as a further sentence or as nothing. */
+static char *advise(const char *why)
+{
+    const char *after_library = strstr(why, ": version `");
+
+    if (strstr(why, "symbol: vsp_") || strstr(why, "version `VESPER_"))
+        return g_strdup(". It was built for another version of Vesper. Build it again.");
+
+    g_autofree char *library = g_strndup(why, after_library ? (size_t)(after_library - why) : 0);
+    g_autofree char *name = g_path_get_basename(library), *newer = modules_library_path(name);
+    if (!after_library || !g_file_test(newer, G_FILE_TEST_EXISTS))
+        return g_strdup("");
+    return g_strdup_printf(". This program has loaded an older %s than it needs. Add %s to LD_PRELOAD.", name, newer);
+}
+
 static plugin *open_file(const char *spelling, const char *path, vsp_error **error)
 {
+    if (code_brings_libraries(path))
+        modules_preload_all();
+
     void *handle = dlopen(spelling, RTLD_NOW | RTLD_LOCAL);
     code_object object = NULL;
 
     if (!handle || dlinfo(handle, RTLD_DI_LINKMAP, (void *)&object) != 0) {
-        const char *why = dlerror();
-        bool needs_other_vesper = strstr(why, "symbol: vsp_") || strstr(why, "version `VESPER_");
-        vsp_error_set(error, VSP_ERROR_USAGE, "can't load the plugin %s: %s%s", path, why,
-                      needs_other_vesper ? ". It was built for another version of Vesper. Build it again." : "");
+        g_autofree char *why = g_strdup(dlerror()), *advice = advise(why);
+        vsp_error_set(error, VSP_ERROR_USAGE, "can't load the plugin %s: %s%s", path, why, advice);
         return NULL;
     }
 
@@ -275,6 +284,18 @@ void plugin_load_unasked(const char *name)
 
     if (!load_plugin(name, NULL, false, &error))
         vsp_log(VSP_LOG_WARNING, "%s", vsp_error_message(error));
+}
+
+bool plugin_load_module(const module_type *type, vsp_error **error)
+{
+    g_autofree char *path = module_path(type);
+
+    if (g_file_test(path, G_FILE_TEST_IS_REGULAR))
+        return load_file(path, false, error);
+    return vsp_error_set(error, VSP_ERROR_USAGE,
+                         "%s need the module \"%s\", which isn't installed. Run `./quickstart extras` in Vesper's "
+                         "source folder.",
+                         type->files, type->module);
 }
 
 bool vsp_unload_plugin(const char *name, const char *folder, vsp_error **error)

@@ -4,6 +4,7 @@
 #define BASE_PLUGINS_H
 
 #include "base/code.h"
+#include "base/modules.h"
 
 /* Holds off other threads' loading, during which a plugin's old and new types are both registered. */
 GRecMutexLocker *plugins_lock(void);
@@ -12,8 +13,8 @@ GRecMutexLocker *plugins_lock(void);
 GPtrArray *plugins_available(void);
 /* Loads one of those in search of a type, and warns if that fails. */
 void plugin_load_unasked(const char *name);
-/* Where the installed ones are: beside the library, so that an installation can be moved. The caller frees it. */
-char *installed_folder(void);
+/* Loads the module that has the type, as if in search of it. If it isn't installed, the error says how to get it. */
+bool plugin_load_module(const module_type *type, vsp_error **error);
 
 /* The rest take any loaded object. The program and Vesper itself are no plugins, and are never hidden. */
 bool plugin_is_hidden(code_object object);

@@ -118,10 +118,31 @@ static GArray *loaded_matching(vsp_kind kind, matcher matches, const char *text)
     return found;
 }
 
-/* Some plugins bring large libraries, so no more are loaded than it takes. */
-static GArray *matching(vsp_kind kind, matcher matches, const char *text)
+/* What the modules' types of that kind will look like to a matcher, once they are loaded. */
+static bool describe_module_type(vsp_kind kind, size_t index, descriptor *described)
+{
+    const module_type *type = module_type_at(index);
+
+    if (!type || (kind != VSP_KIND_SOURCE && kind != VSP_KIND_SINK && kind != VSP_KIND_FORMAT))
+        return false;
+    *described = (descriptor){.name = type->name, .extensions = type->extensions};
+    return true;
+}
+
+/* Some plugins bring large libraries, so no more are loaded than it takes. `missing` is set if a module that would have
+ * matched can't be loaded. */
+static GArray *matching(vsp_kind kind, matcher matches, const char *text, vsp_error **missing)
 {
     GArray *found = loaded_matching(kind, matches, text);
+    descriptor promised;
+
+    for (size_t i = 0; !found->len && describe_module_type(kind, i, &promised); i++) {
+        if (matches(&promised, text) && plugin_load_module(module_type_at(i), missing)) {
+            g_array_unref(found);
+            found = loaded_matching(kind, matches, text);
+        }
+    }
+
     g_autoptr(GPtrArray) names = found->len ? g_ptr_array_new() : plugins_available();
 
     for (guint i = 0; i < names->len && !found->len; i++) {
@@ -140,7 +161,9 @@ static const void *checked(const entry *found, vsp_error **error)
 const void *registry_find(vsp_kind kind, const char *name, vsp_error **error)
 {
     g_autoptr(GRecMutexLocker) held = plugins_lock();
-    g_autoptr(GArray) found = matching(kind, has_name, name);
+    g_autoptr(vsp_error) missing = NULL;
+    g_autoptr(GArray) found = matching(kind, has_name, name, &missing);
+    descriptor promised;
 
     if (found->len == 1)
         return checked(AT(found, entry, 0), error);
@@ -150,14 +173,38 @@ const void *registry_find(vsp_kind kind, const char *name, vsp_error **error)
                       name);
         return NULL;
     }
+    if (missing) {
+        error_copy(error, missing);
+        return NULL;
+    }
 
     g_autoptr(GPtrArray) names = registry_list(kind);
     for (guint i = 0; i < names->len; i++)
         names->pdata[i] = (void *)((const descriptor *)names->pdata[i])->name;
+    for (size_t i = 0; describe_module_type(kind, i, &promised); i++)
+        g_ptr_array_add(names, (void *)promised.name);
     g_autofree char *hint = suggest(name, names, NULL);
     vsp_error_set(error, VSP_ERROR_USAGE, "there is no %s type \"%s\".%s", kind_name(kind), name,
                   *hint ? hint : " Is its plugin in job.plugins? `vesper list` shows the types.");
     return NULL;
+}
+
+static char *list_extensions(vsp_kind kind)
+{
+    g_autoptr(GPtrArray) all = registry_list(kind);
+    GString *known = g_string_new(NULL);
+    descriptor promised;
+
+    for (guint i = 0; i < all->len; i++) {
+        const descriptor *type = all->pdata[i];
+        if (type->extensions)
+            g_string_append_printf(known, "%s%s", known->len ? " " : "", type->extensions);
+    }
+    for (size_t i = 0; describe_module_type(kind, i, &promised); i++) {
+        if (!strstr(known->str, promised.extensions))
+            g_string_append_printf(known, " %s", promised.extensions);
+    }
+    return g_strdelimit(g_string_free(known, false), ";", ' ');
 }
 
 const void *registry_find_for_file(vsp_kind kind, const char *path, vsp_error **error)
@@ -168,18 +215,17 @@ const void *registry_find_for_file(vsp_kind kind, const char *path, vsp_error **
         lower[strlen(lower) - 3] = 0;
 
     g_autoptr(GRecMutexLocker) held = plugins_lock();
-    g_autoptr(GArray) found = matching(kind, descriptor_takes_file, lower);
+    g_autoptr(vsp_error) missing = NULL;
+    g_autoptr(GArray) found = matching(kind, descriptor_takes_file, lower, &missing);
     if (found->len)
         return checked(AT(found, entry, 0), error);
-
-    g_autoptr(GPtrArray) all = registry_list(kind);
-    g_autoptr(GString) known = g_string_new(NULL);
-    for (guint i = 0; i < all->len; i++) {
-        const descriptor *type = all->pdata[i];
-        if (type->extensions)
-            g_string_append_printf(known, "%s%s", known->len ? " " : "", type->extensions);
+    if (missing) {
+        vsp_error_set(error, VSP_ERROR_USAGE, "%s: %s", path, vsp_error_message(missing));
+        return NULL;
     }
-    vsp_error_set(error, VSP_ERROR_USAGE, "the name of %s doesn't tell its format. Use one of %s%s.", path,
-                  g_strdelimit(known->str, ";", ' '), kind == VSP_KIND_FORMAT ? "" : ", or set `type`");
+
+    g_autofree char *known = list_extensions(kind);
+    vsp_error_set(error, VSP_ERROR_USAGE, "the name of %s doesn't tell its format. Use one of %s%s.", path, known,
+                  kind == VSP_KIND_FORMAT ? "" : ", or set `type`");
     return NULL;
 }

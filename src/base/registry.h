@@ -17,7 +17,7 @@ const char *kind_name(vsp_kind kind);
 /* Whether the path ends in one of its extensions. */
 bool descriptor_takes_file(const descriptor *type, const char *path);
 
-/* Both try the installed plugins before they give up. */
+/* Both load the module that has the type, and try the installed plugins before they give up. */
 const void *registry_find(vsp_kind kind, const char *name, vsp_error **error);
 const void *registry_find_for_file(vsp_kind kind, const char *path, vsp_error **error);
 

@@ -79,12 +79,36 @@ static void list_type(GString *text, vsp_kind kind, const descriptor *type)
         g_string_append_printf(text, "    %-9s %s\n", "files", type->extensions);
 }
 
+/* Tells of the types of modules that aren't loaded, and adds them to the names. */
+static void list_module_types(GString *text, GPtrArray *names)
+{
+    const module_type *type;
+
+    for (size_t i = 0; (type = module_type_at(i)); i++) {
+        g_autofree char *path = module_path(type);
+        if (g_ptr_array_find_with_equal_func(names, type->name, g_str_equal, NULL))
+            continue;
+        g_ptr_array_add(names, (char *)type->name);
+        g_string_append_printf(text, "\nsource and sink %s: %s\n    %-9s %s\n    %-9s %s, ", type->name, type->files,
+                               "files", type->extensions, "module", type->module);
+        if (g_file_test(path, G_FILE_TEST_EXISTS))
+            g_string_append_printf(text, "which loads on use. `vesper list %s` shows the keys\n", type->name);
+        else
+            g_string_append(text, "which isn't installed. `./quickstart extras` builds it\n");
+    }
+}
+
 char *vsp_describe_types(const char *name, vsp_error **error)
 {
     g_autoptr(GPtrArray) names = g_ptr_array_new();
-    GString *text = g_string_new(NULL);
+    g_autoptr(GString) text = g_string_new(NULL), modules = g_string_new(NULL);
+    g_autoptr(vsp_error) missing = NULL;
 
     registry_load_installed();
+    for (size_t i = 0; name && module_type_at(i); i++) {
+        if (g_str_equal(name, module_type_at(i)->name))
+            plugin_load_module(module_type_at(i), &missing);
+    }
     for (vsp_kind kind = VSP_KIND_FACTORY; kind <= VSP_KIND_PREDICATE; kind++) {
         g_autoptr(GPtrArray) types = registry_list(kind);
         for (guint i = 0; i < types->len; i++) {
@@ -94,9 +118,13 @@ char *vsp_describe_types(const char *name, vsp_error **error)
                 list_type(text, kind, type);
         }
     }
-    if (name && !text->len) {
-        g_autofree char *hint = suggest(name, names, NULL);
-        vsp_error_set(error, VSP_ERROR_USAGE, "there is no type \"%s\".%s", name, hint);
-    }
-    return g_string_free(text, name && !text->len);
+    list_module_types(name ? modules : text, names);
+    if (text->len)
+        return g_string_free(g_steal_pointer(&text), false);
+
+    g_autofree char *hint = suggest(name, names, NULL);
+    if (missing)
+        error_copy(error, missing);
+    vsp_error_set(error, VSP_ERROR_USAGE, "there is no type \"%s\".%s", name, hint);
+    return NULL;
 }

@@ -4,6 +4,7 @@
 #include <sched.h>
 #include <unistd.h>
 
+#include "base/modules.h"
 #include "runtime/launcher.h"
 
 /* From the PMIx standard's binary interface. Only the launcher needs PMIx, so its headers may be absent here. */
@@ -90,6 +91,8 @@ static bool is_default_of_open_mpi_4(void)
 
 static bool connect_to_launcher(pmix_process *own)
 {
+    modules_preload_all();
+
     void *library = dlopen("libpmix.so.2", RTLD_NOW | RTLD_GLOBAL);
 
     pmix.init = library ? dlsym(library, "PMIx_Init") : NULL;

@@ -6,7 +6,7 @@
 #include <sched.h>
 #include <unistd.h>
 
-#include "base/registry.h"
+#include "base/modules.h"
 
 /* What a rank may use. */
 typedef struct {
@@ -109,6 +109,9 @@ void ranks_divide(const ranks *self, unsigned devices, unsigned *first, unsigned
 static const transport *load_transport(vsp_error **error)
 {
     g_autofree char *folder = installed_folder(), *path = g_build_filename(folder, TRANSPORT_FILE, NULL);
+
+    modules_preload_all();
+
     void *module = g_file_test(path, G_FILE_TEST_EXISTS) ? dlopen(path, RTLD_NOW | RTLD_GLOBAL) : NULL;
     const transport *found = module ? dlsym(module, TRANSPORT_SYMBOL) : NULL;
     const char *reason = found ? NULL : dlerror();

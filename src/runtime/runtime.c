@@ -4,6 +4,7 @@
 #include <sys/file.h>
 #include <unistd.h>
 
+#include "base/modules.h"
 #include "base/value.h"
 #include "runtime/environment.h"
 #include "runtime/host.h"
@@ -334,6 +335,10 @@ vsp_runtime *runtime_start(const runtime_options *options, vsp_error **error)
                     .is_cpu = true};
     self->models = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, free_model);
     self->logs_shown = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+
+    /* hwloc and StarPU load all OpenCL drivers, most of which are C++, unless the command has hidden them. */
+    if (g_strcmp0(g_getenv("OCL_ICD_VENDORS"), "/dev/null/none"))
+        modules_preload_cxx();
 
     bool joined = !options->joins_ranks || ranks_join(&self->ranks, error);
     /* This comes after MPI's start, whose own variables have to stay for as long as it runs. */

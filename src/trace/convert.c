@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 #include "base/files.h"
-#include "base/registry.h"
+#include "base/modules.h"
 #include "trace/fxt_tool.h"
 
 static const char *const own_files[] = {PERFETTO_FILE, REPORT_FILE, NULL};
