@@ -62,6 +62,9 @@ VSP_API bool vsp_source_run(const vsp_source *source, uint32_t *run);
 /* In open(), for a source whose tables depend on the file: adds a table named as the schema, which is copied. Returns
  * its index, or -1. Later files must declare the same. */
 VSP_API int vsp_source_declare(vsp_source *source, const vsp_schema *schema, vsp_error **error);
+/* In open(): says that the index'th table has one row an event, so that expressions may take its columns as values of
+ * the event. They check it, and fail an event that has another number of rows. */
+VSP_API void vsp_source_declare_single(vsp_source *source, int index);
 /* In open(): the columns that factories read of the index'th table that no factory makes, or NULL past the last.
  * `whole` is set if a sink writes it. The name "*" stands for every table. Optional inputs are left out. For a later
  * file these are the tables that the first one declared. */

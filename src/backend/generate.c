@@ -245,8 +245,11 @@ static void bind_table(entry *self, const argument *given, uint32_t member, cons
 
     g_string_append_printf(self->formals, ", VSP_GLOBAL char *b%u, uint64_t o%u, uint32_t c%u", n, n, n);
     for (uint32_t i = 0; i < schema->count; i++) {
+        /* The columns of expressions may have any names, so their members are numbered. */
+        g_autofree char *numbered = g_str_has_prefix(schema->name, "vsp_i_numbered") ? g_strdup_printf("c%u", i) : NULL;
         g_string_append_printf(self->body, "%s.%s = VSP_I_ANY(b%u + o%u + (uint64_t)c%u * %u);\n", view,
-                               schema->columns[i].name, n, n, n, given->before[member * schema->count + i]);
+                               numbered ? numbered : schema->columns[i].name, n, n, n,
+                               given->before[member * schema->count + i]);
     }
     g_string_append_printf(self->body,
                            "VSP_GLOBAL uint32_t *offsets%1$u = VSP_I_ANY(b%1$u + o%1$u + (uint64_t)c%1$u * %2$u);\n"

@@ -226,7 +226,7 @@ void params_write(const vsp_params *self, GString *to)
     for (guint i = 0; i < from->settings->len; i++) {
         const setting *given = from->settings->pdata[i];
         if (!params_find(self, given->key))
-            g_string_append_printf(to, "%s = %s\n", given->key, given->value);
+            g_string_append_printf(to, "%s = %s\n", given->key, given->written ? given->written : given->value);
     }
     g_string_append_c(to, '\n');
 }

@@ -2,7 +2,7 @@
 
 const char *section_kind_name(section_kind kind)
 {
-    static const char *const names[] = {"job", "source", "condition", "factory", "sink"};
+    static const char *const names[] = {"job", "source", "condition", "factory", "sink", "define", "filter", "table"};
 
     return names[kind];
 }
@@ -15,6 +15,7 @@ static void setting_free(void *data)
     g_free(self->value);
     g_free(self->place);
     g_free(self->folder);
+    g_free(self->written);
     g_free(self);
 }
 
@@ -30,6 +31,7 @@ section *section_copy(const section *original)
 {
     section *self = section_new(original->kind, original->name, original->place);
 
+    self->is_generated = original->is_generated;
     self->receiver = original->receiver;
     self->receiver_data = original->receiver_data;
     for (guint i = 0; i < original->settings->len; i++)
@@ -84,8 +86,9 @@ void section_set(section *self, const setting *value)
 {
     setting *copy = g_new(setting, 1);
 
-    *copy = (setting){g_strdup(value->key), g_strstrip(g_strdup(value->value)), g_strdup(value->place),
-                      g_strdup(value->folder), value->overrides};
+    *copy = (setting){g_strdup(value->key),   g_strstrip(g_strdup(value->value)),
+                      g_strdup(value->place), g_strdup(value->folder),
+                      value->overrides,       g_strdup(value->written)};
     section_unset(self, copy->key);
     g_ptr_array_add(self->settings, copy);
 }

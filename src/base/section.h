@@ -14,6 +14,10 @@ typedef enum {
     SECTION_CONDITION,
     SECTION_FACTORY,
     SECTION_SINK,
+    SECTION_DEFINE, /* these three hold expressions, which expr/ turns into factories */
+    SECTION_FILTER,
+    SECTION_TABLE,
+    SECTION_KINDS
 } section_kind;
 
 typedef struct {
@@ -21,12 +25,14 @@ typedef struct {
     char *place;  /* "job.ini:14", or "-P a.b" */
     char *folder; /* what its paths are relative to, or NULL */
     bool overrides;
+    char *written; /* the expression that the value has taken the place of, or NULL */
 } setting;
 
 typedef struct {
     section_kind kind;
     char *name, *place;
     GPtrArray *settings;
+    bool is_generated;     /* it is a factory that stands for expressions */
     vsp_receiver receiver; /* for a sink that is the program's function */
     void *receiver_data;
     char *_Atomic bad_request; /* the first wrong vsp_param_*() call on its parameters, as a message */

@@ -47,8 +47,8 @@ vsp_job *job_unpack(GBytes *packed, const char *place, vsp_error **error)
         uint64_t kind = archive_number(&file, 0);
         g_autofree char *name = NULL;
         archive_text(&file, &name);
-        file.broken |= kind > SECTION_SINK || (i <= SECTION_SOURCE ? kind != i : kind == SECTION_JOB);
-        g_ptr_array_add(self->sections, section_new((section_kind)MIN(kind, SECTION_SINK), name, place));
+        file.broken |= kind >= SECTION_KINDS || (i <= SECTION_SOURCE ? kind != i : kind == SECTION_JOB);
+        g_ptr_array_add(self->sections, section_new((section_kind)MIN(kind, SECTION_KINDS - 1), name, place));
         unpack_settings(JOB_SECTION(self, i), &file);
     }
     if (count > SECTION_SOURCE && archive_is_spent(&file))

@@ -69,7 +69,11 @@ static bool prepare(csv_format *format, vsp_source *source, vsp_stream *stream, 
     source->lacks_runs = !is_run_given && !table->model_has_runs;
     /* Rows without event numbers are joined by their position. */
     format->csv->counts_rows = source->joined && format->fields[EVENT] < 0;
-    return vsp_source_declare(source, &table->layout->schema, error) >= 0;
+
+    int index = vsp_source_declare(source, &table->layout->schema, error);
+    if (format->fields[EVENT] < 0)
+        vsp_source_declare_single(source, index);
+    return index >= 0;
 }
 
 static void *open_csv(vsp_source *source, vsp_stream *stream, vsp_error **error)

@@ -90,7 +90,7 @@ static bool add_section(declared_job *self, const section *from, vsp_error **err
     condition *made = from->kind == SECTION_CONDITION ? condition_add(self->conditions, from) : NULL;
     const char *origin = made ? condition_origin(from, error) : "type";
 
-    if (from->kind == SECTION_SOURCE)
+    if (from->kind == SECTION_SOURCE || holds_expressions(from))
         return true;
     if (from->kind == SECTION_SINK) {
         declared_sink *sink = declared_sink_new(from, error);

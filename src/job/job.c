@@ -30,6 +30,7 @@ static const vsp_item job_items[] =
               PARAM(bool, resume, false, "whether to go on from the last checkpoint"),
               PARAM(double, overdue_seconds, 60, "when a task counts as hung, or 0 for never"),
               PARAM(vsp_text, on_overdue, "warn", "warn, or fail"),
+              PARAM(vsp_text, precision, "double", "what expressions compute in: double or single"),
               PARAM(bool, fuse, true, "whether factories in a row on one device share a task"));
 
 vsp_job *vsp_job_new(void)
@@ -48,6 +49,7 @@ vsp_job *job_copy(const vsp_job *original)
     vsp_job *self = vsp_job_new();
 
     self->path = g_strdup(original->path);
+    self->expressions = g_strdup(original->expressions);
     self->merged_sink = g_strdup(original->merged_sink);
     g_ptr_array_set_size(self->sections, 0);
     for (guint i = 0; i < original->sections->len; i++)
@@ -69,6 +71,7 @@ void vsp_job_free(vsp_job *job)
     g_ptr_array_unref(job->kept);
     g_ptr_array_unref(job->pushed);
     g_clear_pointer(&job->shards, g_ptr_array_unref);
+    g_free(job->expressions);
     g_free(job->merged_sink);
     g_free(job->path);
     g_free(job);
@@ -99,18 +102,20 @@ section *job_add_section(vsp_job *self, const char *kind, const char *name, cons
 {
     g_autoptr(GPtrArray) kinds = g_ptr_array_new();
     section_kind found = SECTION_JOB;
-    const section *other = job_find(self, name);
 
-    for (section_kind each = SECTION_JOB; each <= SECTION_SINK; each++) {
+    name = !*name && !g_ascii_strcasecmp(kind, "define") ? "define" : name;
+
+    const section *other = job_find(self, name);
+    for (section_kind each = SECTION_JOB; each < SECTION_KINDS; each++) {
         g_ptr_array_add(kinds, (void *)section_kind_name(each));
         found = g_ascii_strcasecmp(kind, section_kind_name(each)) ? found : each;
     }
     if (found == SECTION_JOB) {
         g_autofree char *hint = suggest(kind, kinds, NULL);
-        vsp_error_set(
-            error, VSP_ERROR_USAGE,
-            "%s: the sections are [job], [source], [source NAME], [condition NAME], [factory NAME] and [sink NAME].%s",
-            place, strstr(hint, kind) ? "" : hint);
+        vsp_error_set(error, VSP_ERROR_USAGE,
+                      "%s: the sections are [job], [source], [source NAME], [condition NAME], [define], [filter NAME], "
+                      "[table NAME], [factory NAME] and [sink NAME].%s",
+                      place, strstr(hint, kind) ? "" : hint);
     } else if (!is_name(name)) {
         vsp_error_set(error, VSP_ERROR_USAGE,
                       "%s: a %s needs a name of letters, digits, \"_\" and \"-\", as in [%s main].", place,
@@ -241,6 +246,20 @@ const char *vsp_job_get(const vsp_job *job, const char *key)
     const setting *found = from ? section_find(from, dot + 1) : NULL;
 
     return found ? found->value : NULL;
+}
+
+bool holds_expressions(const section *self)
+{
+    return self->kind == SECTION_DEFINE || self->kind == SECTION_FILTER || self->kind == SECTION_TABLE;
+}
+
+bool job_has_expressions(const vsp_job *self)
+{
+    for (guint i = 0; i < self->sections->len; i++) {
+        if (holds_expressions(JOB_SECTION(self, i)))
+            return true;
+    }
+    return false;
 }
 
 bool job_is_shard(const vsp_job *self)

@@ -14,6 +14,7 @@ struct vsp_job {
     GPtrArray *kept;     /* the names of the tables that it takes back from those batches */
     GPtrArray *pushed;   /* the layouts of the tables that the program pushes event by event */
     GPtrArray *shards;   /* the records of the shards that the job merges, in their order, or NULL */
+    char *expressions;   /* the sections that have become factories, as in a job file, or NULL */
     char *merged_sink;   /* where those shards hold the results of folds, the name of the sink that wrote them */
 };
 
@@ -22,6 +23,10 @@ struct vsp_job {
 vsp_job *job_copy(const vsp_job *original);
 section *job_find(const vsp_job *self, const char *name);
 section *job_add_section(vsp_job *self, const char *kind, const char *name, const char *place, vsp_error **error);
+/* Whether it is a [define], a [filter NAME] or a [table NAME]. */
+bool holds_expressions(const section *self);
+/* Whether it has such a section that expr/ has yet to turn into factories. */
+bool job_has_expressions(const vsp_job *self);
 bool job_is_shard(const vsp_job *self);
 /* Whether its round of events only adds up the folds of shards. */
 bool job_merges_results(const vsp_job *self);

@@ -130,6 +130,8 @@ static bool declare_tables(vsp_source *self, const vsp_source *input, GHashTable
         }
         if (!claim(owners, input, own->name, error) || vsp_source_declare(self, &renamed->schema, error) < 0)
             return false;
+        if (LAYOUT(input, i)->single)
+            vsp_source_declare_single(self, (int)self->layouts->len - 1);
         g_ptr_array_add(self->stems, stem_of(input, own->name));
     }
     return true;

@@ -90,6 +90,12 @@ int vsp_source_declare(vsp_source *source, const vsp_schema *schema, vsp_error *
     return (int)source->layouts->len - 1;
 }
 
+void vsp_source_declare_single(vsp_source *source, int index)
+{
+    if (!source->settled && index >= 0 && (guint)index < source->layouts->len)
+        ((layout *)source->layouts->pdata[index])->single = true;
+}
+
 /* A property can't change, since factories were set up with its first value and sinks pass that on. */
 bool source_check_property(const vsp_source *self, const char *origin, const char *name, double value,
                            vsp_error **error)

@@ -19,6 +19,7 @@ typedef struct {
     uint32_t row_bytes;
     const char *object_type; /* for host objects, which have no columns */
     bool flat;               /* a buffer, which has no offsets */
+    bool single;             /* a source has said that its table has one row an event */
 } layout;
 
 layout *layout_new(const char *name);

@@ -160,6 +160,8 @@ static bool add_table(h5_input *self, vsp_source *source, const char *name, vsp_
         made->staged[i] = "";
     made->index =
         vsp_source_declare(source, &(vsp_schema){name, (vsp_column *)made->schema->data, made->schema->len}, error);
+    if (made->rows == self->count)
+        vsp_source_declare_single(source, made->index);
     return made->index >= 0;
 }
 
