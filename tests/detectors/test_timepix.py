@@ -261,12 +261,18 @@ def test_masked_pixels_are_dropped(workers):
 
 
 def test_memory_does_not_grow_with_the_file():
-    """The shorter one too must be long enough for batches to reach their full size."""
+    """By default, batches wait behind one whose worker has lost its core, so the peak depends on the machine's load.
+    The two runs that are compared have a fixed size and number of batches."""
+
+    def peak(*options):
+        return peak_mib(TIMEPIX_JOB, *CPU, *options, source__files="in.tpx3", output__file="out.h5")[0]
+
     peaks = []
     for seconds in (25, 125):
         tpx3.simulate("in.tpx3", "--seconds", seconds, "--rate", 50000)
-        peaks.append(peak_mib(TIMEPIX_JOB, *CPU, source__files="in.tpx3", output__file="out.h5")[0])
-    assert peaks[0] < 256 and peaks[1] < peaks[0] + 16
+        peaks.append(peak("--batch", 4, "-P", "job.in_flight=2"))
+    assert peaks[1] < peaks[0] + 16
+    assert peak() < 192 < Path("in.tpx3").stat().st_size >> 20
 
 
 def calibration(folder, seed):
