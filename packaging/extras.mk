@@ -51,6 +51,7 @@ install-extras: $(MODULE_FILES) $(PYTHON_FILES)
 ifneq ($(strip $(MODULE_FILES)),)
 	$(MKDIR_P) '$(DESTDIR)$(plugindir)/modules'
 	$(INSTALL_PROGRAM) $(MODULE_FILES) '$(DESTDIR)$(plugindir)/modules'
+	ln -sfn '$(EXTRAS)/lib' '$(DESTDIR)$(plugindir)/modules/lib'
 endif
 ifneq ($(EXTRAS_PYTHON),)
 	rm -rf '$(DESTDIR)$(packagedir)'
@@ -63,7 +64,7 @@ ifneq ($(EXTRAS_PYTHON),)
 endif
 
 uninstall-extras:
-	$(if $(strip $(MODULE_FILES)),rm -f $(addprefix '$(DESTDIR)$(plugindir)'/,$(MODULE_FILES)))
+	$(if $(strip $(MODULE_FILES)),rm -f $(addprefix '$(DESTDIR)$(plugindir)'/,$(MODULE_FILES) modules/lib))
 	$(if $(EXTRAS_PYTHON),rm -rf '$(DESTDIR)$(plugindir)/python' '$(DESTDIR)$(bindir)/python')
 
 .PHONY: install-extras uninstall-extras
