@@ -77,6 +77,10 @@ VSP_API bool vsp_columnar_divide(void *state, uint64_t from, uint64_t until);
 /* The file's `data`, for the type's attachment(). */
 VSP_API void *vsp_columnar_data(void *state);
 
+/* For the sink of such a format, in close(), if its type has attach() but no note(): the records that note() would have
+ * been given, also before a checkpoint, as a JSON array of objects with the members of vsp_provenance. */
+VSP_API const char *vsp_sink_provenance(const vsp_sink *sink);
+
 VSP_END_DECLS
 
 #endif

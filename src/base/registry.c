@@ -37,6 +37,16 @@ void vsp_i_register(vsp_interface built_for, vsp_kind kind, const void *type)
     g_array_append_val(registered[kind], added);
 }
 
+void registry_withdraw(vsp_kind kind, const void *type)
+{
+    g_autoptr(GMutexLocker) held = g_mutex_locker_new(&lock);
+
+    for (guint i = registered[kind]->len; i--;) {
+        if (AT(registered[kind], entry, i)->type == type)
+            g_array_remove_index(registered[kind], i);
+    }
+}
+
 /* Binaries from before VSP_INTERFACE call this symbol. Without it the loader would end such a program before anything
  * could say that it must be built again. */
 VSP_API void register_unstamped(vsp_kind kind, const void *type) __asm__("vsp_register");
@@ -127,6 +137,19 @@ static bool describe_module_type(vsp_kind kind, size_t index, descriptor *descri
         return false;
     *described = (descriptor){.name = type->name, .extensions = type->extensions};
     return true;
+}
+
+/* An Arrow stream has no index by which its shard's record could be found. */
+bool is_shard_format_of_module(const char *path)
+{
+    g_autofree char *lower = g_ascii_strdown(path, -1);
+    descriptor promised;
+
+    for (size_t i = 0; describe_module_type(VSP_KIND_SINK, i, &promised); i++) {
+        if (descriptor_takes_file(&promised, lower))
+            return !g_str_has_suffix(lower, ".arrows");
+    }
+    return false;
 }
 
 /* Some plugins bring large libraries, so no more are loaded than it takes. `missing` is set if a module that would have

@@ -17,6 +17,9 @@ const char *kind_name(vsp_kind kind);
 /* Whether the path ends in one of its extensions. */
 bool descriptor_takes_file(const descriptor *type, const char *path);
 
+/* Whether the path has the extension of a format that is in a module, and whose files can be shards. */
+bool is_shard_format_of_module(const char *path);
+
 /* Both load the module that has the type, and try the installed plugins before they give up. */
 const void *registry_find(vsp_kind kind, const char *name, vsp_error **error);
 const void *registry_find_for_file(vsp_kind kind, const char *path, vsp_error **error);
@@ -24,5 +27,7 @@ const void *registry_find_for_file(vsp_kind kind, const char *path, vsp_error **
 /* Descriptors in the order of their names. */
 GPtrArray *registry_list(vsp_kind kind);
 void registry_load_installed(void);
+/* Takes a type out again. Plans that have it keep it. */
+void registry_withdraw(vsp_kind kind, const void *type);
 
 #endif

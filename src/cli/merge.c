@@ -2,7 +2,7 @@
 
 SUBCOMMAND(merge, 15, "put the files of a job's shards together")
 {
-    static const usage how = {"merge", "SHARD.h5... -o FILE",
+    static const usage how = {"merge", "SHARD... -o FILE",
                               "Puts together the files that one sink has written in all of `vesper run --shard I/N`.",
                               1, G_MAXUINT};
     g_autofree char *output = NULL, *tables = NULL;

@@ -88,8 +88,9 @@ static GBytes *read_attachment(const char *path, vsp_error **error)
     GBytes *bytes = source_read_attachment(path, place, error);
 
     if (!bytes)
-        vsp_error_set(error, VSP_ERROR_USAGE, "%s is no shard: only HDF5 files of `vesper run --shard` can be merged.",
-                      path);
+        vsp_error_set(
+            error, VSP_ERROR_USAGE,
+            "%s is no shard: only files that `vesper run --shard` has written, other than CSV, can be merged.", path);
     return bytes;
 }
 
@@ -118,7 +119,7 @@ shard_record *shard_record_unpack(GBytes *bytes, const char *path, vsp_error **e
 
 static bool add_record(GPtrArray *records, const char *path, vsp_error **error)
 {
-    if (g_str_has_suffix(path, ".unfinished.h5"))
+    if (g_regex_match_simple("\\.unfinished\\.[^./]+$", path, 0, 0))
         return vsp_error_set(error, VSP_ERROR_USAGE, "%s is of a shard that hasn't ended. Finish it with --resume.",
                              path);
 
@@ -181,6 +182,23 @@ static bool check_complete(const GPtrArray *records, vsp_error **error)
                          count - records->len > shown ? " and more" : "");
 }
 
+/* An output in the format of the job's own sink gets that sink's keys, such as its compression. */
+static void copy_format_keys(section *to, const shard_record *first, const char *output)
+{
+    g_autoptr(vsp_job) job = g_bytes_get_size(first->job) ? job_unpack(first->job, first->path, NULL) : NULL;
+    const section *sink = job ? job_find(job, first->sink) : NULL;
+    g_autofree char *name = sink ? section_text(sink, "type") : NULL, *file = sink ? section_text(sink, "file") : NULL;
+    const vsp_sink_type *type = file ? registry_find_for_file(VSP_KIND_SINK, output, NULL) : NULL;
+    g_autofree char *lower = file ? g_ascii_strdown(file, -1) : NULL;
+
+    if (!type || !(name ? g_str_equal(name, type->name) : descriptor_takes_file((const descriptor *)type, lower)))
+        return;
+    for (const vsp_item *item = type->items; item && item->kind; item++) {
+        if (item->kind == VSP_ITEM_PARAM && section_find(sink, item->name))
+            section_set(to, section_find(sink, item->name));
+    }
+}
+
 static vsp_job *job_for_events(const GPtrArray *records, const char *output, vsp_error **error)
 {
     g_autoptr(vsp_job) job = vsp_job_new();
@@ -188,11 +206,12 @@ static vsp_job *job_for_events(const GPtrArray *records, const char *output, vsp
 
     for (guint i = 0; i < records->len; i++)
         list_append_quoted(files, RECORD(records, i)->path);
-    return vsp_job_set(job, "source.files", files->str, place, error) && vsp_job_add(job, "sink", "output", error) &&
-                   vsp_job_set(job, "output.tables", RECORD(records, 0)->tables, place, error) &&
-                   vsp_job_set(job, "output.file", output, "-o", error)
-               ? g_steal_pointer(&job)
-               : NULL;
+    if (!vsp_job_set(job, "source.files", files->str, place, error) || !vsp_job_add(job, "sink", "output", error) ||
+        !vsp_job_set(job, "output.tables", RECORD(records, 0)->tables, place, error) ||
+        !vsp_job_set(job, "output.file", output, "-o", error))
+        return NULL;
+    copy_format_keys(job_find(job, "output"), RECORD(records, 0), output);
+    return g_steal_pointer(&job);
 }
 
 static vsp_job *job_for_results(const shard_record *first, const char *output, vsp_error **error)

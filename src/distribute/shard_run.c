@@ -99,10 +99,10 @@ static bool attach_record(const shard_run *run, vsp_sink *sink, vsp_error **erro
     g_ptr_array_sort(notes, by_first_event);
     evidence_add_stores(found, plan);
 
-    g_autoptr(GBytes) record = shard_record_pack(&(shard_record){
-        plan->shard, plan->shards, run->identity, sink->params->section->name, tables->str, plan->plan->configuration,
-        sink->level, run->reader->events_read, notes, has_results ? plan->whole_job : NULL,
-        has_results ? run->folds : NULL, run->first_identity, found, limits, plan_is_cut(plan)});
+    g_autoptr(GBytes) record = shard_record_pack(
+        &(shard_record){plan->shard, plan->shards, run->identity, sink->params->section->name, tables->str,
+                        plan->plan->configuration, sink->level, run->reader->events_read, notes, plan->whole_job,
+                        has_results ? run->folds : NULL, run->first_identity, found, limits, plan_is_cut(plan)});
     return sink->type->attach(sink->state, g_bytes_get_data(record, NULL), g_bytes_get_size(record), error) ||
            sink_blame(sink, error);
 }
@@ -111,8 +111,8 @@ bool shards_tell_sink(shard_run *run, vsp_sink *sink, vsp_error **error)
 {
     g_autoptr(GPtrArray) notes = plan_merged_notes(run->opened);
 
-    for (guint i = 0; sink->level == VSP_LEVEL_EVENT && sink->type->note && i < notes->len; i++) {
-        if (!sink->type->note(sink->state, notes->pdata[i], error))
+    for (guint i = 0; sink->level == VSP_LEVEL_EVENT && i < notes->len; i++) {
+        if (!sink_note(sink, notes->pdata[i], error))
             return sink_blame(sink, error);
     }
     return !run->opened->shards || !sink->type->attach || attach_record(run, sink, error);

@@ -8,8 +8,8 @@ static bool tell_sink(vsp_sink *sink, const scope *of, const batch *next, vsp_er
     const vsp_table **tables = g_newa(const vsp_table *, sink->tables->len);
     const vsp_table *events = next->tables[of->events->index];
 
-    for (guint i = 0; sink->type->note && i < next->notes->len; i++) {
-        if (!sink->type->note(sink->state, next->notes->pdata[i], error))
+    for (guint i = 0; i < next->notes->len; i++) {
+        if (!sink_note(sink, next->notes->pdata[i], error))
             return false;
     }
     for (guint i = 0; i < sink->tables->len; i++)

@@ -16,9 +16,10 @@ static bool is_overridden(const section *from, const char *key)
 
 static bool is_shard_file(const char *path)
 {
-    g_autoptr(GBytes) bytes = g_str_has_suffix(path, ".h5") || g_str_has_suffix(path, ".hdf5")
-                                  ? source_read_attachment(path, NULL, NULL)
-                                  : NULL;
+    g_autoptr(GBytes) bytes =
+        g_str_has_suffix(path, ".h5") || g_str_has_suffix(path, ".hdf5") || is_shard_format_of_module(path)
+            ? source_read_attachment(path, NULL, NULL)
+            : NULL;
 
     return bytes != NULL;
 }

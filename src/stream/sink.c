@@ -3,14 +3,18 @@
 #include <errno.h>
 #include <sys/stat.h>
 #include <unistd.h>
+#include <vesper/columnar.h>
 
+#include "base/json.h"
 #include "base/registry.h"
 
 enum {
-    TOKEN_FORMAT = 1
+    TOKEN_FORMAT = 1,
+    TOKEN_WITH_PROVENANCE
 };
 
-/* The start of a sink's token in a checkpoint. The bytes that its type has saved follow. */
+/* The start of a sink's token in a checkpoint. The bytes that its type has saved follow, in the second format after
+ * the provenance and a zero. */
 typedef struct {
     uint64_t format;
     unfinished_state file;
@@ -46,7 +50,8 @@ vsp_sink *sink_new(const declared_sink *declared, vsp_error **error)
 {
     vsp_sink *self = g_new(vsp_sink, 1);
 
-    *self = (vsp_sink){declared->type, declared->params, declared->path, .tables = g_ptr_array_new()};
+    *self = (vsp_sink){declared->type, declared->params, declared->path, .provenance = g_string_new("[]"),
+                       .tables = g_ptr_array_new()};
     if (!self->path || check_writable(self, error))
         return self;
     sink_free(self);
@@ -57,6 +62,7 @@ void sink_free(vsp_sink *self)
 {
     sink_discard(self);
     g_ptr_array_unref(self->tables);
+    g_string_free(self->provenance, true);
     g_clear_pointer(&self->file, unfinished_free);
     g_free(self->target);
     g_free(self);
@@ -92,6 +98,7 @@ static const char *written_path(const vsp_sink *self)
 
 bool sink_open(vsp_sink *self, vsp_error **error)
 {
+    g_string_assign(self->provenance, "[]");
     if (self->resumes_filling)
         return unfinished_resume(self->file, &(unfinished_state){self->filled_inode}, error) || sink_blame(self, error);
     if (self->file && !unfinished_create(self->file, error))
@@ -104,6 +111,31 @@ bool sink_open_filled(vsp_sink *self, uint64_t end, vsp_error **error)
 {
     self->state = self->type->open_filled(self, written_path(self), end, error);
     return self->state || sink_blame(self, error);
+}
+
+static bool has_provenance(const vsp_sink *self)
+{
+    return self->provenance->len > strlen("[]");
+}
+
+bool sink_note(vsp_sink *self, const vsp_provenance *record, vsp_error **error)
+{
+    if (self->type->note || !self->type->attach)
+        return !self->type->note || self->type->note(self->state, record, error);
+
+    JsonBuilder *json = open_object(json_builder_new(), NULL);
+    add_text(json, "condition", record->condition);
+    add_text(json, "origin", record->origin);
+    add_text(json, "tag", record->tag);
+    add_text(json, "since", record->since);
+    add_text(json, "until", record->until);
+    add_text(json, "hash", record->hash);
+    add_count(json, "first_event", record->first_event);
+
+    g_autofree char *text = json_finish(json);
+    const char *comma = has_provenance(self) ? "," : "";
+    g_string_append_printf(g_string_truncate(self->provenance, self->provenance->len - 1), "%s%s]", comma, text);
+    return true;
 }
 
 static bool close_now(vsp_sink *self, bool complete, vsp_error **error)
@@ -154,11 +186,11 @@ GBytes *sink_save(vsp_sink *self, vsp_error **error)
         return NULL;
     }
 
-    token_head *head = g_malloc(sizeof *head + size);
-    *head = (token_head){TOKEN_FORMAT, file};
-    if (size)
-        memcpy(head + 1, own, size);
-    return g_bytes_new_take(head, sizeof *head + size);
+    const token_head head = {has_provenance(self) ? TOKEN_WITH_PROVENANCE : TOKEN_FORMAT, file};
+    GString *token = g_string_new_len((const char *)&head, sizeof head);
+    if (has_provenance(self))
+        g_string_append_len(token, self->provenance->str, (gssize)self->provenance->len + 1);
+    return g_string_free_to_bytes(size ? g_string_append_len(token, own, (gssize)size) : token);
 }
 
 void sink_saved(vsp_sink *self)
@@ -167,18 +199,37 @@ void sink_saved(vsp_sink *self)
         output_forget_old_marks(self->file->output);
 }
 
+/* Takes the head and the provenance. Returns the type's own bytes, as a copy so that they are aligned, or NULL. */
+static GBytes *unpack_token(vsp_sink *self, GBytes *token, token_head *head)
+{
+    size_t size, used = sizeof *head;
+    const char *bytes = g_bytes_get_data(token, &size);
+
+    if (size < used)
+        return NULL;
+    memcpy(head, bytes, used);
+
+    const bool keeps = head->format == TOKEN_WITH_PROVENANCE;
+    if (keeps ? !memchr(bytes + used, 0, size - used) || !bytes[used] : head->format != TOKEN_FORMAT)
+        return NULL;
+    g_string_assign(self->provenance, keeps ? bytes + used : "[]");
+    used += keeps ? self->provenance->len + 1 : 0;
+    /* Even a token of no bytes has an address. */
+    return g_bytes_new_take(memcpy(g_malloc(size - used + 1), bytes + used, size - used), size - used);
+}
+
 bool sink_resume(vsp_sink *self, GBytes *token, vsp_error **error)
 {
     if (self->level != VSP_LEVEL_EVENT)
         return sink_open(self, error);
 
-    size_t size = g_bytes_get_size(token);
-    /* The token may lie at any address, so it is copied to be aligned. */
-    g_autofree token_head *head = g_memdup2(g_bytes_get_data(token, NULL), size);
-    if (size < sizeof *head || head->format != TOKEN_FORMAT)
+    token_head head;
+    g_autoptr(GBytes) own = unpack_token(self, token, &head);
+    if (!own)
         vsp_error_set(error, VSP_ERROR_USAGE, "its part of the checkpoint is damaged, or from another version.");
-    else if (!self->file || unfinished_resume(self->file, &head->file, error))
-        self->state = self->type->resume(self, written_path(self), head + 1, size - sizeof *head, error);
+    else if (!self->file || unfinished_resume(self->file, &head.file, error))
+        self->state =
+            self->type->resume(self, written_path(self), g_bytes_get_data(own, NULL), g_bytes_get_size(own), error);
     if (!self->state && self->file)
         unfinished_let_go(self->file, true);
     return self->state || sink_blame(self, error);
@@ -235,6 +286,11 @@ vsp_level vsp_sink_level(const vsp_sink *sink)
 const char *vsp_sink_configuration(const vsp_sink *sink)
 {
     return sink->configuration;
+}
+
+const char *vsp_sink_provenance(const vsp_sink *sink)
+{
+    return sink->provenance->str;
 }
 
 const char *vsp_sink_property(const vsp_sink *sink, size_t index, double *value)

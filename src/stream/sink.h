@@ -15,6 +15,7 @@ struct vsp_sink {
     unfinished *file; /* what it writes in place of the target, if it has one */
     void *state;      /* its type's, while it is open */
     deferred_queue deferred;
+    GString *provenance; /* as vsp_sink_provenance() gives it */
 
     /* These are set once the plan is made. */
     GPtrArray *tables; /* of plan_table */
@@ -38,6 +39,8 @@ bool sink_replaces(const vsp_sink *self, const char *path);
 /* A sink that ranks fill only creates its file here. sink_open_filled() opens it once they have written up to `end`. */
 bool sink_open(vsp_sink *self, vsp_error **error);
 bool sink_open_filled(vsp_sink *self, uint64_t end, vsp_error **error);
+/* Tells it which payload serves the next events. */
+bool sink_note(vsp_sink *self, const vsp_provenance *record, vsp_error **error);
 bool sink_close(vsp_sink *self, bool complete, vsp_error **error);
 /* Gives the complete file its final name. */
 bool sink_commit(vsp_sink *self, vsp_error **error);

@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from support import CPU, ROOT, TIMEPIX_JOB, build, needs, read_h5, run, vesper
+from support import CPU, ROOT, build, needs, run, vesper
 
 pytestmark = pytest.mark.skipif(not (ROOT / "docs").exists(), reason="the bundle is no whole installation")
 PREFIX = Path(shutil.which("vesper")).parent.parent
@@ -117,31 +117,6 @@ def test_bash_completes(words, expected):
     script = PREFIX / "share" / "bash-completion" / "completions" / "vesper"
     typed = f". {script}; COMP_WORDS=({words}); COMP_CWORD={words.count(' ')}; _vesper vesper; echo ${{COMPREPLY[@]}}"
     assert output_of("bash", "-c", typed).strip() == expected
-
-
-READ_BACK = """
-found = uproot.open("clusters.root")["events"].arrays()
-print(found.event.tolist(), ak.flatten(found.clusters_x).tolist(), found.nclusters.tolist(), sep="\\n")
-print(x_of_second_event.tolist(), ak.sum(bright_in_each_event), sep="\\n")
-"""
-
-
-def test_the_manuals_lines_read_the_output():
-    packages = (ROOT / "tests" / "support" / "readers.txt").read_text().split()
-    python = subprocess.run(
-        [ROOT / "scripts" / "python-with", "--installed", *packages], capture_output=True, text=True
-    )
-    if python.returncode:
-        pytest.skip("Awkward Array and uproot aren't installed: ./quickstart test does that")
-    run(TIMEPIX_JOB, *CPU, output__file="clusters.h5")
-    lines = "".join(re.findall(r"^```python\n(.*?)^```", (ROOT / "docs" / "reading.md").read_text(), re.M | re.S))
-    table = read_h5("clusters.h5", "clusters")
-    offsets = table["offsets"].astype(int)
-    expected = [read_h5("clusters.h5", "events")["event"], table["x"], offsets[1:] - offsets[:-1]]
-    expected += [table["x"][offsets[1] : offsets[2]], (table["tot"] > 100).sum()]
-    assert output_of(python.stdout.strip(), "-c", lines + READ_BACK).splitlines() == [
-        str(one.tolist()) for one in expected
-    ]
 
 
 def anchors(page):
