@@ -1,6 +1,7 @@
 # The modules for ROOT and Arrow, and the Python package. They are built if the build folder has a link `extras` to a
 # prefix with those libraries, their C++ compiler and a Python, which `./quickstart extras` makes. Automake doesn't read
-# this file, so that the link can come and go without configuring again.
+# this file, so that the link can come and go without configuring again. A package that is built inside such a prefix
+# sets EXTRAS instead.
 
 EXTRAS = $(realpath extras)
 EXTRAS_CXX = $(EXTRAS)/bin/c++
@@ -46,17 +47,21 @@ modules/_native.abi3.so: $(PYTHON_OBJECTS) | libvesper.la
 
 all-local stage.stamp: $(MODULE_FILES) $(PYTHON_FILES)
 
-# bin/python is that of a virtual environment, which sees the prefix's packages and Vesper's.
 install-extras: $(MODULE_FILES) $(PYTHON_FILES)
 ifneq ($(strip $(MODULE_FILES)),)
 	$(MKDIR_P) '$(DESTDIR)$(plugindir)/modules'
 	$(INSTALL_PROGRAM) $(MODULE_FILES) '$(DESTDIR)$(plugindir)/modules'
-	ln -sfn '$(EXTRAS)/lib' '$(DESTDIR)$(plugindir)/modules/lib'
 endif
 ifneq ($(EXTRAS_PYTHON),)
 	rm -rf '$(DESTDIR)$(packagedir)'
-	$(MKDIR_P) '$(DESTDIR)$(packagedir)' '$(DESTDIR)$(bindir)'
-	$(if $(strip $(PYTHON_FILES)),$(INSTALL_DATA) $(PYTHON_FILES) '$(DESTDIR)$(packagedir)')
+	$(MKDIR_P) '$(DESTDIR)$(packagedir)'
+	$(INSTALL_DATA) $(PYTHON_FILES) '$(DESTDIR)$(packagedir)'
+endif
+# The core finds the prefix's newer libraries through the link. bin/python is that of a virtual environment, which sees
+# the prefix's packages and Vesper's.
+ifneq ($(and $(EXTRAS),$(realpath extras)),)
+	$(MKDIR_P) '$(DESTDIR)$(plugindir)/modules' '$(DESTDIR)$(bindir)'
+	ln -sfn '$(EXTRAS)/lib' '$(DESTDIR)$(plugindir)/modules/lib'
 	$(EXTRAS_PYTHON) -Im venv --system-site-packages --without-pip '$(DESTDIR)$(plugindir)/python/environment'
 	for site in '$(DESTDIR)$(plugindir)'/python/environment/lib/python*/site-packages; do \
 	    echo ../../../.. >"$$site/vesper.pth"; done
@@ -65,6 +70,7 @@ endif
 
 uninstall-extras:
 	$(if $(strip $(MODULE_FILES)),rm -f $(addprefix '$(DESTDIR)$(plugindir)'/,$(MODULE_FILES) modules/lib))
-	$(if $(EXTRAS_PYTHON),rm -rf '$(DESTDIR)$(plugindir)/python' '$(DESTDIR)$(bindir)/python')
+	$(if $(EXTRAS_PYTHON),rm -rf '$(DESTDIR)$(plugindir)/python')
+	$(if $(realpath extras),rm -f '$(DESTDIR)$(bindir)/python')
 
 .PHONY: install-extras uninstall-extras

@@ -23,3 +23,16 @@ logged() {
     tail -n 40 "$log" >&2
     die "'$1' failed. The whole output is in $log."
 }
+
+# Prints the path of the machine's micromamba, or of one that it fetches into the cache.
+find_micromamba() {
+    local scripts home python
+    command -v micromamba && return
+    scripts=$(dirname "${BASH_SOURCE[0]}")
+    home=$(cache_dir)/micromamba
+    if [[ ! -x $home/bin/micromamba ]]; then
+        python=$("$scripts/python-with" py-rattler==0.30.0) && "$python" "$scripts/fetch_micromamba.py" "$home" >&2 ||
+            return
+    fi
+    echo "$home/bin/micromamba"
+}
