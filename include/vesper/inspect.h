@@ -1,10 +1,17 @@
-/* Looking at a job without its effects: its graph, and trial runs. */
+/* Looking at a job without its effects: its keys, its graph, and trial runs. */
 #ifndef VESPER_INSPECT_H
 #define VESPER_INSPECT_H
 
 #include <vesper/job.h>
 
 VSP_BEGIN_DECLS
+
+/* A job that can be changed without changing the original. */
+VSP_API vsp_job *vsp_job_copy(const vsp_job *job);
+/* The name of the index'th section, or NULL past the last. `kind` gets "job", "factory" and so on. */
+VSP_API const char *vsp_job_section(const vsp_job *job, size_t index, const char **kind);
+/* The index'th key that is set in the section of that name, or NULL past the last. Valid until the job changes. */
+VSP_API const char *vsp_job_key(const vsp_job *job, const char *name, size_t index);
 
 /* The graph in Graphviz's DOT language, for the caller to vsp_free(). Its layout may change. */
 VSP_API char *vsp_plan_dot(const vsp_plan *plan);

@@ -64,6 +64,7 @@ struct vsp_table {
     atomic_uint acquired;     /* how often it is held on the host through StarPU, for filling or reading */
     traffic *_Atomic traffic; /* NULL if its transfers aren't counted */
     _Atomic uint64_t batch;   /* for traces: its batch's number plus 1, or 0 for none */
+    _Atomic uint64_t serial;  /* what vsp_call_payload() calls it, or 0 until that has been asked */
 
     /* These stay on the host, and each is NULL until it is needed. */
     GStringChunk *texts;

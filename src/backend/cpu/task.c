@@ -1,5 +1,7 @@
 #include "backend/cpu/task.h"
 
+#include <vesper/define.h>
+
 #include "table/part.h"
 
 enum {
@@ -74,6 +76,29 @@ void vsp_i_fail(vsp_call *call, uint32_t event, const char *format, ...)
     event = attempt->at_start + MIN(event, call->events - 1);
     work_fail(attempt, event, g_str_equal(format, "%s") ? message : format, message);
     call->failed |= attempt->error != NULL;
+}
+
+void vsp_call_fail_batch(vsp_call *call, const char *message)
+{
+    vsp_error_set(&((cpu_task *)call)->work->error, VSP_ERROR_FACTORY, "%s", message);
+    call->failed = 1;
+}
+
+const vsp_factory_type *vsp_call_type(const vsp_call *call)
+{
+    return ((const cpu_task *)call)->recipe->type;
+}
+
+uint64_t vsp_call_payload(const vsp_call *call, const char *name)
+{
+    static _Atomic uint64_t given;
+    const cpu_task *task = (const cpu_task *)call;
+    vsp_table *table = task->replicas[recipe_find(task->recipe, name)]->table;
+    uint64_t none = 0;
+
+    if (!table->serial)
+        atomic_compare_exchange_strong(&table->serial, &none, ++given);
+    return table->serial;
 }
 
 vsp_text vsp_i_keep_text(vsp_call *call, const char *chars)
