@@ -10,13 +10,7 @@ PLUGIN_FLAGS = -module -avoid-version -shared -Wl,--no-undefined -Wl,--defsym=vs
 plugindir = $(libdir)/vesper
 
 include_HEADERS = include/vesper.h
-pkginclude_HEADERS = \
-    include/vesper/base.h include/vesper/bulk.h include/vesper/command.h include/vesper/conditions.h \
-    include/vesper/csv.h include/vesper/ring.h \
-    include/vesper/damage.h include/vesper/declare.h include/vesper/device.h include/vesper/each.h \
-    include/vesper/factory.h include/vesper/inspect.h include/vesper/io.h include/vesper/items.h include/vesper/job.h \
-    include/vesper/kernel.h include/vesper/native.h include/vesper/portable.h include/vesper/random.h \
-    include/vesper/table.h include/vesper/test.h include/vesper/trace.h include/vesper/watch.h
+pkginclude_HEADERS = $(addprefix include/vesper/,$(notdir $(wildcard $(srcdir)/include/vesper/*.h)))
 
 bin_PROGRAMS =
 plugin_LTLIBRARIES =
