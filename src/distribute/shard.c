@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "base/files.h"
+#include "base/registry.h"
 #include "base/value.h"
 
 static GBytes *job_pack(const vsp_job *self)
@@ -67,8 +68,8 @@ void sink_section_change_format(section *sink, const setting *file)
     }
 }
 
-/* A name that the job file gives would be every shard's. A sink that names its type keeps its format. Any other
- * writes HDF5, and its old extension keeps a.csv and a.h5 apart. */
+/* A name that the job file gives would be every shard's. A sink that names its type keeps its format, and so does
+ * one of ROOT, Parquet or Arrow. Any other writes HDF5, and its old extension keeps a.csv and a.h5 apart. */
 static void rename_file(const vsp_plan *self, section *sink)
 {
     const setting *given = section_find(sink, "file");
@@ -77,12 +78,13 @@ static void rename_file(const vsp_plan *self, section *sink)
     if (!path || given->overrides || is_stream_path(path))
         return;
 
+    const bool keeps_format = type || is_shard_format_of_module(path);
     const char *name = strrchr(path, '/') ? strrchr(path, '/') + 1 : path, *dot = strrchr(name, '.');
-    dot = dot && dot > name && (type || g_str_equal(dot, ".h5")) ? dot : strchr(name, 0);
+    dot = dot && dot > name && (keeps_format || g_str_equal(dot, ".h5")) ? dot : strchr(name, 0);
     g_autofree char *renamed = g_strdup_printf("%.*s.shard-%u-of-%u%s", (int)(dot - path), path, self->shard,
-                                               self->shards, type ? dot : ".h5");
+                                               self->shards, keeps_format ? dot : ".h5");
     setting file = {"file", renamed, given->place, given->folder};
-    if (type)
+    if (keeps_format)
         section_set(sink, &file);
     else
         sink_section_change_format(sink, &file);
