@@ -72,6 +72,9 @@ VSP_API const vsp_schema *vsp_source_wanted(const vsp_source *source, size_t ind
 /* In open(), for a table that the file has: the columns that factories read of it, or NULL if the job has no use for
  * it. A source should declare each table that the job has a use for, which may be as an optional input. */
 VSP_API const vsp_schema *vsp_source_find_wanted(const vsp_source *source, const char *name);
+/* In open(): whether a sink may write that column. A table that is wanted `whole` needs only those columns, and the
+ * ones that factories read. */
+VSP_API bool vsp_source_is_column_written(const vsp_source *source, const char *table, const char *column);
 /* In open(): states a fact about the events, which factories can check with vsp_setup_property(). A later file that
  * gives it another value is refused. */
 VSP_API void vsp_source_set_property(vsp_source *source, const char *name, double value);

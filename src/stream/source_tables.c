@@ -10,6 +10,11 @@ bool source_is_written(const vsp_source *self, const char *name)
     return wanted_tables_find(self->wanted, "*") || (wanted && wanted->whole);
 }
 
+bool vsp_source_is_column_written(const vsp_source *source, const char *table, const char *column G_GNUC_UNUSED)
+{
+    return source_is_written(source, table);
+}
+
 /* Later files are asked for just what the first one gave. */
 const vsp_schema *vsp_source_wanted(const vsp_source *source, size_t index, bool *whole)
 {
