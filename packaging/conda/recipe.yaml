@@ -1,4 +1,4 @@
-# rattler-build build --recipe packaging/conda --channel conda-forge
+# scripts/build-conda builds it.
 package:
   name: vesper-hep
   version: 0.1.0
