@@ -86,6 +86,8 @@ AC_ARG_WITH([hdf5], [AS_HELP_STRING([--without-hdf5], [leave the HDF5 module out
 have_hdf5=no
 AS_IF([test "$with_hdf5" != no],
     [PKG_CHECK_MODULES([HDF5], [hdf5 >= 1.10.5 blosc libzstd liblz4 liblzf libdeflate], [have_hdf5=yes])])
+# Later releases give some names other parameters.
+HDF5_CFLAGS="$HDF5_CFLAGS -DH5_USE_110_API"
 AM_CONDITIONAL([HAVE_HDF5], [test "$have_hdf5" = yes])
 
 AC_PATH_PROG([HELP2MAN], [help2man])

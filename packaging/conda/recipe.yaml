@@ -14,8 +14,8 @@ build:
 
 requirements:
   build:
-    - c-compiler
-    - cxx-compiler
+    - ${{ compiler('c') }}
+    - ${{ compiler('cxx') }}
     - autoconf
     - automake
     - libtool
