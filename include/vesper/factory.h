@@ -21,8 +21,21 @@ VSP_API bool vsp_setup_property(const vsp_setup *setup, const char *name, double
 /* Withdraws an output, "NAME", or one of its columns, "NAME.COLUMN". The factory may still write it, but nothing else
  * sees it. False if there is no such thing. */
 VSP_API bool vsp_setup_omit(vsp_setup *setup, const char *name);
+/* Withdraws a column, "NAME.COLUMN", that the factory neither writes nor reads, so that it takes no memory. */
+VSP_API bool vsp_setup_drop(vsp_setup *setup, const char *name);
+/* What the job has given for an input: the name of its table of that index, or for columns that of their number of that
+ * index, such as "hits.cov[2]". NULL past the last. It lives as long as the plan. */
+VSP_API const char *vsp_setup_given(const vsp_setup *setup, const char *name, size_t index);
+/* Lets a COLUMN be one of text. Its values are then the index of each text among the `categories`, or their count for
+ * any other text. Those end in NULL, and are copied. False if the job has given numbers. */
+VSP_API bool vsp_setup_categorize(vsp_setup *setup, const char *name, const char *const *categories);
+/* Gives a parameter whose default is COMPUTED a copy of its values, of which there is one unless it is a list. False if
+ * there is no such parameter. */
+VSP_API bool vsp_setup_compute(vsp_setup *setup, const char *name, const void *values, size_t count);
 /* Keeps `state` for vsp_state() and vsp_native_state(), which many threads call at once. `destroy` may be NULL. */
 VSP_API void vsp_setup_keep(vsp_setup *setup, void *state, void (*destroy)(void *));
+/* What has been kept, or NULL. A FINISH starts with what its factory has kept. */
+VSP_API void *vsp_setup_kept(const vsp_setup *setup);
 
 /* Where an unbroken stretch of a block, a run or the job begins or ends: see BEGIN_RUN() and its kin. Vesper allocates
  * it. None of the factory's events runs during the call. */
@@ -83,6 +96,7 @@ enum {
     VSP_ITEM_IS_FOLD = 128,
     VSP_ITEM_IS_PARENT = 256,
     VSP_ITEM_IS_COLUMN = 512,
+    VSP_ITEM_IS_SEVERAL = 1024, /* columns of one table */
 };
 
 typedef struct vsp_item {

@@ -73,6 +73,11 @@
 #define VSP_I_ITEM_OPTIONAL_COLUMN(name)                                                                               \
     TABLE, in, vsp_number, name, VSP_ITEM_INPUT, VSP_ITEM_IS_COLUMN | VSP_ITEM_IS_OPTIONAL,
 #define VSP_I_ITEM_EXACT_COLUMN(name) TABLE, in, vsp_exact_number, name, VSP_ITEM_INPUT, VSP_ITEM_IS_COLUMN,
+#define VSP_I_ITEM_OPTIONAL_EXACT_COLUMN(name)                                                                         \
+    TABLE, in, vsp_exact_number, name, VSP_ITEM_INPUT, VSP_ITEM_IS_COLUMN | VSP_ITEM_IS_OPTIONAL,
+#define VSP_I_ITEM_OPTIONAL_COLUMNS(name)                                                                              \
+    TABLE, in, vsp_number, name, VSP_ITEM_INPUT, VSP_ITEM_IS_COLUMN | VSP_ITEM_IS_OPTIONAL | VSP_ITEM_IS_SEVERAL,
+#define VSP_I_ITEM_VERDICTS(name) LIST, vsp_verdict, name
 #define VSP_I_ITEM_PARENT(table, name) PARENT, table, name
 #define VSP_I_ITEM_RANDOM(name) TABLE, in, vsp_event, name, VSP_ITEM_INPUT, VSP_ITEM_IS_RANDOM,
 #define VSP_I_ITEM_CONDITION(table, name) WHOLE, table, name, 0

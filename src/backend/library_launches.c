@@ -359,9 +359,9 @@ static void convert(launch_list *list, const library_step *step, values from)
     bool has_rests = list_layout(list, step->to)->all_columns > 1;
 
     LAUNCH(list, "to_doubles", bound_of(from), list_offsets(list, step->from), from.start, word(from.type),
-           word(list_layout(list, step->from)->widths[step->from_column]), word(step->element),
-           list_column(list, step->to, 0), list_column(list, step->to, has_rests), word(has_rests),
-           in_header(header_table(step->to, TABLE_ROUNDED)));
+           word(list_layout(list, step->from)->widths[step->from_column]), word(step->element), word(step->elements),
+           word(step->place), word(TABLE_OF(list->recipe, step->to)->scale), list_column(list, step->to, 0),
+           list_column(list, step->to, has_rests), word(has_rests), in_header(header_table(step->to, TABLE_ROUNDED)));
 }
 
 static values column_of(const launch_list *list, int table, uint32_t column)

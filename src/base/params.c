@@ -36,8 +36,31 @@ const param *params_find(const vsp_params *self, const char *name)
     return NULL;
 }
 
+bool item_is_computed(const vsp_item *item)
+{
+    return item->kind == VSP_ITEM_PARAM && g_str_equal(item->detail, "COMPUTED");
+}
+
+bool params_compute(vsp_params *self, const char *name, const void *values, size_t count)
+{
+    param *found = (param *)params_find(self, name);
+
+    if (!found || !item_is_computed(found->item) || (count != 1 && !(found->item->flags & VSP_ITEM_IS_LIST)))
+        return false;
+
+    size_t size = vsp_type_size(found->item->type);
+    g_free(found->values);
+    found->values = g_malloc0_n(count + 1, size);
+    found->count = (uint32_t)count;
+    if (count)
+        memcpy(found->values, values, count * size);
+    return true;
+}
+
 char *item_default(const vsp_item *item)
 {
+    if (item_is_computed(item))
+        return g_strdup(item->flags & VSP_ITEM_IS_LIST ? "" : "0");
     if (g_str_equal(item->detail, "REQUIRED"))
         return NULL;
     if (item->detail[0] == '"') {
@@ -158,8 +181,11 @@ static GPtrArray *declared_names(const vsp_params *self)
 {
     GPtrArray *names = g_ptr_array_new();
 
-    for (guint i = 0; i < self->list->len; i++)
-        g_ptr_array_add(names, (void *)((const param *)self->list->pdata[i])->item->name);
+    for (guint i = 0; i < self->list->len; i++) {
+        const vsp_item *item = ((const param *)self->list->pdata[i])->item;
+        if (!item_is_computed(item))
+            g_ptr_array_add(names, (void *)item->name);
+    }
     return names;
 }
 
@@ -209,6 +235,8 @@ void params_write(const vsp_params *self, GString *to)
         g_string_append_printf(to, "[%s %s]\n", section_kind_name(from->kind), from->name);
     for (guint i = 0; i < self->list->len; i++) {
         const param *one = self->list->pdata[i];
+        if (item_is_computed(one->item))
+            continue;
         /* A job that was resumed, or merged of shards, gives the output of one that wasn't. */
         if (from->kind == SECTION_JOB &&
             (g_str_equal(one->item->name, "resume") || g_str_equal(one->item->name, "shard")))

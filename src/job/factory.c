@@ -24,7 +24,10 @@ static void declaration_free(void *data)
     if (!self->lent)
         layout_free(self->layout);
     g_strfreev(self->bound);
-    g_free(self->column);
+    g_strfreev(self->columns);
+    g_strfreev(self->categories);
+    g_clear_pointer(&self->picks, g_array_unref);
+    g_clear_pointer(&self->given, g_ptr_array_unref);
     g_free(self);
 }
 
@@ -99,7 +102,8 @@ static bool declare_params(vsp_params *params, const vsp_factory_type *type, vsp
 
 char *declaration_key(const declaration *self)
 {
-    const char *way = self->item->flags & VSP_ITEM_IS_COLUMN ? "" : declaration_is_read(self) ? "in." : "out.";
+    bool is_bare = self->item->flags & VSP_ITEM_IS_COLUMN || declaration_is_verdicts(self);
+    const char *way = is_bare ? "" : declaration_is_read(self) ? "in." : "out.";
 
     return g_strconcat(way, self->item->name, NULL);
 }
@@ -124,15 +128,25 @@ static void bind_to(declaration *one, char *name)
 
 static bool bind_column(declared_factory *self, declaration *one, const char *key, vsp_error **error)
 {
-    g_autofree char *text = section_text(self->section, key);
-    const char *dot = text ? strchr(text, '.') : NULL;
+    const setting *given = section_find(self->section, key);
+    g_auto(GStrv) texts = split_list(given ? given->value : "");
+    const guint count = g_strv_length(texts);
+    bool fits = count ? count == 1 || one->item->flags & VSP_ITEM_IS_SEVERAL : one->item->flags & VSP_ITEM_IS_OPTIONAL;
 
-    one->chosen = dot != NULL;
-    bind_to(one, dot ? g_strstrip(g_strndup(text, (size_t)(dot - text))) : NULL);
-    one->column = dot ? g_strstrip(g_strdup(dot + 1)) : NULL;
-    return dot || (!text && one->item->flags & VSP_ITEM_IS_OPTIONAL) ||
-           section_refuse(self->section, key, error, "factory \"%s\" needs a column, as `%s = TABLE.COLUMN`.",
-                          self->name, key);
+    bind_to(one, NULL);
+    one->chosen = count > 0;
+    one->columns = count ? g_new0(char *, count + 1) : NULL;
+    for (guint i = 0; fits && i < count && (fits = strchr(texts[i], '.')); i++) {
+        g_auto(GStrv) parts = g_strsplit(texts[i], ".", 2);
+        one->bound[0] = i ? one->bound[0] : g_strdup(g_strstrip(parts[0]));
+        one->columns[i] = g_strdup(g_strstrip(parts[1]));
+        if (!g_str_equal(g_strstrip(parts[0]), one->bound[0]))
+            return section_refuse(self->section, key, error,
+                                  "%s.%s takes columns of one table, and names \"%s\" and \"%s\".", self->name, key,
+                                  one->bound[0], parts[0]);
+    }
+    return fits || section_refuse(self->section, key, error, "factory \"%s\" needs a column, as `%s = TABLE.COLUMN`.",
+                                  self->name, key);
 }
 
 static bool bind(declared_factory *self, declaration *one, const char *key, vsp_error **error)
@@ -143,6 +157,9 @@ static bool bind(declared_factory *self, declaration *one, const char *key, vsp_
 
     if (one->item->flags & VSP_ITEM_IS_COLUMN)
         return bind_column(self, one, key, error);
+    if (declaration_is_verdicts(one) && !given)
+        return section_refuse(self->section, NULL, error, "factory \"%s\" needs filters, as `%s = FILTER; FILTER`.",
+                              self->name, key);
     one->bound = split_list(given ? given->value : as_section ? self->section->name : one->item->name);
     one->chosen = given != NULL;
     guint count = g_strv_length(one->bound);

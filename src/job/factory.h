@@ -11,14 +11,16 @@ typedef struct {
     layout *layout;       /* the columns that are read, or made */
     char **bound;         /* its names in the job: one, or none, or a list */
     bool chosen;          /* a key of the job has given those names */
-    char *column;         /* the column that the job names for a COLUMN */
+    char **columns;       /* those that the job names for a COLUMN, or NULL */
 
     /* Wiring fills in the rest. */
     bool omitted;         /* the factory's set-up has withdrawn it */
     bool lent;            /* a derived condition owns the layout */
     unsigned port, count; /* the tables that it turned out to be, among the factory's ports */
-    uint32_t column_index, element;
-    uint32_t rows; /* the number of rows of a fold */
+    GArray *picks;        /* the column_pick for each of `columns` */
+    GPtrArray *given;     /* the names of its tables, or of the numbers that it picks */
+    char **categories;    /* what its set-up has made of a column of text */
+    uint32_t rows;        /* the number of rows of a fold */
 } declaration;
 
 /* The key that binds it, for the caller to free. */
@@ -27,6 +29,12 @@ char *declaration_key(const declaration *self);
 static inline bool declaration_is_read(const declaration *self)
 {
     return self->item->kind == VSP_ITEM_INPUT || self->item->kind == VSP_ITEM_CONDITION;
+}
+
+/* Whether it is VERDICTS, which has no rows for the events that a filter hasn't seen. */
+static inline bool declaration_is_verdicts(const declaration *self)
+{
+    return self->item->flags & VSP_ITEM_IS_LIST && g_str_equal(self->item->schema->name, "vsp_verdict");
 }
 
 static inline bool declaration_is_output(const declaration *self)

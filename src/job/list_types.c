@@ -43,13 +43,14 @@ static void list_item(const listing *self, const vsp_item *item)
                                item->detail  ? item->detail
                                : item->count ? "in order"
                                              : "in any order");
-    if (item->kind > VSP_ITEM_PARAM || item->flags & VSP_ITEM_IS_RANDOM ||
+    if (item->kind > VSP_ITEM_PARAM || item->flags & VSP_ITEM_IS_RANDOM || item_is_computed(item) ||
         !g_hash_table_add(self->seen, (char *)item->name) || item->flags & VSP_ITEM_IS_SCRATCH)
         return;
     if (item->kind == VSP_ITEM_PARAM) {
         list_param(self, item);
     } else if (item->flags & VSP_ITEM_IS_COLUMN) {
-        g_string_append_printf(self->lines, "    %-9s %s: TABLE.COLUMN%s\n", "column", item->name,
+        g_string_append_printf(self->lines, "    %-9s %s: TABLE.COLUMN%s%s\n", "column", item->name,
+                               item->flags & VSP_ITEM_IS_SEVERAL ? "; ..." : "",
                                item->flags & VSP_ITEM_IS_OPTIONAL ? ", optional" : "");
     } else if (item->kind != VSP_ITEM_UPDATE) {
         const char *word = item->flags & VSP_ITEM_IS_FILTER   ? "filter"

@@ -1,5 +1,7 @@
 #include "plan/factory.h"
 
+#include "plan/columns.h"
+
 struct vsp_setup {
     factory *factory;
     GHashTable *properties;
@@ -86,15 +88,57 @@ bool vsp_setup_property(const vsp_setup *setup, const char *name, double *value)
     return found != NULL;
 }
 
+/* The output of "NAME" or "NAME.COLUMN", or NULL. */
+static declaration *find_output(const vsp_setup *setup, const char *name)
+{
+    g_autofree char *table = g_strndup(name, strcspn(name, "."));
+    declaration *found = declaration_find(setup->factory->declared, table);
+
+    return found && declaration_is_output(found) ? found : NULL;
+}
+
 bool vsp_setup_omit(vsp_setup *setup, const char *name)
 {
-    g_auto(GStrv) parts = g_strsplit(name, ".", 2);
-    declaration *found = parts[0] ? declaration_find(setup->factory->declared, parts[0]) : NULL;
+    declaration *found = find_output(setup, name);
 
-    if (!found || !declaration_is_output(found))
+    if (found)
+        found->omitted = !strchr(name, '.');
+    return found && (found->omitted || layout_omit(found->layout, strchr(name, '.') + 1));
+}
+
+bool vsp_setup_drop(vsp_setup *setup, const char *name)
+{
+    declaration *found = strchr(name, '.') ? find_output(setup, name) : NULL;
+
+    return found && layout_remove(found->layout, strchr(name, '.') + 1);
+}
+
+const char *vsp_setup_given(const vsp_setup *setup, const char *name, size_t index)
+{
+    const declaration *found = declaration_find(setup->factory->declared, name);
+
+    return found && found->given && index < found->given->len ? found->given->pdata[index] : NULL;
+}
+
+bool vsp_setup_categorize(vsp_setup *setup, const char *name, const char *const *categories)
+{
+    declaration *found = declaration_find(setup->factory->declared, name);
+
+    if (!found || !columns_are_text(setup->factory, found))
         return false;
-    found->omitted = !parts[1];
-    return !parts[1] || layout_omit(found->layout, parts[1]);
+    g_strfreev(found->categories);
+    found->categories = g_strdupv((char **)categories);
+    return true;
+}
+
+bool vsp_setup_compute(vsp_setup *setup, const char *name, const void *values, size_t count)
+{
+    return params_compute(setup->factory->declared->params, name, values, count);
+}
+
+void *vsp_setup_kept(const vsp_setup *setup)
+{
+    return setup->factory->state;
 }
 
 void vsp_setup_keep(vsp_setup *setup, void *state, void (*destroy)(void *))

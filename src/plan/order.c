@@ -129,7 +129,7 @@ static bool visit_input(ordering *self, const declaration *read, const char *nam
             return visit(self, named.maker);
         return !named.condition || !condition_is_learned(named.condition) || note_learning(self, named.condition);
     }
-    if (is_the_sources(self, name) && !read->column)
+    if (is_the_sources(self, name) && !read->columns)
         wanted_tables_add(self->order->wanted, name, read->layout->object_type ? NULL : &read->layout->schema,
                           !read->chosen && read->item->flags & VSP_ITEM_IS_OPTIONAL ? WANT_IF_PRESENT : 0);
     return visit_maker(self, name);
@@ -187,10 +187,11 @@ static void want_columns(const ordering *self, const declared_factory *reader)
 {
     for (guint i = 0; i < reader->declarations->len; i++) {
         const declaration *read = DECLARATION(reader, i);
-        vsp_column column = {read->column, VSP_DOUBLE, 1};
-        if (read->column && is_the_sources(self, read->bound[0]))
-            wanted_tables_add(self->order->wanted, read->bound[0],
-                              &(vsp_schema){NULL, &column, !strchr(read->column, '[')}, WANT_ANY_NUMBERS);
+        for (char **name = read->columns; name && *name && is_the_sources(self, read->bound[0]); name++) {
+            vsp_column column = {*name, VSP_DOUBLE, 1};
+            wanted_tables_add(self->order->wanted, read->bound[0], &(vsp_schema){NULL, &column, !strchr(*name, '[')},
+                              WANT_ANY_NUMBERS);
+        }
     }
 }
 

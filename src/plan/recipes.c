@@ -34,8 +34,13 @@ static table_binding *list_bindings(const declared_factory *of)
 
     for (guint i = 0; i < of->declarations->len; i++) {
         const declaration *one = DECLARATION(of, i);
-        bindings[i] = (table_binding){
-            one->item, one->layout, one->port, one->count, one->column_index, one->element, declaration_is_output(one)};
+        bindings[i] = (table_binding){one->item,
+                                      one->layout,
+                                      one->port,
+                                      one->count,
+                                      one->picks,
+                                      (const char *const *)one->categories,
+                                      declaration_is_output(one)};
     }
     return bindings;
 }
@@ -100,6 +105,8 @@ bool factory_write_recipes(factory *self, vsp_error **error)
 
     FOR_EACH_ITEM(item, self->declared->type)
         look_at(&has, item);
+    for (guint i = 0; i < self->declared->declarations->len; i++)
+        has.has_host_data |= DECLARATION(self->declared, i)->categories != NULL;
     if (has.has_kernel && !source_check(self->declared->type, &source, error))
         return false;
     if (source.nests_loops)

@@ -244,7 +244,7 @@ static bool check_level(const draft *self, const plan_table *first, const plan_t
                           first->layout->schema.name, a->name, other->layout->schema.name, b->name, advice);
 }
 
-const scope *scope_for(draft *self, const GPtrArray *tables, const char *required, const section *from,
+const scope *scope_for(draft *self, const GPtrArray *tables, guint narrowing, const char *required, const section *from,
                        const char *what)
 {
     g_autoptr(requirement) own = requirement_parse(required ? required : "", NULL);
@@ -255,7 +255,7 @@ const scope *scope_for(draft *self, const GPtrArray *tables, const char *require
         if (!check_level(self, first, tables->pdata[i], from, what))
             return NULL;
         inherit_guards(terms, tables->pdata[i]);
-        if (from->kind != SECTION_SINK)
+        if (i < narrowing)
             inherit(terms, ((const plan_table *)tables->pdata[i])->scope);
     }
     for (guint i = 0; i < own->names->len; i++) {

@@ -5,8 +5,8 @@
 #include "plan/draft.h"
 
 /* The scope for a factory or sink that reads those tables and has that requirement, which is NULL or has been checked.
- * `what` names it in messages. */
-const scope *scope_for(draft *self, const GPtrArray *tables, const char *required, const section *from,
+ * It also requires what the makers of the first `narrowing` tables do. `what` names it in messages. */
+const scope *scope_for(draft *self, const GPtrArray *tables, guint narrowing, const char *required, const section *from,
                        const char *what);
 /* Whether any of those guards but `own`, which may be NULL, can fail an event of that scope or its parent. */
 bool scope_is_open_to(const scope *of, const GPtrArray *guards, const plan_table *own);

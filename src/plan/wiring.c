@@ -1,7 +1,7 @@
 #include "plan/wiring.h"
 
 #include "base/registry.h"
-#include "base/value.h"
+#include "plan/columns.h"
 #include "plan/inserted.h"
 #include "plan/scopes.h"
 #include "table/totals.h"
@@ -99,49 +99,6 @@ static const plan_table *wire_conversion(draft *self, const plan_table *product,
     return result;
 }
 
-/* A source may leave out the single numbers that no factory names, so only the arrays are sure to be all there. */
-static bool refuse_missing_array(const layout *columns, const char *name, vsp_error **error)
-{
-    g_autoptr(GPtrArray) arrays = g_ptr_array_new();
-
-    for (uint32_t i = 0; i < columns->schema.count; i++) {
-        if (columns->columns[i].length > 1)
-            g_ptr_array_add(arrays, (char *)columns->columns[i].name);
-    }
-
-    g_autofree char *hint = suggest(name, arrays, "Its arrays are");
-    return vsp_error_set(error, VSP_ERROR_USAGE, "\"%s\" has no array \"%s\", and only an array takes an index.%s",
-                         columns->schema.name, name, hint);
-}
-
-static bool find_column(declaration *read, const layout *columns, vsp_error **error)
-{
-    const char *bracket = strchrnul(read->column, '[');
-    g_autofree char *name = g_strstrip(g_strndup(read->column, (size_t)(bracket - read->column)));
-    int index = vsp_schema_find(&columns->schema, name);
-    char *end = NULL;
-    uint64_t element = *bracket ? g_ascii_strtoull(bracket + 1, &end, 10) : 0;
-
-    if (index < 0 && *bracket)
-        return refuse_missing_array(columns, name, error);
-    if (index < 0)
-        return schema_satisfies(&columns->schema, &(vsp_schema){NULL, &(vsp_column){name}, 1}, error);
-
-    const vsp_column *column = &columns->columns[index];
-    if (!type_is_integer(column->type) && !type_is_real(column->type))
-        return vsp_error_set(error, VSP_ERROR_USAGE, "column \"%s\" holds no numbers.", name);
-    if (*bracket && column->length == 1)
-        return vsp_error_set(error, VSP_ERROR_USAGE,
-                             "column \"%s\" is no array, so it takes no index. Without one it stands for all the rows "
-                             "of an event. To take just some of those, make a table of them in a factory.",
-                             name);
-    if (*bracket ? end == bracket + 1 || !g_str_equal(end, "]") || element >= column->length : column->length > 1)
-        return vsp_error_set(error, VSP_ERROR_USAGE, "name one of %s[0] to %s[%u].", name, name, column->length - 1);
-    read->column_index = (uint32_t)index;
-    read->element = (uint32_t)element;
-    return true;
-}
-
 /* Leaves `found` NULL where an optional one isn't there. */
 /* NOLINTNEXTLINE(misc-no-recursion): a conversion's own input needs none */
 static bool resolve_table(draft *self, const factory *reader, const declaration *read, const char *name,
@@ -172,6 +129,7 @@ static bool wire_input(draft *self, factory *reader, declaration *read)
         return draft_refuse(self, reader, read, "reads one table, and \"%s\" stands for %u. Name one, such as \"%s\".",
                             read->bound[0], count, (const char *)names->pdata[0]);
     read->port = reader->ports->len;
+    read->given = g_ptr_array_new_with_free_func(g_free);
     for (guint i = 0; i < count; i++) {
         const char *name = names ? names->pdata[i] : read->bound[i];
         g_autoptr(vsp_error) problem = NULL;
@@ -180,9 +138,13 @@ static bool wire_input(draft *self, factory *reader, declaration *read)
             return false;
         if (!table)
             continue;
-        if (read->column ? !find_column(read, table->layout, &problem)
-                         : !schema_satisfies(&table->layout->schema, &read->layout->schema, &problem))
+        if (read->columns ? !columns_find(read, table->layout, &problem)
+                          : !schema_satisfies(&table->layout->schema, &read->layout->schema, &problem))
             return draft_refuse(self, reader, read, "can't read \"%s\": %s", name, vsp_error_message(problem));
+        if (declaration_is_verdicts(read) && !table->is_filter)
+            return draft_refuse(self, reader, read, "takes filters, and \"%s\" is none.", name);
+        if (!read->columns)
+            g_ptr_array_add(read->given, g_strdup(name));
         list_add(reader->ports, table);
         read->count++;
     }
@@ -211,6 +173,7 @@ static bool bring_parent(draft *self, factory *reader, const declaration *read)
 static bool find_scope(draft *self, factory *one)
 {
     g_autoptr(GPtrArray) tables = g_ptr_array_new();
+    guint narrowing = 0;
     g_autofree char *what = g_strdup_printf("factory \"%s\"", one->name);
     bool needs_map = false;
 
@@ -218,11 +181,12 @@ static bool find_scope(draft *self, factory *one)
         const declaration *read = DECLARATION(one->declared, i);
         for (unsigned k = 0; k < read->count && !(read->item->flags & VSP_ITEM_IS_PARENT); k++) {
             if (tells_level(PORT(one, read->port + k)))
-                list_add(tables, PORT(one, read->port + k));
+                g_ptr_array_insert(tables, declaration_is_verdicts(read) ? -1 : (int)narrowing++,
+                                   one->ports->pdata[read->port + k]);
         }
     }
     if (!one->repeats)
-        one->scope = scope_for(self, tables, one->declared->required, one->declared->section, what);
+        one->scope = scope_for(self, tables, narrowing, one->declared->required, one->declared->section, what);
     if (one->scope && factory_waits_for_failures(self->plan->declared, one->declared))
         one->scope = scope_without(self, one->scope, self->sink_guards, false);
     for (guint i = 0; one->scope && i < one->declared->declarations->len; i++) {
@@ -324,6 +288,16 @@ static void set_omitted_columns_aside(const factory *one)
     }
 }
 
+/* The factory that it is the FINISH of, or itself if it reads none of that one's folds. */
+static const factory *finished_by(const draft *self, const factory *companion)
+{
+    for (guint i = self->plan->order->len; i--;) {
+        if (FACTORY(self->plan, i)->declared->companions[ROLE_FINISH] == companion->declared)
+            return FACTORY(self->plan, i);
+    }
+    return companion;
+}
+
 /* NOLINTNEXTLINE(misc-no-recursion) */
 bool wire_factory(draft *self, factory *one)
 {
@@ -339,7 +313,9 @@ bool wire_factory(draft *self, factory *one)
         one->learned |= PORT(one, i)->learned;
     one->seed = (uint64_t)vsp_param_integer(self->plan->params, "seed");
     one->checked = vsp_param_integer(self->plan->params, "checked");
-    if (!factory_set_up(one, self->plan->source.properties, self->error))
+    if (one->role == ROLE_FINISH)
+        one->state = finished_by(self, one)->state;
+    if (!factory_set_up(one, self->plan->source.properties, self->error) || !columns_check_text(one, self->error))
         return false;
     set_omitted_columns_aside(one);
     for (guint i = 0; i < one->declared->declarations->len; i++) {
@@ -407,7 +383,7 @@ static bool wire_sink(draft *self, const declared_sink *sink)
             g_ptr_array_add(telling, tables->pdata[i]);
     }
 
-    const scope *of = scope_for(self, telling, required, from, what);
+    const scope *of = scope_for(self, telling, 0, required, from, what);
     for (guint i = 0; of && i < tables->len; i++)
         tables->pdata[i] = (void *)scope_bring(self, tables->pdata[i], of);
     g_array_append_vals(self->plan->sinks, &(plan_sink){sink, tables, of}, 1);

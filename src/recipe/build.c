@@ -27,11 +27,20 @@ static void add_converted(builder *self, const table_binding *one)
 {
     const char *name = one->item->name;
     int from = recipe_add_table(self->recipe, given_table(self, g_strconcat(name, ".given", NULL), (int)one->port));
-    int to = add_shaped(self, (recipe_table){g_strdup(name), one->layout, NO_PORT, .made = true, .like = from,
-                                             .scale = 1, .over = NO_TABLE});
+    const column_pick *first = one->picks ? AT(one->picks, column_pick, 0) : &(column_pick){0, 0, 1};
+    const column_pick *end = first + (one->picks ? one->picks->len : 1);
+    recipe_table made = {g_strdup(name), one->layout, NO_PORT, .made = true, .like = from, .over = NO_TABLE};
 
-    recipe_add_step(self->recipe,
-                    (recipe_step){STEP_CONVERT, .library = {from, to, NO_TABLE, one->column, .element = one->element}});
+    for (const column_pick *pick = first; pick < end; pick++)
+        made.scale += pick->count;
+
+    library_step step = {from, add_shaped(self, made), NO_TABLE, .categories = one->categories};
+    for (const column_pick *pick = first; pick < end; step.place += pick++->count) {
+        step.from_column = pick->column;
+        step.element = pick->element;
+        step.elements = pick->count;
+        recipe_add_step(self->recipe, (recipe_step){STEP_CONVERT, .library = step});
+    }
 }
 
 static void add_input(builder *self, const table_binding *one)
@@ -190,8 +199,11 @@ static GArray *bind_arguments(builder *self, const vsp_step *code, const vsp_ite
         given.before = g_new(uint32_t, (size_t)given.count * columns + 1);
         for (uint32_t k = 0; k < given.count; k++) {
             const layout *actual = TABLE_OF(self->recipe, given.table + (int)k)->layout;
-            for (uint32_t i = 0; i < columns; i++)
-                given.before[k * columns + i] = actual->before[layout_find(actual, item->schema->columns[i].name)];
+            for (uint32_t i = 0; i < columns; i++) {
+                /* A column that the set-up has dropped is never touched, so it may point anywhere. */
+                int found = layout_find(actual, item->schema->columns[i].name);
+                given.before[k * columns + i] = found < 0 ? 0 : actual->before[found];
+            }
         }
         g_array_append_val(arguments, given);
     }

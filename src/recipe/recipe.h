@@ -127,7 +127,10 @@ typedef struct {
 typedef struct {
     int from, to, bins;
     uint32_t from_column, to_column;
-    uint32_t element; /* which one STEP_CONVERT takes, of a column of arrays */
+    /* STEP_CONVERT takes `elements` numbers of each row's array, from `element` on. They become as many of the rows
+     * that `to` has for that row, from `place` on. Text becomes its index among the `categories`. */
+    uint32_t element, elements, place;
+    const char *const *categories;
     int from_map, to_map;
     GArray *copies;
 } library_step;

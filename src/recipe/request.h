@@ -4,12 +4,18 @@
 
 #include "recipe/recipe.h"
 
+/* Numbers that lie side by side in each row of a column. */
+typedef struct {
+    uint32_t column, element, count;
+} column_pick;
+
 /* What the job has made of one table that the type declares. */
 typedef struct {
-    const vsp_item *item;     /* the first that names it */
-    const layout *layout;     /* the columns that the type reads or makes */
-    unsigned port, count;     /* the task's tables that it stands for. Scratch and an absent input have none */
-    uint32_t column, element; /* the number that a COLUMN reads */
+    const vsp_item *item;          /* the first that names it */
+    const layout *layout;          /* the columns that the type reads or makes */
+    unsigned port, count;          /* the task's tables that it stands for. Scratch and an absent input have none */
+    const GArray *picks;           /* the numbers that a COLUMN reads, or NULL for the first of the table */
+    const char *const *categories; /* if it reads text */
     bool is_output;
 } table_binding;
 

@@ -214,7 +214,7 @@ static double round_wide(vsp_sum *sum)
     return ldexp(negative ? -(double)digits : (double)digits, low + LEAST_EXPONENT);
 }
 
-double exact_sum_round(const vsp_compact_sum *self, const wide_sums *wides)
+static double round_with(const vsp_compact_sum *self, const wide_sums *wides, double added)
 {
     sum_term terms[COMPACT_SUM_TERMS];
 
@@ -225,5 +225,19 @@ double exact_sum_round(const vsp_compact_sum *self, const wide_sums *wides)
     compact_sum_terms(self, terms);
     for (int k = 0; k < COMPACT_SUM_TERMS; k++)
         add_to_wide(&whole, terms[k]);
+    if (added != 0)
+        add_to_wide(&whole, sum_term_of(vsp_i_bits_of(added)));
     return round_wide(&whole);
+}
+
+double exact_sum_round(const vsp_compact_sum *self, const wide_sums *wides)
+{
+    return round_with(self, wides, 0);
+}
+
+double exact_sum_rest(const vsp_compact_sum *self, const wide_sums *wides)
+{
+    double rounded = exact_sum_round(self, wides);
+
+    return isfinite(rounded) ? round_with(self, wides, -rounded) : 0;
 }

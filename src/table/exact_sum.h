@@ -37,5 +37,7 @@ void exact_sum_add_compact(vsp_compact_sum *self, wide_sums *wides, const vsp_co
 void exact_sum_add_wide(vsp_compact_sum *self, wide_sums *wides, const vsp_sum *other);
 /* The nearest double, ties to even. */
 double exact_sum_round(const vsp_compact_sum *self, const wide_sums *wides);
+/* What that double lacks of the sum, rounded likewise. 0 if it isn't finite. */
+double exact_sum_rest(const vsp_compact_sum *self, const wide_sums *wides);
 
 #endif

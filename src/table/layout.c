@@ -158,6 +158,20 @@ bool layout_omit(layout *self, const char *name)
     return true;
 }
 
+bool layout_remove(layout *self, const char *name)
+{
+    if (!layout_omit(self, name))
+        return false;
+
+    const uint32_t last = --self->all_columns;
+    for (uint32_t i = 0; i < last; i++)
+        self->before[i] -= self->before[i] > self->before[last] ? self->widths[last] : 0;
+    self->row_bytes -= self->widths[last];
+    g_free((char *)self->columns[last].name);
+    g_free((char *)self->columns[last].target);
+    return true;
+}
+
 void layout_put_omitted_first(layout *self)
 {
     for (uint32_t i = 0, bytes = 0; i < self->all_columns; i++) {

@@ -36,6 +36,8 @@ bool layout_merge(layout *self, const vsp_schema *schema, vsp_error **error);
 /* Finds omitted columns too. */
 int layout_find(const layout *self, const char *name);
 bool layout_omit(layout *self, const char *name);
+/* Takes a column out altogether. */
+bool layout_remove(layout *self, const char *name);
 /* Stores the omitted columns before the others, so that those and the offsets are one range of a block. */
 void layout_put_omitted_first(layout *self);
 void layout_rename(layout *self, const char *name);

@@ -261,6 +261,31 @@ static bool check_range(const totals *self, uint32_t index, vsp_error **error)
     return true;
 }
 
+/* The sum whose rounding error that column takes up, or -1. */
+static int find_rounded(const layout *columns, uint32_t index)
+{
+    static const char prefix[] = "vsp_rest_";
+    const vsp_column *rest = &columns->columns[index];
+    int found = g_str_has_prefix(rest->name, prefix) ? layout_find(columns, rest->name + strlen(prefix)) : -1;
+
+    return found >= 0 && type_is_sum(columns->columns[found].type) && columns->columns[found].length == rest->length
+               ? found
+               : -1;
+}
+
+static void write_sums(const totals *self, uint32_t column, double *to)
+{
+    const int rounded = find_rounded(self->layout, column);
+    const vsp_compact_sum *sums = sums_of(self, column),
+                          *others = rounded < 0 ? NULL : sums_of(self, (uint32_t)rounded);
+
+    for (size_t k = 0, count = cells_in(self, column); k < count; k++) {
+        to[k] = exact_sum_round(&sums[k], &self->cells->wides);
+        if (others)
+            to[k] += exact_sum_rest(&others[k], &self->cells->wides);
+    }
+}
+
 bool totals_write(const totals *self, vsp_table *to, vsp_error **error)
 {
     const layout *columns = self->layout;
@@ -273,9 +298,7 @@ bool totals_write(const totals *self, vsp_table *to, vsp_error **error)
         if (!self->cells) {
             memset(values[i], 0, count * sizeof(int64_t));
         } else if (type_is_sum(columns->columns[i].type)) {
-            const vsp_compact_sum *sums = sums_of(self, i);
-            for (size_t k = 0; k < count; k++)
-                ((double *)values[i])[k] = exact_sum_round(&sums[k], &self->cells->wides);
+            write_sums(self, i, values[i]);
         } else if (check_range(self, i, error)) {
             memcpy(values[i], self->cells->words + words_before(self, i), count * sizeof(int64_t));
         } else {

@@ -80,8 +80,46 @@ void cpu_gather(cpu_task *task, const library_step *step)
 #define CONVERT(code, type)                                                                                            \
     case code:                                                                                                         \
         for (size_t i = 0; i < rows; i++)                                                                              \
-            to[i] = (double)((const type *)values)[i * column->length + step->element];                                \
+            to[i * to_stride] = (double)((const type *)values)[i * stride + element];                                  \
         break;
+
+VSP_I_INLINE void convert(double *restrict to, size_t to_stride, const void *values, vsp_type type, size_t stride,
+                          size_t element, size_t rows)
+{
+    switch (type) {
+        CONVERT(VSP_INT8, int8_t)
+        CONVERT(VSP_UINT8, uint8_t)
+        CONVERT(VSP_INT16, int16_t)
+        CONVERT(VSP_UINT16, uint16_t)
+        CONVERT(VSP_INT32, int32_t)
+        CONVERT(VSP_UINT32, uint32_t)
+        CONVERT(VSP_INT64, int64_t)
+        CONVERT(VSP_UINT64, uint64_t)
+        CONVERT(VSP_FLOAT, float)
+        CONVERT(VSP_DOUBLE, double)
+    default:
+        break;
+    }
+}
+
+VECTORS static void convert_all(double *restrict to, const void *values, vsp_type type, size_t count)
+{
+    convert(to, 1, values, type, 1, 0, count);
+}
+
+static void convert_texts(double *to, const vsp_text *texts, size_t stride, const char *const *categories, size_t rows)
+{
+    g_autoptr(GHashTable) indexes = g_hash_table_new(g_str_hash, g_str_equal);
+    guint count = 0;
+
+    for (; categories[count]; count++)
+        g_hash_table_insert(indexes, (char *)categories[count], GUINT_TO_POINTER(count + 1));
+    for (size_t i = 0; i < rows; i++) {
+        const char *text = texts[i * stride].chars;
+        guint found = GPOINTER_TO_UINT(g_hash_table_lookup(indexes, text ? text : ""));
+        to[i] = found ? found - 1 : count;
+    }
+}
 
 /* Whether a column of 64-bit integers has none beyond 2^53. */
 VECTORS static bool are_all_small(const uint64_t *values, size_t count, bool is_signed)
@@ -112,7 +150,10 @@ static void find_rests(cpu_task *task, const library_step *step)
         return;
     }
     for (size_t i = 0; i < rows && !task->call.failed; i++) {
-        double rest = vsp_i_rest(values[i * column->length + step->element], is_signed, nearest[i]);
+        double rest = 0;
+        for (uint32_t k = 0; k < step->elements && rest == 0; k++)
+            rest = vsp_i_rest(values[i * column->length + step->element + k], is_signed,
+                              nearest[i * TABLE_OF(task->recipe, step->to)->scale + step->place + k]);
         if (rests) {
             rests[i] = (float)rest;
         } else if (rest != 0) {
@@ -129,21 +170,15 @@ void cpu_convert(cpu_task *task, const library_step *step)
     const vsp_column *column = &from->table->layout->columns[step->from_column];
     const void *values = cpu_column(from, step->from_column);
     double *restrict to = cpu_column(task->replicas[step->to], 0);
-    size_t rows = from->table->rows;
+    const size_t rows = from->table->rows, scale = TABLE_OF(task->recipe, step->to)->scale;
 
-    switch (column->type) {
-        CONVERT(VSP_INT8, int8_t)
-        CONVERT(VSP_UINT8, uint8_t)
-        CONVERT(VSP_INT16, int16_t)
-        CONVERT(VSP_UINT16, uint16_t)
-        CONVERT(VSP_INT32, int32_t)
-        CONVERT(VSP_UINT32, uint32_t)
-        CONVERT(VSP_INT64, int64_t)
-        CONVERT(VSP_UINT64, uint64_t)
-        CONVERT(VSP_FLOAT, float)
-        CONVERT(VSP_DOUBLE, double)
-    default:
-        break;
+    if (step->categories) {
+        convert_texts(to, (const vsp_text *)values + step->element, column->length, step->categories, rows);
+    } else if (step->elements == column->length && step->elements == scale) {
+        convert_all(to, values, column->type, rows * scale);
+    } else {
+        for (uint32_t k = 0; k < step->elements; k++)
+            convert(to + step->place + k, scale, values, column->type, column->length, step->element + k, rows);
     }
     find_rests(task, step);
 }

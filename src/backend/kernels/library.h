@@ -116,23 +116,25 @@ LIBRARY(shape, SHAPING, uint32_t is_whole, PLACE(like), uint32_t scale, uint32_t
 
 #ifndef VSP_I_NO_DOUBLE
 /* Without room for the rests, `rounded` gets the number of events from the first that has one. */
-LIBRARY(to_doubles, PLACE(offsets), PLACE(from), uint32_t type, uint32_t width, uint32_t element, PLACE(to),
-        PLACE(rests), uint32_t has_rests, PLACE(rounded))
+LIBRARY(to_doubles, PLACE(offsets), PLACE(from), uint32_t type, uint32_t width, uint32_t first, uint32_t elements,
+        uint32_t place, uint32_t scale, PLACE(to), PLACE(rests), uint32_t has_rests, PLACE(rounded))
 {
     BEGIN;
     EACH(i, ROWS(offsets)) {
         VSP_GLOBAL const char *row = AS(char, from) + (uint64_t)i * width;
-        uint64_t bits = vsp_i_load(row, type, element);
-        double value = type == VSP_I_DOUBLE  ? ((VSP_GLOBAL const double *)row)[element]
-                       : type == VSP_I_FLOAT ? (double)((VSP_GLOBAL const float *)row)[element]
-                       : type % 2            ? (double)(int64_t)bits
-                                             : (double)bits;
-        float rest = type >= VSP_I_FLOAT ? NAN : (float)vsp_i_rest(bits, type % 2, value);
-        *(AS(double, to) + i) = value;
-        if (has_rests)
-            *(AS(float, rests) + i) = rest;
-        else if (type < VSP_I_FLOAT && rest != 0)
-            vsp_atomic_max(WORDS(rounded), events - vsp_i_search(WORDS(offsets), 0, events, i));
+        for (uint32_t element = first; element < first + elements; element++) {
+            uint64_t bits = vsp_i_load(row, type, element);
+            double value = type == VSP_I_DOUBLE  ? ((VSP_GLOBAL const double *)row)[element]
+                           : type == VSP_I_FLOAT ? (double)((VSP_GLOBAL const float *)row)[element]
+                           : type % 2            ? (double)(int64_t)bits
+                                                 : (double)bits;
+            float rest = type >= VSP_I_FLOAT ? NAN : (float)vsp_i_rest(bits, type % 2, value);
+            *(AS(double, to) + i * scale + place + element - first) = value;
+            if (has_rests)
+                *(AS(float, rests) + i) = rest;
+            else if (type < VSP_I_FLOAT && rest != 0)
+                vsp_atomic_max(WORDS(rounded), events - vsp_i_search(WORDS(offsets), 0, events, i));
+        }
     }
 }
 #endif
