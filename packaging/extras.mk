@@ -7,7 +7,7 @@ EXTRAS = $(realpath extras)
 EXTRAS_CXX = $(EXTRAS)/bin/c++
 EXTRAS_PYTHON = $(if $(EXTRAS),$(wildcard $(EXTRAS)/bin/python))
 
-root_LIBRARIES = -lROOTNTuple -lTreePlayer -lTree -lHist -lNet -lRIO -lThread -lCore
+root_LIBRARIES = -lROOTNTuple -lTree -lHist -lRIO -lThread -lCore -lzstd -ldeflate
 arrow_LIBRARIES = -lparquet -larrow
 CXX_MODULES = $(if $(EXTRAS),$(if $(wildcard $(EXTRAS)/include/TTree.h),root) $(if $(wildcard $(EXTRAS)/include/parquet),arrow))
 module_objects = $(patsubst $(srcdir)/src/formats/%,modules/%.o,$(wildcard $(addprefix $(srcdir)/src/formats/$1/*.,c cpp)))
