@@ -1,7 +1,9 @@
 """Getting the other programs that Vesper is compared with."""
 
+import os
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 from measure import ROOT, Row
@@ -34,4 +36,18 @@ def tbb(folder: Path) -> Path:
             ["c++", "-O3", "-march=native", "-o", program, ROOT / "bench" / "tbb_peer.cpp", "-ltbb"],
             "oneTBB (libtbb-dev)",
         )
+    return program
+
+
+def rdataframe(folder: Path) -> Path:
+    """It is built with the ROOT beside this Python, whose interpreter must find its compiler in PATH."""
+    program, tools = folder / "rdataframe-peer", Path(sys.base_prefix) / "bin"
+    if not (tools / "root-config").exists():
+        raise Missing("RDataFrame can't be had without `./quickstart extras`")
+    os.environ["PATH"] += f"{os.pathsep}{tools}"
+    if not program.exists():
+        flags = call([tools / "root-config", "--cflags", "--libs"], "RDataFrame").split()
+        options = ["-O3", "-march=native", "-fno-math-errno", "-o", program]
+        source = ROOT / "bench" / "rdataframe_peer.cpp"
+        call([tools / "c++", *options, source, *flags, "-lROOTNTupleUtil"], "RDataFrame")
     return program

@@ -15,6 +15,7 @@ SUITES = [
     "linking",
     "telescope",
     "sink",
+    "formats",
     "adl",
     "placement",
     "gpu",
