@@ -18,22 +18,27 @@ VSP_BEGIN_DECLS
  * which is no worker. */
 VSP_API bool vsp_job_read_arrow(vsp_job *job, const char *source, struct ArrowArrayStream *stream, vsp_error **error);
 
-/* Starts a stream from its first batch. */
-typedef bool (*vsp_arrow_opener)(struct ArrowArrayStream *stream, void *data, vsp_error **error);
-/* The same for batches that can be read again, as passes and later runs do. `data` must outlast the job's runs. */
-VSP_API bool vsp_job_open_arrow(vsp_job *job, const char *source, vsp_arrow_opener open, void *data, vsp_error **error);
+/* Gives the next record batch with its schema, or with `from_start` the first. At the end it leaves `batch` released,
+ * and sets `schema` if there was no batch at all. */
+typedef bool (*vsp_arrow_reader)(void *data, bool from_start, struct ArrowSchema *schema, struct ArrowArray *batch,
+                                 vsp_error **error);
+/* The same for batches that differ in their fields' order and types. The first settles the tables. If it `rewinds`,
+ * passes and later runs can read it again. `data` must outlast the job's runs. */
+VSP_API bool vsp_job_pull_arrow(vsp_job *job, const char *source, vsp_arrow_reader read, void *data, bool rewinds,
+                                vsp_error **error);
 
 /* Gives the condition of that name, which is added if need be, one table of a payload, in place of its file, store or
- * provider. It takes `schema` and `rows`, which are as for vsp_table_append_arrow(). `table` is NULL for an only table,
- * and `interval` for all events. Further calls add other tables and other intervals, which must not overlap, or replace
- * the table of that name and interval. */
+ * provider. It takes `count` schemas and record batches, which are as for vsp_table_append_arrow(). `table` is NULL for
+ * an only table, and `interval` for all events. Further calls add other tables and other intervals, which must not
+ * overlap, or replace the table of that name and interval. */
 VSP_API bool vsp_job_give_condition(vsp_job *job, const char *condition, const char *table,
-                                    const vsp_interval *interval, struct ArrowSchema *schema, struct ArrowArray *rows,
-                                    vsp_error **error);
+                                    const vsp_interval *interval, struct ArrowSchema *schemas, struct ArrowArray *rows,
+                                    size_t count, vsp_error **error);
 
 /* For formats and providers: like vsp_table_append(), with the values of a record batch, which stays the caller's. Each
  * of the table's columns comes from the field of its name, or an only column from an only field. A value is converted
- * unless that would change it. The schema's metadata VSP_ARROW_SHAPE, such as "256,256", makes the table a grid. */
+ * unless that would change it. Lists of fixed size make the table a grid, but for the innermost of an array column. So
+ * does the schema's metadata VSP_ARROW_SHAPE, such as "256,256". */
 VSP_API bool vsp_table_append_arrow(vsp_table *table, const struct ArrowSchema *schema, const struct ArrowArray *rows,
                                     vsp_error **error);
 #define VSP_ARROW_SHAPE "vesper.shape"
@@ -55,8 +60,9 @@ VSP_API const vsp_sink *vsp_plan_sink(const vsp_plan *plan, const char *name);
 /* From a sink's check() on: the schema of its batches. `table` is an index into its tables, for VSP_ARROW_ROWS. */
 VSP_API bool vsp_sink_arrow_schema(const vsp_sink *sink, vsp_arrow_shape shape, size_t table,
                                    struct ArrowSchema *schema, vsp_error **error);
-/* In the sink's write() or receiver: the batch that it was given, with that schema. Columns of numbers aren't copied.
- * The array stays valid until it is released, even once the run has ended and the runtime has stopped. */
+/* In the sink's write() or receiver: the batch that it was given, with that schema. The array stays valid until it is
+ * released, even once the run has ended and the runtime has stopped. Columns of numbers aren't copied, unless they lie
+ * in memory that is pinned for a GPU. */
 VSP_API bool vsp_sink_arrow_batch(const vsp_sink *sink, vsp_arrow_shape shape, size_t table, const vsp_table *events,
                                   const vsp_table *const *tables, struct ArrowArray *batch, vsp_error **error);
 

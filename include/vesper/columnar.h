@@ -31,7 +31,8 @@ VSP_BEGIN_DECLS
  */
 typedef struct vsp_group_request {
     size_t group;
-    uint64_t first_row, rows;         /* of that group in the file */
+    uint64_t first_row, rows;         /* in the file: that group's, or those of a slice of it */
+    uint64_t rows_before;             /* in the group's earlier slices */
     const struct ArrowSchema *schema; /* the file's, with only the chosen leaves and their parents */
     const int *fields;                /* for each child of `schema`, its index in the file's */
     const int *leaves;                /* the chosen leaves' indices in the file's schema, ascending */
@@ -60,8 +61,14 @@ typedef struct vsp_columnar_file {
     void (*close)(void *data);       /* called exactly once, even if vsp_columnar_open() fails. May be NULL */
     void *data;
     /* For an address, which Vesper can't read itself: text that changes if the content does, such as the file's UUID
-     * and size. Without it, a job that reads the address can't be resumed. */
+     * and size. It is NULL for a file. */
     const char *fingerprint;
+    /* For a group whose chosen fields are too large to read at once: how many rows a slice of it should have. read()
+     * gets its slices in order, one at a time and with the same `local`, and perhaps not the last ones. May be NULL. */
+    uint64_t (*slice)(void *data, const vsp_group_request *request);
+    /* It has no groups, and can be read only from start to end, as a pipe can. read() is then called on the source's
+     * thread, and gives a batch of any length, or leaves it released at the end. */
+    bool is_sequential;
 } vsp_columnar_file;
 
 /* In a source's open(), as its result: declares the tables that the job has a use for, and returns the state for the

@@ -89,18 +89,26 @@ char *format_bytes(uint64_t bytes)
     return g_strdup_printf("%u.%u %s", (unsigned)(bytes >> 10), (unsigned)(bytes % 1024 * 10 / 1024), units[unit]);
 }
 
+bool is_address(const char *path)
+{
+    const size_t scheme = strspn(path, G_CSET_a_2_z G_CSET_DIGITS "+-");
+
+    return scheme && g_str_has_prefix(path + scheme, "://");
+}
+
 char *resolve_path(const char *folder, const char *relative)
 {
     if (g_str_has_prefix(relative, "~/"))
         return g_build_filename(g_get_home_dir(), relative + 2, NULL);
-    if (!folder || g_str_equal(folder, ".") || g_path_is_absolute(relative) || g_str_equal(relative, "-"))
+    if (!folder || g_str_equal(folder, ".") || g_path_is_absolute(relative) || g_str_equal(relative, "-") ||
+        is_address(relative))
         return g_strdup(relative);
     return g_build_filename(folder, relative, NULL);
 }
 
 char *absolute_path(const char *path)
 {
-    if (g_path_is_absolute(path) || g_str_equal(path, "-"))
+    if (g_path_is_absolute(path) || g_str_equal(path, "-") || is_address(path))
         return g_strdup(path);
 
     /* After a link, ".." isn't the folder that the path names before it. */

@@ -40,7 +40,9 @@ char *suggest(const char *word, GPtrArray *names, const char *otherwise);
 /* "1.5 MiB" */
 char *format_bytes(uint64_t bytes);
 
-/* `relative` from `folder`, which may be NULL for the working directory. "-" stays as it is. */
+/* Whether it is a URL, such as root://host//run.root, and no path. */
+bool is_address(const char *path);
+/* `relative` from `folder`, which may be NULL for the working directory. "-" and addresses stay as they are. */
 char *resolve_path(const char *folder, const char *relative);
 
 /* The same file from the root, for a record that is read elsewhere. "-" stays as it is. */

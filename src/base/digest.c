@@ -144,6 +144,14 @@ void digest_adopt(file_digest *self, const GArray *ranges, const file_stamp *sta
     self->stamp = *stamp;
 }
 
+bool digest_settle(file_digest *self, const summed_range *range)
+{
+    g_autoptr(GMutexLocker) held = g_mutex_locker_new(&self->lock);
+    const entry *known = entry_at(g_tree_node_first(self->entries));
+
+    return !memcmp(&(known ? known : insert(self, (entry){*range, true}))->range, range, sizeof *range);
+}
+
 bool digest_check(file_digest *self, int file, const char *path, bool is_opening, vsp_error **error)
 {
     const file_stamp now = file_stamp_of(file);

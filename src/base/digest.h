@@ -34,6 +34,8 @@ void digest_add(file_digest *self, uint64_t offset, const void *bytes, size_t si
 GArray *digest_ranges(file_digest *self, file_stamp *stamp);
 /* Replaces its ranges by those of an earlier process, which the caller has found to hold. Nothing may be reading. */
 void digest_adopt(file_digest *self, const GArray *ranges, const file_stamp *stamp);
+/* For an input that is known by one range alone: takes it, unless it has one. Returns whether it has that one. */
+bool digest_settle(file_digest *self, const summed_range *range);
 /* When the file has been opened, and when it has been read: fails unless it still has what was read of it. That takes
  * reading only if its stamp has changed. It may grow while it is open, but not from one opening to the next. */
 bool digest_check(file_digest *self, int file, const char *path, bool is_opening, vsp_error **error);

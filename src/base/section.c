@@ -34,6 +34,8 @@ section *section_copy(const section *original)
     self->is_generated = original->is_generated;
     self->receiver = original->receiver;
     self->receiver_data = original->receiver_data;
+    self->given_type = original->given_type;
+    self->given = original->given ? g_bytes_ref(original->given) : NULL;
     for (guint i = 0; i < original->settings->len; i++)
         section_set(self, original->settings->pdata[i]);
     return self;
@@ -44,6 +46,7 @@ void section_free(section *self)
     g_free(self->name);
     g_free(self->place);
     g_free(self->bad_request);
+    g_clear_pointer(&self->given, g_bytes_unref);
     g_ptr_array_unref(self->settings);
     g_free(self);
 }

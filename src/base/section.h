@@ -35,6 +35,10 @@ typedef struct {
     bool is_generated;     /* it is a factory that stands for expressions */
     vsp_receiver receiver; /* for a sink that is the program's function */
     void *receiver_data;
+    /* For one that the program has given arrays or a stream: the type that serves them, and what that needs. Copies of
+     * the section share it. */
+    const void *given_type;
+    GBytes *given;
     char *_Atomic bad_request; /* the first wrong vsp_param_*() call on its parameters, as a message */
 } section;
 

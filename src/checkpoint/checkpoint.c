@@ -44,7 +44,7 @@ static void find_obstacle(checkpoint *self)
         if (!sink_can_resume(SINK(self->opened, i)))
             section_refuse(from, "file", reason, "sink \"%s\" can't go back to a checkpoint.", from->name);
     }
-    if (source_check_rewinds(self->opened->source, NULL, reason) && !self->own_path)
+    if (source_check_rewinds(self->opened->source, "the job would go over its input again", reason) && !self->own_path)
         vsp_error_set(reason, VSP_ERROR_USAGE, "it writes no file to keep a checkpoint beside.");
 }
 

@@ -75,7 +75,8 @@ evidence *evidence_collect(const vsp_plan *plan)
     evidence *self = evidence_new();
 
     for (guint i = 0; i < files->len; i++) {
-        input_evidence one = {g_canonicalize_filename(AT(files, input_file, i)->path, NULL)};
+        const char *path = AT(files, input_file, i)->path;
+        input_evidence one = {is_address(path) ? g_strdup(path) : g_canonicalize_filename(path, NULL)};
         one.ranges = digest_ranges(AT(files, input_file, i)->digest, &one.stamp);
         g_array_append_val(self->inputs, one);
     }
@@ -165,6 +166,20 @@ static bool is_known_by_stamp(const input_evidence *self)
     return !self->ranges->len && self->stamp.size > LARGEST_CHECKED;
 }
 
+/* Its one range stands for its fingerprint. The source compares that if it has yet to open the address. */
+static bool resume_address(const input_file *input, const GPtrArray *all, guint index, const char *origin,
+                           vsp_error **error)
+{
+    for (guint i = 0; i < all->len; i++) {
+        const GArray *inputs = EVIDENCE(all, i)->inputs;
+        const GArray *then = index < inputs->len ? AT(inputs, input_evidence, index)->ranges : NULL;
+        if (then && then->len && !digest_settle(input->digest, AT(then, summed_range, 0)))
+            return vsp_error_set(error, VSP_ERROR_USAGE, "the file %s has changed since %s was written.", input->path,
+                                 origin);
+    }
+    return true;
+}
+
 static bool resume_input(const input_file *input, const GPtrArray *all, guint index, const char *origin,
                          vsp_error **error)
 {
@@ -235,7 +250,8 @@ bool evidence_resume(const vsp_plan *plan, const GPtrArray *all, const char *ori
         }
     }
     for (guint i = 0; i < files->len; i++) {
-        if (!resume_input(AT(files, input_file, i), all, i, origin, error))
+        const input_file *input = AT(files, input_file, i);
+        if (!(is_address(input->path) ? resume_address : resume_input)(input, all, i, origin, error))
             return false;
     }
     return true;

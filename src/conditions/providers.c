@@ -211,6 +211,10 @@ bool provider_declare(condition *self, vsp_error **error)
         return false;
     for (size_t i = 0; i < G_N_ELEMENTS(built_in); i++)
         self->provider = g_str_equal(origin, built_in[i].name) ? &built_in[i] : self->provider;
+    if (!*origin && from->given_type) {
+        self->origin = g_strdup("the program");
+        self->provider = from->given_type;
+    }
     if (*origin && !self->provider) {
         self->origin = section_text(from, origin);
         self->provider = registry_find(VSP_KIND_PROVIDER, self->origin, error);

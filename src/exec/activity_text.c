@@ -1,5 +1,7 @@
 #include "exec/activity_text.h"
 
+#include "stream/unread.h"
+
 static void add(bounded_text *to, const char *chars)
 {
     while (*chars && to->length + 1 < to->size)
@@ -26,10 +28,17 @@ void describe_batch(bounded_text *to, const vsp_event_id *first, uint32_t events
         return;
     }
     /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): only the job has no first event */
-    add_number(to, phase == VSP_LEVEL_EVENT ? ", run " : ", the result of run ", first->run);
-    if (phase != VSP_LEVEL_RUN)
-        add_number(to, phase == VSP_LEVEL_EVENT ? ", event " : ", block ",
-                   phase == VSP_LEVEL_EVENT ? first->number : first->block);
+    if (event_id_is_unread(first)) {
+        add_number(to, ", " UNREAD_FILE, first->block + (uint64_t)1);
+        add_number(to, UNREAD_ROW, first->number);
+    } else if (phase == VSP_LEVEL_EVENT) {
+        add_number(to, ", run ", first->run);
+        add_number(to, ", event ", first->number);
+    } else {
+        add_number(to, ", the result of run ", first->run);
+        if (phase == VSP_LEVEL_BLOCK)
+            add_number(to, ", block ", first->block);
+    }
     if (events > 1) {
         add_number(to, " and ", events - 1);
         add(to, " more");

@@ -4,6 +4,7 @@
 
 #include "exec/late_rows.h"
 #include "runtime/tasks.h"
+#include "stream/unread.h"
 
 void task_trace(task *self, record_kind kind, uint64_t ns)
 {
@@ -44,8 +45,8 @@ void task_fail(task *self, vsp_error *error)
         bool known = failed->failed_event != VSP_NONE;
         vsp_event_id id = event_id_at(self->batch->tables[of->scope->events->index],
                                       self->half.first_event + (known ? failed->failed_event : 0));
-        vsp_error_prefix(&error, "run %u, event %" PRIu64 "%s: ", id.run, id.number,
-                         !known && failed->events > 1 ? " onwards" : "");
+        g_autofree char *event = event_describe(&id);
+        vsp_error_prefix(&error, "%s%s: ", event, !known && failed->events > 1 ? " onwards" : "");
     }
     self->failed = true;
     latch_fail(self->batch->exec->errors, self->batch->number, error);

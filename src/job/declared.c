@@ -28,6 +28,8 @@ static const vsp_sink_type *find_sink_type(const section *from, vsp_error **erro
 
     if (!name && from->receiver)
         return &receiver_type;
+    if (!name && from->given_type)
+        return from->given_type;
     if (!name && !path) {
         section_refuse(from, "file", error, "sink \"%s\" needs a `file`, such as out.csv or out.h5.", from->name);
         return NULL;

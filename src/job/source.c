@@ -8,6 +8,8 @@ const vsp_source_type *source_type_of(const section *from, vsp_error **error)
     const setting *files = section_find(from, "files");
     g_auto(GStrv) paths = split_list(files ? files->value : "");
 
+    if (!name && !*paths && from->given_type)
+        return from->given_type;
     if (!name && !*paths) {
         section_refuse(from, "files", error,
                        "the %s has no input. Give [%s%s] some `files`, or a `type` that needs none.",

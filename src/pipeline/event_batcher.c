@@ -227,6 +227,22 @@ static uint32_t count_fitting(const gatherer *self, const bulk *events, uint32_t
     return valid;
 }
 
+/* A batch that borrows has those events alone, so they must be enough for one. An accelerator copies faster from the
+ * batch's own memory. What is left of the events is cut evenly, so that the last part can be borrowed too. */
+static bool will_borrow(const gatherer *self, const bulk *events, uint32_t from, uint32_t *count)
+{
+    const uint32_t left = events->count - from, parts = (left - 1) / *count + 1, even = (left - 1) / parts + 1;
+
+    if (!events->owner || self->open->events || !(tables_stay_on_host() || self->open->cut_for == CUT_FOR_CORES))
+        return false;
+    if (self->most_events)
+        return *count == self->most_events;
+    if (bytes_of(self, events, from, even) < self->most_bytes / 3)
+        return false;
+    *count = even;
+    return true;
+}
+
 /* Returns how many it has taken or skipped, or 0 if the job has failed. */
 static uint32_t take_events(gatherer *self, const bulk *events, uint32_t from)
 {
@@ -240,6 +256,8 @@ static uint32_t take_events(gatherer *self, const bulk *events, uint32_t from)
     if (!make_room(self, &first, true) || !serve(self, &first))
         return 0;
     count = count_fitting(self, events, from);
+
+    const bool borrows = will_borrow(self, events, from, &count);
     count_read(self, count);
     self->open->events += count;
     extent_add(&self->extent, &first);
@@ -249,7 +267,11 @@ static uint32_t take_events(gatherer *self, const bulk *events, uint32_t from)
     bool only_sinks_read = now->readers[EVENTS_TABLE] == 1 && !now->pass->learns;
     bool added = table_name_bulk(self->open->tables[EVENTS_TABLE], events, from, count, only_sinks_read, &self->error);
     for (unsigned i = 1; added && i < self->tables; i++)
-        added = table_add_bulk(self->open->tables[i], &events->tables[i - 1], from, count, &self->error);
+        added = borrows ? table_borrow_bulk(self->open->tables[i], events, &events->tables[i - 1], from, count,
+                                            &self->error)
+                        : table_add_bulk(self->open->tables[i], &events->tables[i - 1], from, count, &self->error);
+    if (added && borrows)
+        close_batch(self);
     return added ? count : 0;
 }
 
@@ -269,6 +291,20 @@ static bool add_bulk(void *data, const bulk *events)
             self->selector->position += taken;
     }
     return !self->stopped;
+}
+
+static bool drop_events(void *data, uint64_t count)
+{
+    gatherer *self = data;
+    input_selector *selector = self->selector;
+
+    if (selector ? events_alike(selector) < count || selector->takes : self->to_skip < count)
+        return false;
+    if (selector)
+        selector->position += count;
+    else
+        self->to_skip -= count;
+    return true;
 }
 
 static void fill_later(void *data, const late_rows *rows)
@@ -330,7 +366,7 @@ static void produce(void *data, reader *into)
 {
     job_input *input = data;
     vsp_source *source = into->exec->opened->source;
-    gatherer self = {{begin_event, add_bulk, fill_later, waiting, &self},
+    gatherer self = {{begin_event, add_bulk, fill_later, waiting, &self, .drop_events = drop_events},
                      into,
                      into->exec->plan,
                      into->exec->round,

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "conditions/learned.h"
+#include "stream/unread.h"
 #include "table/totals.h"
 
 /* Many results share batches, of at most so many bytes, but leave at least so many for each slot. */
@@ -238,6 +239,7 @@ static bool add_result(const job_plan *plan, const result *one, vsp_table *table
         }
     }
     id.number = 0;
+    id.time = event_id_is_unread(&id) ? VSP_NO_TIME : id.time;
     id.block = which->scope->phase == VSP_LEVEL_BLOCK ? id.block : 0;
     id.run = which->scope->phase == VSP_LEVEL_JOB ? 0 : id.run;
     return table_name_event(table, &id, error);

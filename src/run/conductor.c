@@ -8,6 +8,7 @@
 #include "run/passes.h"
 #include "run/summary.h"
 #include "run/tracing.h"
+#include "stream/unread.h"
 
 static run_event run_batches(vsp_run *self)
 {
@@ -71,6 +72,7 @@ static void tell_outcome(vsp_run *self)
     /* An undeclared parameter may be the cause of another error, so it takes that one's place. */
     if (!latch_check(&self->errors, &outcome) && vsp_error_get_code(outcome) != VSP_ERROR_STOPPED)
         plan_check_requests(self->opened, &outcome);
+    unread_name_event(self->opened->source, &outcome);
     if (self->distributed)
         distributed_finish(self->distributed, &outcome);
     trace_outcome(outcome);

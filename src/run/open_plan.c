@@ -7,6 +7,7 @@
 #include "distribute/shard.h"
 #include "plan/planner.h"
 #include "stream/job_source.h"
+#include "stream/unread.h"
 
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(vsp_plan, vsp_plan_free)
 
@@ -70,6 +71,7 @@ static bool make_plan(vsp_plan *self, vsp_error **error)
 
     if (!plan)
         return false;
+    source_heed_plan(self->source, plan);
     self->traffic = g_new0(traffic, plan->tables->len);
     self->uncompiled = g_new0(device_set, plan->order->len);
     self->on_device = g_malloc0_n(plan->order->len, sizeof *self->on_device);

@@ -82,6 +82,8 @@ void vsp_run_cancel(vsp_run *run)
 
     vsp_error_set(&error, VSP_ERROR_STOPPED, "the job was stopped.");
     latch_fail(&run->errors, 0, error);
+    for (guint i = 0; i < run->opened->sinks->len; i++)
+        SINK(run->opened, i)->is_cancelled = true;
 }
 
 uint64_t vsp_run_count(const vsp_run *run, vsp_counter counter)

@@ -46,9 +46,27 @@ static void unmap_pages(block unused)
         madvise((char *)unused.address + lead, (unused.size - lead) / page * page, MADV_DONTNEED);
 }
 
+/* Whether the host's whole blocks come from malloc, and not from CUDA. */
+static bool blocks_are_plain(void)
+{
+    return pinning || !starpu_cuda_worker_get_count();
+}
+
+static void disown(block used)
+{
+    starpu_memory_deallocate(STARPU_MAIN_RAM, used.size);
+}
+
+/* Without flags, StarPU needn't be running. */
+static void free_disowned(block unused)
+{
+    unmap_pages(unused);
+    starpu_free_flags(unused.address, unused.size, 0);
+}
+
 static void free_block(unsigned node, block unused)
 {
-    if (is_host(node) && (pinning || !starpu_cuda_worker_get_count()))
+    if (is_host(node) && blocks_are_plain())
         unmap_pages(unused);
     starpu_free_on_node_flags(node, (uintptr_t)unused.address, unused.size, block_flags());
 }
@@ -101,7 +119,10 @@ void memory_start(const device *devices, unsigned count)
                                        slab_size,
                                        allocate_slab,
                                        free_slab,
-                                       is_busy};
+                                       is_busy,
+                                       blocks_are_plain,
+                                       disown,
+                                       free_disowned};
 
     /* With each table in an allocation of its own, a checker of memory sees overruns. */
     has_slabs = starpu_getenv_number("STARPU_SUBALLOCATOR") != 0;

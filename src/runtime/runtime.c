@@ -390,6 +390,7 @@ void runtime_stop(vsp_runtime *self)
     if (!self->is_guest)
         idle_stop();
     tables_wait(NULL);
+    pool_disown_shared();
     pool_drain();
     for (device *one = self->devices + 1; one < self->devices + self->count; one++) {
         if (one->backend->close)

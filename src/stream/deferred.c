@@ -3,6 +3,7 @@
 struct table_loan {
     atomic_uint references;
     GArray *blocks;
+    GSList *owners; /* those of each table with borrowed columns */
 };
 
 typedef struct {
@@ -26,6 +27,8 @@ void table_loan_take(table_loan *self, vsp_table *table)
 {
     g_array_append_val(self->blocks, table->host->memory);
     table->host->memory = (block){0};
+    if (table->owners)
+        self->owners = g_slist_prepend(self->owners, g_array_ref(table->owners));
 }
 
 void table_loan_unref(table_loan *self)
@@ -35,6 +38,7 @@ void table_loan_unref(table_loan *self)
     for (guint i = 0; i < self->blocks->len; i++)
         pool_give(STARPU_MAIN_RAM, AT(self->blocks, block, i));
     g_array_unref(self->blocks);
+    g_slist_free_full(self->owners, (GDestroyNotify)g_array_unref);
     g_free(self);
 }
 

@@ -91,6 +91,7 @@ static bool add_inputs(GPtrArray *inputs, const section *from, vsp_error **error
     if (!first)
         return false;
     g_ptr_array_add(inputs, first);
+    first->is_program = type == from->given_type;
     if (!source_read_keys(first, error))
         return false;
 
@@ -143,11 +144,15 @@ vsp_source *source_of_job(const vsp_job *job, vsp_error **error)
         section_refuse(sections->pdata[0], NULL, error, "a job that is fed has no other source.");
         return NULL;
     }
+    if ((job->fed->len || job->pushed->len) && first->given) {
+        section_refuse(first, NULL, error, "the program gives [source] both Arrow batches and tables of its own.");
+        return NULL;
+    }
     if (job->fed->len)
         return fed_source(first, job->fed, error);
     if (job->pushed->len && !add_pushed(inputs, first, job->pushed, error))
         return NULL;
-    if (!job->pushed->len && (first->settings->len || !sections->len))
+    if (!job->pushed->len && (first->settings->len || first->given || !sections->len))
         g_ptr_array_insert(sections, 0, (section *)first);
     for (guint i = 0; i < sections->len; i++) {
         if (!add_inputs(inputs, sections->pdata[i], error))

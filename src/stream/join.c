@@ -138,7 +138,8 @@ static void *read_input(void *data)
 /* Only a type with the key `block_column` can tell. For any other, block 0 may be a true block. */
 static bool lacks_blocks(const vsp_source *source)
 {
-    return params_find(source->params, "block_column") && !*vsp_param_text(source->params, "block_column");
+    return source->lacks_blocks ||
+           (params_find(source->params, "block_column") && !*vsp_param_text(source->params, "block_column"));
 }
 
 static bool start(join *self, const vsp_source *source, vsp_error **error)
@@ -254,7 +255,7 @@ static bool check_runs(const vsp_source *source, uint32_t run, vsp_error **error
             return vsp_error_set(
                 error, VSP_ERROR_DATA,
                 "%s has no column of runs, and is joined with an input of run %u. Give its run in %s.runs.",
-                one->files[one->first_file], run, one->params->section->name);
+                one->files ? one->files[one->first_file] : source_origin(one), run, one->params->section->name);
     }
     return true;
 }

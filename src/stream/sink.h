@@ -17,6 +17,8 @@ struct vsp_sink {
     deferred_queue deferred;
     GString *provenance; /* as vsp_sink_provenance() gives it */
 
+    atomic_bool is_cancelled; /* its run is, so it mustn't wait for the program any longer */
+
     /* These are set once the plan is made. */
     GPtrArray *tables; /* of plan_table */
     vsp_level level;

@@ -1,5 +1,6 @@
 #include "stream/source.h"
 
+#include <libdeflate.h>
 #include <sys/stat.h>
 
 #include "base/registry.h"
@@ -15,6 +16,18 @@ static const vsp_item file_items[] =
 
 static const vsp_item encoding_items[] =
     VSP_ITEMS(PARAM(vsp_text, encoding, "", "that of text files without a byte-order mark, if it isn't UTF-8"));
+
+static bool check_input(const vsp_source *self, const char *path, vsp_error **error)
+{
+    if (!is_address(path))
+        return check_readable(path, error);
+
+    g_autofree char *scheme = g_strndup(path, (size_t)(strchr(path, ':') - path) + strlen("://"));
+    g_auto(GStrv) taken = g_strsplit(self->type->extensions ? self->type->extensions : "", ";", -1);
+    return g_strv_contains((const char *const *)taken, scheme) ||
+           vsp_error_set(error, VSP_ERROR_USAGE, "the %s source can't read %s addresses. Copy %s to a file first.",
+                         self->type->name, scheme, path);
+}
 
 static bool check_files(vsp_source *self, vsp_error **error)
 {
@@ -33,7 +46,7 @@ static bool check_files(vsp_source *self, vsp_error **error)
     self->digests = g_ptr_array_new_with_free_func((GDestroyNotify)digest_free);
     for (size_t i = self->first_file; i < self->end_file; i++) {
         g_ptr_array_add(self->digests, digest_new());
-        if (!check_readable(self->files[i], error))
+        if (!check_input(self, self->files[i], error))
             return vsp_error_prefix(error, "%s: ", section_place(self->params->section, "files"));
     }
     return true;
@@ -171,10 +184,16 @@ static bool unexplained(const vsp_source *self, vsp_error **error)
     return vsp_error_set(error, VSP_ERROR_DATA, "%s: the source failed, and didn't say why.", source_origin(self));
 }
 
+/* The source's type opens an address itself. */
+static vsp_stream *stream_for(const char *path, vsp_error **error)
+{
+    return is_address(path) ? stream_from_memory(path, NULL, 0) : stream_open(path, error);
+}
+
 static bool open_stream(vsp_source *self, vsp_error **error)
 {
     source_counts_restart(self->counts, self->file);
-    self->stream = stream_open(self->files[self->file], error);
+    self->stream = stream_for(self->files[self->file], error);
     if (!self->stream)
         return false;
     stream_set_encoding(self->stream, self->encoding);
@@ -268,6 +287,38 @@ bool source_go_to(vsp_source *self, size_t file, vsp_error **error)
     return source_file_follows(self, file) || source_open(self, error);
 }
 
+bool source_glance_at(vsp_source *self, size_t file, vsp_error **error)
+{
+    vsp_stream *const own_stream = self->stream;
+    const size_t own_file = self->file;
+
+    self->file = file;
+    self->stream = stream_for(self->files[file], error);
+
+    void *state = self->stream ? self->type->open(self, self->stream, error) : NULL;
+    if (!state)
+        unexplained(self, error);
+    else if (self->type->close)
+        self->type->close(state);
+    stream_free(self->stream);
+    self->stream = own_stream;
+    self->file = own_file;
+    return state != NULL;
+}
+
+bool source_check_fingerprint(vsp_source *self, const char *fingerprint, vsp_error **error)
+{
+    if (!self->files || !is_address(self->files[self->file]))
+        return true;
+    if (!fingerprint || !*fingerprint)
+        return vsp_error_set(error, VSP_ERROR_USAGE, "%s: its source gives no fingerprint.", source_origin(self));
+
+    const size_t size = strlen(fingerprint);
+    return digest_settle(self->digests->pdata[vsp_source_file(self)],
+                         &(summed_range){0, size, libdeflate_crc32(0, fingerprint, size)}) ||
+           vsp_error_set(error, VSP_ERROR_DATA, "%s has changed since the job first read it.", source_origin(self));
+}
+
 bool source_divide(vsp_source *self, uint64_t from, uint64_t until)
 {
     return self->type->divide && self->stream && vsp_stream_size(self->stream) > 0 &&
@@ -278,10 +329,11 @@ bool source_check_rewinds(const vsp_source *self, const char *why, vsp_error **e
 {
     const vsp_source *one;
     struct stat status;
+    const bool is_for_passes = !why;
 
     why = why ? why : "the job goes over its input several times";
     for (guint k = 0; (one = source_input(self, k)); k++) {
-        if (one->is_program)
+        if (one->is_program && !(one->program_rewinds && is_for_passes))
             return section_refuse(one->params->section, NULL, error, "%s, and the program's events come only once.",
                                   why);
         for (size_t i = one->first_file; i < one->end_file; i++) {

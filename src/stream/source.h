@@ -28,6 +28,8 @@ typedef struct {
     bool (*waiting)(void *data, bool within_event);
     void *data;
     vsp_table **tables;
+    /* As source_drop_events(). May be NULL. */
+    bool (*drop_events)(void *data, uint64_t count);
 } source_reader;
 
 /* The property of events that are results for each block. */
@@ -51,8 +53,12 @@ struct vsp_source {
     GArray *sections;     /* for source_describe() */
     bool settled;         /* it has been opened, so its tables are known */
     bool is_program;      /* the program gives the events, so they come only once */
+    bool program_rewinds; /* unless it can give them again for a pass */
     const char *encoding; /* of its text files, or NULL if its type has a key of that name for itself */
     uint64_t event_limit; /* in bytes, or 0 */
+    /* The plan has these two set. */
+    uint64_t read_ahead_bytes; /* or 0 for as much as suits the workers */
+    bool ids_are_unseen;       /* see unread.h */
 
     /* Its files. It reads those from `first_file` to before `end_file`. */
     char **files; /* all that its section lists, or NULL */
@@ -65,6 +71,7 @@ struct vsp_source {
     GDestroyNotify free_shared;
     vsp_error *conflict;  /* tells of a property that a later file gives another value */
     bool lacks_runs;      /* its run is 0 only because nothing gives one */
+    bool lacks_blocks;    /* the same for its block */
     bool has_unread_runs; /* the job gives `runs`, and its type hasn't asked for them */
 
     source_reader *reader;
@@ -126,6 +133,10 @@ vsp_read_result source_read_file(vsp_source *self, source_reader *reader, vsp_er
 bool source_file_follows(const vsp_source *self, size_t file);
 /* Opens that file afresh. */
 bool source_go_to(vsp_source *self, size_t file, vsp_error **error);
+/* In read(): has its type open and close another of its files. */
+bool source_glance_at(vsp_source *self, size_t file, vsp_error **error);
+/* In open(): for an address, fails unless its content has that fingerprint each time. Does nothing for a file. */
+bool source_check_fingerprint(vsp_source *self, const char *fingerprint, vsp_error **error);
 /* Calls its type's divide(). False if that has none, or the file has no size. */
 bool source_divide(vsp_source *self, uint64_t from, uint64_t until);
 /* After the last read: fails if a file has changed while it was read. */
@@ -137,6 +148,10 @@ bool source_rewind(vsp_source *self, vsp_error **error);
 
 /* As vsp_source_run(), but not on its type's behalf. */
 bool source_given_run(const vsp_source *source, uint32_t *run);
+/* As vsp_source_add_events(). */
+bool source_add_bulk(vsp_source *source, const bulk *events);
+/* In read(): if the job has no use for any of so many next events, counts them as given. Returns whether it has. */
+bool source_drop_events(vsp_source *source, uint64_t count);
 /* In read(), between events: lets the events so far leave. False if the job has stopped. */
 bool source_pause(vsp_source *self);
 /* Its open file, or else its type, for messages. */

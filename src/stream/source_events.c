@@ -15,10 +15,15 @@ vsp_table *vsp_source_table(vsp_source *source, int index)
                                                                                      : NULL;
 }
 
-static bool add_bulk(vsp_source *source, const bulk *events)
+bool source_add_bulk(vsp_source *source, const bulk *events)
 {
     source->within_event = false;
     return source->reader && (!events->count || source->reader->add_bulk(source->reader->data, events));
+}
+
+bool source_drop_events(vsp_source *source, uint64_t count)
+{
+    return source->reader && source->reader->drop_events && source->reader->drop_events(source->reader->data, count);
 }
 
 bool vsp_source_add_events(vsp_source *source, const vsp_event_id *ids, uint32_t count, const vsp_bulk_rows *tables)
@@ -27,14 +32,14 @@ bool vsp_source_add_events(vsp_source *source, const vsp_event_id *ids, uint32_t
 
     for (uint32_t i = 0; with_runs && i < count; i++)
         source_given_run(source, &with_runs[i].run);
-    return add_bulk(source, &(bulk){with_runs ? with_runs : ids, .count = count, .tables = tables});
+    return source_add_bulk(source, &(bulk){with_runs ? with_runs : ids, .count = count, .tables = tables});
 }
 
 bool vsp_source_add_counted(vsp_source *source, vsp_event_id first, uint32_t count, const vsp_bulk_rows *tables)
 {
     if (source->has_unread_runs)
         source_given_run(source, &first.run);
-    return add_bulk(source, &(bulk){NULL, first, count, tables});
+    return source_add_bulk(source, &(bulk){NULL, first, count, tables});
 }
 
 void late_rows_fill(const late_rows *self, bool wanted)

@@ -58,6 +58,42 @@ bool table_add_bulk(vsp_table *self, const vsp_bulk_rows *rows, uint32_t from, u
     return true;
 }
 
+VECTORS static void rebase(uint32_t *restrict to, const uint32_t *offsets, size_t events)
+{
+    for (size_t e = 0; e <= events; e++)
+        to[e] = offsets[e] - offsets[0];
+}
+
+/* The table's own block holds where its columns start, and its offsets if those must be made to count from 0. Text
+ * isn't borrowed, since other tables may point to it for longer than this one has its rows. */
+bool table_borrow_bulk(vsp_table *self, const bulk *events, const vsp_bulk_rows *rows, uint32_t from, uint32_t count,
+                       vsp_error **error)
+{
+    const layout *kinds = self->layout;
+    const uint32_t first = bulk_offset(rows, from), columns = kinds->all_columns;
+    const size_t head = ROUND_UP((columns + 1) * sizeof(void *), 64);
+    replica *host = self->host;
+
+    if (!columns || schema_has_text(&kinds->schema) || (!rows->offsets && !replica_make_single(host, count)))
+        return table_add_bulk(self, rows, from, count, error);
+    if (!table_make_room(self, 0, (uint32_t)(head / sizeof(uint32_t)) + (rows->offsets && first ? count : 0), error))
+        return false;
+
+    const void **starts = host->memory.address;
+    uint32_t *own_offsets = (uint32_t *)((char *)starts + head);
+    for (uint32_t c = 0; c < columns; c++)
+        starts[c] = (const char *)rows->columns[c] + (size_t)first * kinds->widths[c];
+    if (rows->offsets && first)
+        rebase(own_offsets, rows->offsets + from, count);
+    starts[columns] = !rows->offsets ? single_offsets : first ? own_offsets : rows->offsets + from;
+    self->events = count;
+    self->rows = bulk_offset(rows, from + count) - first;
+    host->capacity = capacity_for(self->rows);
+    host->borrowed = (char *const *)starts;
+    table_add_owner(self, (column_owner){events->release, g_atomic_rc_box_acquire(events->owner)});
+    return true;
+}
+
 static bool counts_on(const vsp_table *self, vsp_event_id next)
 {
     const vsp_event_id *first = &self->counted_from;

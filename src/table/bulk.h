@@ -9,6 +9,9 @@ typedef struct {
     vsp_event_id first;
     uint32_t count;
     const vsp_bulk_rows *tables;
+    /* Unless this is NULL, the rows stay as they are for whoever takes a reference with g_atomic_rc_box_acquire(). */
+    void *owner;
+    void (*release)(void *owner);
 } bulk;
 
 static inline vsp_event_id bulk_id(const bulk *self, uint32_t event)
@@ -24,7 +27,10 @@ static inline uint32_t bulk_offset(const vsp_bulk_rows *self, uint32_t event)
 
 /* Adds `count` events to a table that is being filled, from the event `from` on. */
 bool table_add_bulk(vsp_table *self, const vsp_bulk_rows *rows, uint32_t from, uint32_t count, vsp_error **error);
-/* The same for a table with the columns of vsp_event. If `lazily`, events that are numbered on may be left
+/* The same for an empty table, which then borrows the columns, unless it has text, and can take no more events. */
+bool table_borrow_bulk(vsp_table *self, const bulk *events, const vsp_bulk_rows *rows, uint32_t from, uint32_t count,
+                       vsp_error **error);
+/* As table_add_bulk(), for a table with the columns of vsp_event. If `lazily`, events that are numbered on may be left
  * unwritten: see `counted` in storage.h. */
 bool table_name_bulk(vsp_table *self, const bulk *events, uint32_t from, uint32_t count, bool lazily,
                      vsp_error **error);

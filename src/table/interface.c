@@ -85,6 +85,8 @@ static void release(void *data, unsigned node)
     replica *self = data;
 
     pool_give(node, &self->memory);
+    if (self->borrowed)
+        table_end_borrowing(self->table);
     self->borrowed = NULL;
     self->capacity = 0;
     self->lost = false;
@@ -204,7 +206,7 @@ int replica_copy(const replica *from, unsigned from_node, replica *to, unsigned 
     }
 
     /* It stays single, since tasks on the host may be reading it. */
-    if (from->single)
+    if (from->single && !from->borrowed)
         memcpy(replica_own_offsets(from), single_offsets, (table->events + (size_t)1) * sizeof(uint32_t));
 
     const size_t span = size_in_one_copy(from, to);
@@ -366,6 +368,8 @@ bool table_begin_fill(vsp_table *self, uint32_t expected_rows, uint32_t expected
         self->acquired++;
         table_note_on_host(self);
     }
+    if (self->host->borrowed)
+        table_end_borrowing(self);
     self->events = expected_events;
     if (!replica_prepare(self->host, STARPU_MAIN_RAM, expected_rows)) {
         table_end_fetch(self);
@@ -420,6 +424,7 @@ void table_recycle(vsp_table *self)
 {
     if (self->whereabouts != HAS_DEVICE_REPLICA) {
         pool_give(STARPU_MAIN_RAM, &self->host->memory);
+        table_end_borrowing(self);
         return;
     }
     self->whereabouts = HAS_NO_REPLICA;

@@ -37,6 +37,16 @@ typedef struct {
     slabs slabs;
 } pool;
 
+struct shared_block {
+    GList link;
+    block memory;
+    unsigned references;
+    bool is_disowned;
+};
+
+static GMutex sharing; /* for the shared blocks */
+static GQueue shared_blocks;
+
 static pool pools[STARPU_MAXNODES];
 static atomic_uint pools_used;
 static const memory_nodes *nodes;
@@ -350,10 +360,8 @@ block pool_take(unsigned node, size_t size)
     return poisoned(node, taken);
 }
 
-void pool_give(unsigned node, block *used)
+static void give_back(unsigned node, block *used)
 {
-    if (!used->address)
-        return;
     node = node == POOL_UNPINNED ? STARPU_MAIN_RAM : node;
     poisoned(node, *used);
     count_use(node, -used->size);
@@ -364,7 +372,58 @@ void pool_give(unsigned node, block *used)
     } else {
         give_to_cache(node, *used);
     }
+}
+
+void pool_give(unsigned node, block *used)
+{
+    if (used->shared)
+        pool_unshare(used->shared);
+    else if (used->address)
+        give_back(node, used);
     *used = (block){0};
+}
+
+shared_block *pool_share(block *used)
+{
+    g_autoptr(GMutexLocker) held = g_mutex_locker_new(&sharing);
+
+    if (used->cut_from || !nodes->blocks_last())
+        return NULL;
+    if (!used->shared) {
+        shared_block *made = g_new(shared_block, 1);
+        *made = (shared_block){{made}, *used, 1};
+        g_queue_push_tail_link(&shared_blocks, &made->link);
+        used->shared = made;
+    }
+    used->shared->references++;
+    return used->shared;
+}
+
+void pool_unshare(shared_block *self)
+{
+    g_autoptr(GMutexLocker) held = g_mutex_locker_new(&sharing);
+
+    if (--self->references)
+        return;
+    if (self->is_disowned) {
+        nodes->free_disowned(self->memory);
+    } else {
+        g_queue_unlink(&shared_blocks, &self->link);
+        give_back(STARPU_MAIN_RAM, &self->memory);
+    }
+    g_free(self);
+}
+
+void pool_disown_shared(void)
+{
+    g_autoptr(GMutexLocker) held = g_mutex_locker_new(&sharing);
+
+    for (GList *link; (link = g_queue_pop_head_link(&shared_blocks));) {
+        shared_block *one = link->data;
+        one->is_disowned = true;
+        count_use(STARPU_MAIN_RAM, -one->memory.size);
+        nodes->disown(one->memory);
+    }
 }
 
 void pool_drain(void)

@@ -8,11 +8,14 @@
 /* In place of a node: the host's memory, for what never crosses the bus. It may be given back to STARPU_MAIN_RAM. */
 #define POOL_UNPINNED UINT_MAX
 
+typedef struct shared_block shared_block;
+
 typedef struct {
     void *address; /* a cl_mem on an OpenCL node */
     size_t size;
-    slab *cut_from; /* or NULL */
-    uint16_t home;  /* on the host: the NUMA node of the core that had it first */
+    slab *cut_from;       /* or NULL */
+    uint16_t home;        /* on the host: the NUMA node of the core that had it first */
+    shared_block *shared; /* set if others read it too, so that it mustn't be written or used again */
 } block;
 
 /* Where the pool gets its memory, which is StarPU but for the unit tests. It must be set before any other call. */
@@ -26,6 +29,11 @@ typedef struct {
     slab (*allocate_slab)(unsigned node, size_t size); /* of at least that size, or with a null address */
     void (*free_slab)(unsigned node, slab unused);
     bool (*is_busy)(unsigned node);
+    /* For whole blocks of the host: whether they stay valid once the runtime has stopped; telling the runtime that one
+     * is no longer its own; and freeing such a one. */
+    bool (*blocks_last)(void);
+    void (*disown)(block used);
+    void (*free_disowned)(block unused);
 } memory_nodes;
 
 void pool_set_nodes(const memory_nodes *operations);
@@ -41,6 +49,12 @@ size_t pool_round(size_t size);
 block pool_take(unsigned node, size_t size);
 /* Takes back a block, if it is one, and clears it. */
 void pool_give(unsigned node, block *used);
+/* A reference that keeps a block of the host after pool_give(), and after the runtime has stopped. NULL if that memory
+ * can't last so long. */
+shared_block *pool_share(block *used);
+void pool_unshare(shared_block *self);
+/* When the runtime stops: those that are still shared will be freed, and not come back. */
+void pool_disown_shared(void);
 /* Frees all that isn't in use, on every node. */
 void pool_drain(void);
 

@@ -29,7 +29,7 @@ bool replica_make_single(replica *self, uint32_t events)
 
 void replica_spell_out(replica *self)
 {
-    if (self->single)
+    if (self->single && !self->borrowed)
         memcpy(replica_own_offsets(self), single_offsets, (self->table->events + (size_t)1) * sizeof(uint32_t));
     self->single = false;
 }
@@ -86,6 +86,12 @@ void table_add_owner(vsp_table *self, column_owner added)
     g_array_append_val(self->owners, added);
 }
 
+void table_end_borrowing(vsp_table *self)
+{
+    self->host->borrowed = NULL;
+    g_clear_pointer(&self->owners, g_array_unref);
+}
+
 void table_restart_fill(vsp_table *self)
 {
     self->events = self->rows = self->unplaced = 0;
@@ -99,12 +105,11 @@ void table_restart_fill(vsp_table *self)
 void table_clear(vsp_table *self)
 {
     pool_give(STARPU_MAIN_RAM, &self->host->memory);
-    self->host->borrowed = NULL;
     table_drop_objects(self);
     table_drop_failures(self);
     g_clear_pointer(&self->spills, g_array_unref);
     g_clear_pointer(&self->texts, g_string_chunk_free);
-    g_clear_pointer(&self->owners, g_array_unref);
+    table_end_borrowing(self);
 }
 
 void **table_make_objects(vsp_table *self, void (*destroy)(void *))
@@ -177,7 +182,7 @@ bool replica_prepare(replica *self, unsigned node, uint32_t rows)
     uint32_t capacity = capacity_for(rows);
     size_t size = layout_bytes(self->table->layout, capacity, self->table->events);
 
-    if (self->memory.size < size) {
+    if (self->memory.size < size || self->memory.shared) {
         pool_give(node, &self->memory);
         self->memory = take_memory(self->table, node, size);
     }

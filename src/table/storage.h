@@ -74,7 +74,7 @@ struct vsp_table {
     size_t object_bytes;
     GArray *failures; /* of event_failure */
     GArray *spills;   /* what didn't fit the cells of a fold: see part.h */
-    GArray *owners;   /* of column_owner, for its borrowed columns */
+    GArray *owners;   /* of column_owner, for its borrowed columns. A reference keeps them */
 
     uint64_t short_since;      /* when allocations began to fail */
     const char *_Atomic fault; /* why a copy of these rows has failed, or NULL */
@@ -88,6 +88,7 @@ void table_restart_fill(vsp_table *self);
 /* Frees all that it holds on the host, and releases its borrowed columns. */
 void table_clear(vsp_table *self);
 void table_add_owner(vsp_table *self, column_owner added);
+void table_end_borrowing(vsp_table *self);
 
 /* Gives it a NULL for each event, in place of any earlier objects. `destroy` is NULL where another table owns them. */
 void **table_make_objects(vsp_table *self, void (*destroy)(void *));

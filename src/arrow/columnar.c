@@ -1,0 +1,247 @@
+/* The source that every columnar format shares: which groups of a file it reads, and how their events are numbered. */
+#include <inttypes.h>
+
+#include "arrow/giver.h"
+#include "arrow/read_ahead.h"
+#include "stream/unread.h"
+
+#define UNCOUNTED UINT64_MAX
+
+/* A sequential file that has taken this long to give a batch may be waiting for its input. */
+static const uint64_t slow_batch_ns = 2000000;
+
+/* What the source keeps from file to file. */
+typedef struct {
+    settled_mapping settled;
+    GArray *rows; /* by vsp_source_file(): how many each has, or UNCOUNTED */
+    bool is_counting;
+} file_list;
+
+typedef struct {
+    vsp_columnar_file file;
+    mapping fields;
+    GArray *groups; /* of row_group */
+    uint64_t rows, size;
+    guint first, end; /* its own groups */
+    event_giver giver;
+    read_ahead *ahead; /* NULL until the first read */
+    bool is_slow;
+} columnar;
+
+static void file_list_free(void *data)
+{
+    file_list *self = data;
+
+    settled_mapping_clear(&self->settled);
+    g_array_unref(self->rows);
+    g_free(self);
+}
+
+static file_list *file_list_of(vsp_source *source)
+{
+    if (!source->shared) {
+        source->shared =
+            g_memdup2(&(file_list){.rows = g_array_new(false, false, sizeof(uint64_t))}, sizeof(file_list));
+        source->free_shared = file_list_free;
+    }
+    return source->shared;
+}
+
+static uint64_t *rows_of_file(const file_list *self, size_t index)
+{
+    while (self->rows->len <= index)
+        g_array_append_vals(self->rows, &(uint64_t){UNCOUNTED}, 1);
+    return AT(self->rows, uint64_t, index);
+}
+
+static bool list_groups(columnar *self, const vsp_source *source, vsp_error **error)
+{
+    for (size_t i = 0; i < self->file.groups; i++) {
+        const row_group one = {i, self->rows, self->file.group_rows[i]};
+        if (one.rows > VSP_MAX_ROWS)
+            return vsp_error_set(error, VSP_ERROR_DATA,
+                                 "%s claims to have %" PRIu64
+                                 " rows in one group, past the limit of %u. Is it damaged?",
+                                 source_origin(source), one.rows, VSP_MAX_ROWS);
+        if (one.rows)
+            g_array_append_val(self->groups, one);
+        self->rows += one.rows;
+    }
+    self->end = self->groups->len;
+    self->file.group_rows = NULL;
+    return true;
+}
+
+static bool start_file(columnar *self, vsp_source *source, vsp_error **error)
+{
+    file_list *files = file_list_of(source);
+
+    if (!list_groups(self, source, error))
+        return false;
+    if (!self->file.is_sequential)
+        *rows_of_file(files, vsp_source_file(source)) = self->rows;
+    return files->is_counting || (source_check_fingerprint(source, self->file.fingerprint, error) &&
+                                  mapping_init(&self->fields, source, &self->file.schema,
+                                               !self->rows && !self->file.is_sequential, &files->settled, error));
+}
+
+void *vsp_columnar_open(vsp_source *source, vsp_columnar_file *file, vsp_error **error)
+{
+    columnar *self = g_new(columnar, 1);
+
+    *self = (columnar){*file, .groups = g_array_new(false, false, sizeof(row_group)),
+                       .size = source->stream ? (uint64_t)MAX(vsp_stream_size(source->stream), 0) : 0};
+    file->schema.release = NULL;
+    giver_init(&self->giver, source, &self->fields);
+    if (start_file(self, source, error))
+        return self;
+    vsp_columnar_close(self);
+    return NULL;
+}
+
+void vsp_columnar_close(void *state)
+{
+    columnar *self = state;
+
+    read_ahead_free(self->ahead);
+    giver_clear(&self->giver);
+    mapping_clear(&self->fields);
+    arrow_schema_clear(&self->file.schema);
+    if (self->file.close)
+        self->file.close(self->file.data);
+    g_array_unref(self->groups);
+    g_free(self);
+}
+
+void *vsp_columnar_data(void *state)
+{
+    return ((columnar *)state)->file.data;
+}
+
+/* A group belongs to the byte that is as far into the file as its first row is. */
+static guint first_group_from(const columnar *self, uint64_t byte)
+{
+    guint found = 0;
+
+    while (found < self->groups->len &&
+           (__uint128_t)AT(self->groups, row_group, found)->first_row * self->size / self->rows < byte)
+        found++;
+    return found;
+}
+
+/* Only the rows before a group's first could tell whether an event starts there. So that event is the earlier part's,
+ * which reads on into the group. */
+bool vsp_columnar_divide(void *state, uint64_t from, uint64_t until)
+{
+    columnar *self = state;
+
+    if (self->file.is_sequential || !self->size)
+        return false;
+    self->first = first_group_from(self, from);
+    self->end = MAX(first_group_from(self, until), self->first);
+    if (self->first && self->first < self->groups->len)
+        self->giver.least_start = AT(self->groups, row_group, self->first)->first_row + 1;
+    if (self->end < self->groups->len)
+        self->giver.most_start = AT(self->groups, row_group, self->end)->first_row;
+    return true;
+}
+
+/* Events are numbered on through the files of one run. A shard or a rank may not have opened the earlier ones. */
+static bool count_earlier_rows(vsp_source *source, uint64_t *count, vsp_error **error)
+{
+    file_list *files = source->shared;
+    size_t given = 0;
+    const uint32_t *runs = source->files ? vsp_param_list(source->params, "runs", &given) : NULL;
+
+    for (size_t file = source->first_file; file < source->file; file++) {
+        const size_t index = file - source->first_file;
+        if (given > 1 && runs[file] != runs[source->file])
+            continue;
+        files->is_counting = true;
+
+        const bool is_known = *rows_of_file(files, index) != UNCOUNTED || source_glance_at(source, file, error);
+        files->is_counting = false;
+        if (!is_known)
+            return false;
+        if (*rows_of_file(files, index) == UNCOUNTED)
+            return vsp_error_set(error, VSP_ERROR_DATA,
+                                 "%s has no event numbers, and the events of %s before it can't be counted without "
+                                 "reading them. Give each file its own run in %s.runs.",
+                                 source_origin(source), source->files[file], source->params->section->name);
+        *count += *rows_of_file(files, index);
+    }
+    return true;
+}
+
+/* Decompressing the fields that name events may cost more than all else that a job does. */
+static bool can_leave_ids_unread(const columnar *self, const vsp_source *source)
+{
+    const mapping *fields = &self->fields;
+
+    return source->ids_are_unseen && fields->ids[ID_EVENT] && !fields->ids[ID_TIME] && !mapping_groups_rows(fields) &&
+           !self->file.is_sequential;
+}
+
+static bool name_first_event(columnar *self, vsp_source *source, vsp_event_id *usual, vsp_error **error)
+{
+    if (can_leave_ids_unread(self, source)) {
+        memset(self->fields.ids, 0, sizeof self->fields.ids);
+        *usual = unread_event_id(source->file, 0);
+        return true;
+    }
+    *usual = (vsp_event_id){.time = VSP_NO_TIME};
+    vsp_source_run(source, &usual->run);
+    return self->fields.ids[ID_EVENT] || count_earlier_rows(source, &usual->number, error);
+}
+
+static bool start_reading(columnar *self, vsp_source *source, vsp_error **error)
+{
+    const row_group *groups = (const row_group *)self->groups->data;
+    const bool reads_on = mapping_groups_rows(&self->fields);
+    reading_plan plan = {&self->file,
+                         &self->fields,
+                         .first = groups + self->first,
+                         .likely_end = groups + MIN(self->end + reads_on, self->groups->len),
+                         .end = groups + (reads_on ? self->groups->len : self->end),
+                         .room = source->read_ahead_bytes};
+
+    if (!name_first_event(self, source, &plan.usual, error))
+        return false;
+    self->ahead = read_ahead_new(&plan, error);
+    return self->ahead || vsp_error_prefix(error, "%s: ", source_origin(source));
+}
+
+static void drop_unwanted_groups(columnar *self, vsp_source *source)
+{
+    while (self->first < self->end && !mapping_groups_rows(&self->fields) &&
+           source_drop_events(source, AT(self->groups, row_group, self->first)->rows))
+        self->first++;
+}
+
+vsp_read_result vsp_columnar_read(vsp_source *source, void *state, vsp_error **error)
+{
+    columnar *self = state;
+    g_autoptr(event_group) next = NULL;
+
+    if (!self->ahead)
+        drop_unwanted_groups(self, source);
+    if ((self->first == self->end && !self->file.is_sequential) || (self->is_slow && !source_pause(source)))
+        return VSP_READ_END;
+    if (!self->ahead && !start_reading(self, source, error))
+        return VSP_READ_FAILED;
+
+    const uint64_t began = now_ns();
+    if (!read_ahead_next(self->ahead, &next, error)) {
+        vsp_error_prefix(error, "%s: ", source_origin(source));
+        return VSP_READ_FAILED;
+    }
+    if (!next) {
+        *rows_of_file(source->shared, vsp_source_file(source)) = self->rows;
+        return giver_finish(&self->giver, error);
+    }
+    if (self->file.is_sequential) {
+        self->is_slow = now_ns() - began > slow_batch_ns;
+        self->rows += (uint64_t)next->array.length;
+    }
+    return giver_take(&self->giver, next, error);
+}
