@@ -63,7 +63,7 @@ static void add_hit(simulation *self, int chip, int x, int y, int tot, double ns
     double late_ns = walk_a_ns * (1 / (tot + walk_b) - 1 / (walk_anchor + walk_b));
     uint64_t ticks = (uint64_t)llround((ns + late_ns) / TPX_TICK_NS), coarse = (ticks + 15) / 16;
 
-    add(self, ns + latest_ns * pow(g_rand_double(self->random), 4), chip,
+    add(self, ns + latest_ns * vsp_builtin(pow, g_rand_double(self->random), 4), chip,
         0xbULL << 60 | (uint64_t)tpx_address_of((uint32_t)x, (uint32_t)y) << 44 | (coarse & 0x3fff) << 30 |
             (uint64_t)tot << 20 | (coarse * 16 - ticks) << 16 | (coarse >> 14 & 0xffff));
 }
@@ -165,7 +165,7 @@ static void write_until(simulation *self, double ns)
 
 static double wait_ns(simulation *self)
 {
-    return rate > 0 ? -1e9 / rate * log(1 - g_rand_double(self->random)) : INFINITY;
+    return rate > 0 ? -1e9 / rate * vsp_builtin(log, 1 - g_rand_double(self->random)) : INFINITY;
 }
 
 static void simulate(simulation *self)

@@ -49,6 +49,7 @@ VSP_END_DECLS
 /* A header of kernels that uses none of the other macros says `VSP_HEADER;`. */
 #define VSP_HEADER VSP_I_EMBED(__FILE__)
 #define VSP_FUNCTION                                                                                                   \
+    VSP_I_SWITCH_MATHS                                                                                                 \
     VSP_HEADER;                                                                                                        \
     VSP_I_INLINE
 #define VSP_CONSTANT                                                                                                   \
@@ -275,8 +276,7 @@ VSP_I_TABLE(vsp_exact_number, (double, value), (float, rest));
                                                             VSP_I_EFFECTS}
 
 #define VSP_STEP(step, ...)                                                                                            \
-    VSP_I_NEEDS_EXACT_MATHS                                                                                            \
-    VSP_I_BATCH_STEP(step, VSP_STEP_PORTABLE, __VA_ARGS__);                                                            \
+    VSP_I_NEEDS_EXACT_MATHS VSP_I_SWITCH_MATHS VSP_I_BATCH_STEP(step, VSP_STEP_PORTABLE, __VA_ARGS__);                 \
     VSP_I_INLINE VSP_I_BODY(step, __VA_ARGS__)
 
 #define VSP_CPU_STEP(step, ...)                                                                                        \
@@ -293,8 +293,7 @@ VSP_I_TABLE(vsp_exact_number, (double, value), (float, rest));
     VSP_REGISTER(VSP_KIND_FACTORY, vsp_i_factory_##name)
 
 #define VSP_KERNEL(name, ...)                                                                                          \
-    VSP_I_NEEDS_EXACT_MATHS                                                                                            \
-    VSP_I_BATCH_STEP(name, VSP_STEP_PORTABLE, __VA_ARGS__);                                                            \
+    VSP_I_NEEDS_EXACT_MATHS VSP_I_SWITCH_MATHS VSP_I_BATCH_STEP(name, VSP_STEP_PORTABLE, __VA_ARGS__);                 \
     VSP_FACTORY(name, STEP(name));                                                                                     \
     VSP_I_INLINE VSP_I_BODY(name, __VA_ARGS__)
 

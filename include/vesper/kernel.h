@@ -2,10 +2,9 @@
 #ifndef VESPER_KERNEL_H
 #define VESPER_KERNEL_H
 
-#include <math.h>
-
 #include <vesper/command.h>
 #include <vesper/items.h>
+#include <vesper/maths.h>
 
 #define VSP_GLOBAL /* qualifies a pointer into a table */
 #define VSP_LOCAL  /* qualifies a pointer into a team's memory */

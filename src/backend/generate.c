@@ -1,20 +1,10 @@
 #include "backend/generate.h"
 
 #include "backend/adders.h"
+#include "backend/prelude.h"
 #include "backend/without_double.h"
-#include "base/embed.h"
 #include "recipe/source/flatten.h"
 
-#define PRELUDE(name, path) EMBED(name, "\\n#line 1 \\\"" path "\\\"\\n", path)
-
-PRELUDE(dialect_text, "backend/kernels/dialect.h");
-PRELUDE(status_text, "backend/kernels/status.h");
-PRELUDE(each_text, "vesper/each.h");
-PRELUDE(items_text, "vesper/items.h");
-PRELUDE(portable_text, "vesper/portable.h");
-PRELUDE(random_text, "vesper/random.h");
-PRELUDE(events_text, "backend/kernels/events.h");
-PRELUDE(language_text, "backend/kernels/language.h");
 PRELUDE(folds_text, "backend/kernels/folds.h");
 PRELUDE(prepare_text, "backend/kernels/prepare.h");
 PRELUDE(numbers_text, "backend/kernels/numbers.h");
@@ -39,89 +29,11 @@ size_t header_param(const recipe *steps, const param *wanted)
     return at;
 }
 
-/* Devices choose a maths function by its arguments' type, but C by its name: sqrt() is always in double precision. */
-static void add_maths(GString *to, bool has_double)
-{
-    static const char *const groups[][3] = {
-        {"T a", "a",
-         "acos acosh asin asinh atan atanh cbrt ceil cos cosh erf erfc exp exp2 expm1 fabs floor lgamma log log10 "
-         "log1p "
-         "log2 logb rint round sin sinh sqrt tan tanh tgamma trunc"},
-        {"T a, T b", "a, b", "atan2 copysign fdim fmax fmin fmod hypot nextafter pow remainder"},
-        {"T a, T b, T c", "a, b, c", "fma"},
-        {"T a, int b", "a, b", "ldexp"},
-        {"T a, int *b", "a, b", "frexp"},
-        {"T a, T *b", "a, b", "modf"},
-    };
-
-    for (size_t i = 0; i < G_N_ELEMENTS(groups); i++) {
-        g_auto(GStrv) names = g_strsplit(groups[i][2], " ", -1);
-        for (char **name = names; *name; name++) {
-            for (int wide = 0; wide <= has_double; wide++) {
-                const char *suffix = wide ? "" : "f";
-                g_string_append_printf(to, "#define T %s\nVSP_I_INLINE T vsp_i_%s%s(%s) { return %s(%s); }\n#undef T\n",
-                                       wide ? "double" : "float", *name, suffix, groups[i][0], *name, groups[i][1]);
-                g_string_append_printf(to, "#undef %s%s\n#define %s%s(...) vsp_i_%s%s(__VA_ARGS__)\n", *name, suffix,
-                                       *name, suffix, *name, suffix);
-            }
-            if (!has_double)
-                g_string_append_printf(to, "#undef %s\n#define %s(...) " MISSING_DOUBLE "\n", *name, *name);
-        }
-    }
-    g_string_append(to, "VSP_I_INLINE int64_t vsp_i_llabs(int64_t a) { return abs(a); }\n"
-                        "#undef abs\n#define abs(a) ((int)vsp_i_llabs((int)(a)))\n"
-                        "#define labs(a) vsp_i_llabs(a)\n#define llabs(a) vsp_i_llabs(a)\n"
-                        "#define lrint(a) ((int64_t)rint(a))\n#define lrintf(a) ((int64_t)rintf(a))\n"
-                        "#define lround(a) ((int64_t)round(a))\n#define lroundf(a) ((int64_t)roundf(a))\n");
-}
-
-/* Tables and structs may still be declared with `double`, but it becomes a type that has no arithmetic. */
-static void forbid_double(GString *to)
-{
-    g_auto(GStrv) names = g_strsplit("DBL_EPSILON DBL_MAX DBL_MIN HUGE_VAL M_1_PI M_2_PI M_2_SQRTPI M_E M_LN10 M_LN2 "
-                                     "M_LOG10E M_LOG2E M_PI M_PI_2 M_PI_4 M_SQRT1_2 M_SQRT2",
-                                     " ", -1);
-
-    g_string_append(to, "typedef struct { uint64_t bits; } double_which_this_device_lacks;\n"
-                        "#define double double_which_this_device_lacks\n"
-                        "#define VSP_I_TYPE_double_which_this_device_lacks double, VSP_DOUBLE, NULL\n");
-    for (char **name = names; *name; name++)
-        g_string_append_printf(to, "#undef %s\n#define %s " MISSING_DOUBLE "\n", *name, *name);
-}
-
-/* These names are built into OpenCL C or CUDA, but in C an author may use them for functions of their own. */
-static void free_names(GString *to)
-{
-    g_auto(GStrv) names =
-        g_strsplit("all any clamp cross degrees distance dot fract length mad max min mix norm normalize "
-                   "popcount radians rotate rsqrt select shuffle sign smoothstep step",
-                   " ", -1);
-
-    for (char **name = names; *name; name++)
-        g_string_append_printf(to, "#undef %s\n#define %s vsp_i_own_%s\n", *name, *name, *name);
-}
-
-static GString *prelude(bool has_double)
-{
-    const char *const parts[] = {status_text, each_text,   items_text,   portable_text,
-                                 random_text, events_text, language_text};
-    GString *text = g_string_append(g_string_new(has_double ? "" : "#define VSP_I_NO_DOUBLE\n"), dialect_text);
-
-    add_maths(text, has_double);
-    if (!has_double)
-        forbid_double(text);
-    free_names(text);
-    for (size_t i = 0; i < G_N_ELEMENTS(parts); i++)
-        g_string_append(text, parts[i]);
-    g_string_replace(text, "#include <vesper/each.h>", "", 0);
-    return text;
-}
-
 char *generate_library(bool has_double, uint32_t team)
 {
     const char *const parts[] = {prepare_text, numbers_text, library_text, tiles_text,
                                  scan_text,    compact_text, sort_text};
-    GString *text = prelude(has_double);
+    GString *text = prelude_new(has_double);
 
     g_string_append_printf(text, "#define VSP_I_TEAM %u\n", team);
     for (size_t i = 0; i < G_N_ELEMENTS(parts); i++)
@@ -347,11 +259,12 @@ static void add_entry(GString *to, const recipe *steps, const recipe_step *step)
 
 char *generate_factory(const recipe *steps, bool has_double)
 {
-    GString *text = prelude(has_double);
+    GString *text = prelude_new(has_double);
     g_autoptr(GString) source = g_string_new(NULL);
     unsigned folds = 0, columns = 0;
 
     flatten_factory(steps->type, source);
+    prelude_add_maths(text, source->str, has_double);
     for (const recipe_table *table = TABLE_OF(steps, 0); table < TABLE_OF(steps, steps->tables->len); table++) {
         folds += recipe_table_is_part(table);
         columns += recipe_table_is_part(table) ? table->layout->all_columns : 0;

@@ -29,6 +29,7 @@ typedef unsigned long uint64_t;
 #define VSP_I_SHARED __local
 #define VSP_I_RESTRICT restrict
 #define VSP_I_INLINE static inline __attribute__((always_inline))
+#define VSP_I_SELDOM static __attribute__((noinline))
 #define VSP_I_KERNEL __kernel
 #define VSP_I_KERNEL_OF(team) __kernel __attribute__((reqd_work_group_size(team, 1, 1))) void
 #define VSP_I_ANY(pointer) ((__global void *)(pointer))
@@ -70,6 +71,7 @@ typedef unsigned long long uint64_t;
 #define VSP_I_SHARED __shared__
 #define VSP_I_RESTRICT __restrict__
 #define VSP_I_INLINE static __device__ __forceinline__
+#define VSP_I_SELDOM static __device__ __attribute__((noinline))
 #define VSP_I_KERNEL extern "C" __global__
 #define VSP_I_KERNEL_OF(team) VSP_I_KERNEL void __launch_bounds__(team, 4)
 

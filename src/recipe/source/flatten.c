@@ -91,7 +91,7 @@ static void include(flattener *self, source includer, const char *spelling)
     const char *name = recorded_include(self, includer.name, spelling);
     source found = name ? find_by_name(self, name) : (source){0};
 
-    if (!name && !ours)
+    if (!name)
         found = find_by_spelling(self, includer.name, wanted, is_quoted, &is_ambiguous);
     if (is_ambiguous)
         g_string_append_printf(self->to, "#error \"The -I options decide which %s is meant. Use vesper build.\"",
