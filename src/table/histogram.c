@@ -156,8 +156,9 @@ static bool read_categories(const reader *self, const axis_columns *from, vsp_hi
     }
     for (size_t row = 0; row < self->rows; row++) {
         const char *label = text_at(self, from->category, row);
-        void *place = GUINT_TO_POINTER(labels->len);
+        void *place;
         if (!g_hash_table_lookup_extended(known, label, NULL, &place)) {
+            place = GUINT_TO_POINTER(labels->len);
             g_hash_table_insert(known, (char *)label, place);
             g_ptr_array_add(labels, g_string_chunk_insert(self->made->texts, label));
         }
