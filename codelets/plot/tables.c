@@ -1,5 +1,7 @@
 #include "tables.h"
 
+#include "histograms.h"
+
 /* The column's index, or -1 unless it holds one text or one number in a row, as asked. */
 static int find_column(const vsp_schema *schema, const char *name, bool is_text)
 {
@@ -10,27 +12,18 @@ static int find_column(const vsp_schema *schema, const char *name, bool is_text)
                                                                                                               : -1;
 }
 
-static bool has_numbers(const vsp_schema *schema, const char *const *names)
+static bool has_bars(const vsp_schema *schema)
 {
-    while (*names && find_column(schema, *names, false) >= 0)
-        names++;
-    return !*names;
+    return find_column(schema, "category", true) >= 0 && find_column(schema, "value", false) >= 0;
 }
 
-bool table_kind(const vsp_schema *schema, panel_kind *kind, vsp_error **error)
+bool table_check(const vsp_schema *schema, vsp_error **error)
 {
-    if (has_numbers(schema, (const char *[]){"x_low", "x_high", "y_low", "y_high", "count", NULL}))
-        *kind = PANEL_IMAGE;
-    else if (has_numbers(schema, (const char *[]){"low", "high", "count", NULL}))
-        *kind = PANEL_STEPS;
-    else if (find_column(schema, "category", true) >= 0 && find_column(schema, "value", false) >= 0)
-        *kind = PANEL_BARS;
-    else
-        return vsp_error_set(error, VSP_ERROR_USAGE,
-                             "\"%s\" can't be drawn: it lacks a histogram's columns, such as low, high and count. Give "
-                             "its column to a factory of the type `histogram`, and draw that.",
-                             schema->name);
-    return true;
+    return vsp_histogram_kind_of(schema) || has_bars(schema) ||
+           vsp_error_set(error, VSP_ERROR_USAGE,
+                         "\"%s\" can't be drawn: it lacks a histogram's columns, such as low, high and count. Give "
+                         "its column to a factory of the type `histogram`, and draw that.",
+                         schema->name);
 }
 
 typedef struct {
@@ -80,14 +73,8 @@ static void widen(axis *range, double low, double high)
     range->high = fmax(range->high, high);
 }
 
-/* No axis could show what isn't finite, or is nearly the least of doubles. */
-static void set_content(cell *one, double value, double error)
-{
-    one->value = isfinite(value) && fabs(value) > LEAST_SPAN ? value : 0;
-    one->error = isfinite(value) && isfinite(error) && error > LEAST_SPAN ? error : 0;
-}
-
-static void add_bins(panel *self, const vsp_table *table, vsp_range rows)
+/* For rows that make no grid, as where bins overlap. */
+static void add_rectangles(panel *self, const vsp_table *table, vsp_range rows)
 {
     bool is_image = self->kind == PANEL_IMAGE;
     column x_low = column_of(table, is_image ? "x_low" : "low", false), y_low = column_of(table, "y_low", false);
@@ -107,7 +94,8 @@ static void add_bins(panel *self, const vsp_table *table, vsp_range rows)
             self->outside += count;
         } else {
             self->not_numbers += isfinite(value) ? 0 : count;
-            set_content(&one, value, sqrt(sums.values ? number(squares, row) : count));
+            double error = sqrt(sums.values ? number(squares, row) : count);
+            cell_set(&one, value, error, error);
             widen(&self->x, one.x_low, one.x_high);
             widen(&self->y, one.y_low, one.y_high);
             if (!is_image || one.value != 0)
@@ -133,19 +121,40 @@ static void add_bars(panel *self, const vsp_table *table, vsp_range rows)
         if (!g_ptr_array_find_with_equal_func(self->series, text(labels, row), has_label, &index))
             panel_add_series(self, text(labels, row));
         cell one = {category, category + 1};
-        set_content(&one, number(values, row), fabs(number(errors, row)));
+        cell_set(&one, number(values, row), fabs(number(errors, row)), fabs(number(errors, row)));
         widen(&self->x, one.x_low, one.x_high);
-        g_array_append_val(((series *)self->series->pdata[index])->cells, one);
+        g_array_append_val(SERIES(self, index)->cells, one);
     }
 }
 
-panel *table_panel(const vsp_table *table, uint32_t event)
+/* Whether each row has its own edges along one or two axes, and no more. */
+static bool has_rectangles(const vsp_schema *schema)
 {
-    const uint32_t *offsets = vsp_table_offsets(table);
-    panel_kind kind = PANEL_STEPS;
+    return vsp_histogram_kind_of(schema) == VSP_HISTOGRAM_COUNTS && vsp_schema_find(schema, "variation") < 0 &&
+           (vsp_schema_find(schema, "low") >= 0 ||
+            (vsp_schema_find(schema, "x_low") >= 0 && vsp_schema_find(schema, "y_low") >= 0 &&
+             vsp_schema_find(schema, "z_low") < 0));
+}
 
-    table_kind(vsp_table_schema(table), &kind, NULL);
-    panel *self = panel_new(kind);
-    (kind == PANEL_BARS ? add_bars : add_bins)(self, table, vsp_between(offsets[event], offsets[event + 1]));
-    return self;
+bool table_panels(const vsp_table *table, uint32_t event, bool is_stacked, GPtrArray *panels, uint64_t *left_out,
+                  vsp_error **error)
+{
+    const vsp_schema *schema = vsp_table_schema(table);
+    const uint32_t *offsets = vsp_table_offsets(table);
+    const bool is_image = vsp_schema_find(schema, "y_low") >= 0, is_bars = !vsp_histogram_kind_of(schema);
+    vsp_histogram *histogram =
+        is_bars ? NULL : vsp_histogram_from_table(table, event, has_rectangles(schema) && !is_stacked ? NULL : error);
+
+    if (histogram) {
+        *left_out += histogram_panels(histogram, is_stacked, MOST_RESULTS, panels);
+        vsp_histogram_free(histogram);
+        return true;
+    }
+    if (!is_bars && (!has_rectangles(schema) || is_stacked))
+        return false;
+
+    panel *self = panel_new(is_bars ? PANEL_BARS : is_image ? PANEL_IMAGE : PANEL_STEPS);
+    (is_bars ? add_bars : add_rectangles)(self, table, vsp_between(offsets[event], offsets[event + 1]));
+    g_ptr_array_add(panels, self);
+    return true;
 }

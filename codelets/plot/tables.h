@@ -4,9 +4,14 @@
 
 #include "panel.h"
 
+enum {
+    MOST_RESULTS = 100 /* in a plot, and images of one result */
+};
+
 /* False, with the error set, if it is nothing that can be drawn. */
-bool table_kind(const vsp_schema *schema, panel_kind *kind, vsp_error **error);
-/* A new panel of one event's rows, without titles. */
-panel *table_panel(const vsp_table *table, uint32_t event);
+bool table_check(const vsp_schema *schema, vsp_error **error);
+/* Adds the panels of one event's rows, which are several only if they are images, and counts those beyond the limit. */
+bool table_panels(const vsp_table *table, uint32_t event, bool is_stacked, GPtrArray *panels, uint64_t *left_out,
+                  vsp_error **error);
 
 #endif

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from plots import pixels, scale, tick_value, words
+from plots import pixels, scale, texts, tick_value, words
 from support import CPU, run, write_h5
 
 JOB = """
@@ -14,7 +14,7 @@ files = in.h5
 tables = a
 file = out.svg
 """
-BLUE, ORANGE, WHITE = 0x1F68B4, 0xE8731A, 0xFFFFFF
+BLUE, ORANGE, WHITE, INK = 0x1F68B4, 0xE8731A, 0xFFFFFF, 0x111111
 
 
 def bins(counts, low=0.0, high=10.0, beyond=(0, 0, 0), **more):
@@ -136,6 +136,50 @@ def test_bars_stand_by_category_and_series():
     assert {"one", "two", "p", "q"} <= set(words("out.svg"))
     for value, colour in [(30, BLUE), (80, ORANGE), (55, ORANGE)]:
         assert np.count_nonzero(picture[int(2 * y(value))] == colour) > 100
+
+
+def test_a_stack_adds_up_and_the_ratio_is_to_it():
+    write(a=bins([30, 10]), b=bins([20, 70]), c=bins([75, 40]))
+    picture = draw_both(tables="a; b; c", stack="true; true; false")
+    x, y = scale("out.svg", "x"), scale("out.svg", "y")
+    found = [rows_in(picture, x(1), colour).mean() for colour in (BLUE, ORANGE)]
+    np.testing.assert_allclose(found, y([30, 50]), atol=0.6)
+    assert picture[int(2 * y(75)) + 2, int(2 * x(2.5)) + 2] == INK
+    picture = draw_both(tables="a; b; c", stack="true; true; false", ratio=True, ratio_range="0; 2")
+    places = {one.text: one.y for one in texts("out.svg") if one.anchor == "end"}
+    for centre, ratio in (2.5, 1.5), (7.5, 0.5):
+        at = places["1"] + (ratio - 1) * (places["2"] - places["1"])
+        assert picture[int(2 * at) + 2, int(2 * x(centre)) + 2] == INK
+
+
+def test_what_has_other_bins_is_neither_stacked_nor_divided():
+    write(a=bins([1, 2]), b=bins([1, 2, 3]))
+    for key in "stack", "ratio":
+        failed = draw(status=2, tables="a; b", **{key: True})
+        assert '"a" and "b" have different bins' in failed["error"] and not Path("out.svg").exists()
+
+
+def test_draws_logarithmic_bins_on_such_an_axis():
+    write(a={"low": [1.0, 10, 100], "high": [10.0, 100, 1000], "count": [30, 70, 50]})
+    picture = draw_both()
+    x, y = scale("out.svg", "x", log=True), scale("out.svg", "y")
+    np.testing.assert_allclose(
+        [rows_in(picture, x(at), BLUE).mean() for at in (2.5, 25, 250)], y([30, 70, 50]), atol=0.6
+    )
+
+
+def test_a_profile_is_points_with_errors():
+    write(a=bins([4, 9], mean=[105.0, 120], variance=[16.0, 9], error=[2.0, 1]))
+    found = rows_in(draw_both(), scale("out.svg", "x")(2.5), BLUE)
+    np.testing.assert_allclose([found.min(), found.max()], scale("out.svg", "y")([107, 103]), atol=1)
+    assert "only counts add up" in draw(status=2, stack=True)["error"]
+
+
+def test_labels_and_categories_are_written():
+    rows = "nominal,e,3", "nominal,mu,5", "nominal,(other),1", "jes:up,e,4", "jes:up,mu,6", "jes:up,(other),0"
+    Path("in.csv").write_text("event,variation,category,count\n" + "".join(f"0,{row}\n" for row in rows))
+    run(JOB, *CPU, source__files="in.csv", source__table="a", plot__ratio=True)
+    assert {"nominal", "jes:up", "e", "mu", "ratio", "1 outside"} <= set(words("out.svg"))
 
 
 def test_tells_what_it_cannot_show():
