@@ -16,6 +16,7 @@ SUITES = [
     "telescope",
     "sink",
     "formats",
+    "from_python",
     "adl",
     "placement",
     "gpu",

@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 
 #include "base/code.h"
+#include "base/define.h"
 #include "checkpoint/released.h"
 #include "conditions/providers.h"
 #include "text/released.h"
@@ -157,7 +158,7 @@ static void add_code(listing *to, const factory *of)
 /* Embedded sources are all that format 1 knows. They lack other headers and -D, and plugins without factories. */
 static void add_plugin(listing *to, const void *type, const section *user)
 {
-    char *digest = type && to->format > 1 ? code_identity(type) : NULL;
+    char *digest = type && to->format > 1 ? type_identity(type) : NULL;
 
     if (digest)
         add(to, g_strdup_printf("the code of the plugin of %s \"%s\"", section_kind_name(user->kind), user->name),

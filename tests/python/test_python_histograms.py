@@ -1,0 +1,81 @@
+"""Histograms under UHI, against boost-histogram's own."""
+
+import base64
+import re
+from xml.etree import ElementTree
+
+import hist
+import matplotlib
+import mplhep
+import numpy as np
+import pytest
+import uproot
+import vesper
+from uhi.typing.plottable import PlottableHistogram
+
+RANDOM = np.random.default_rng(5)
+ROWS = {
+    "run": np.repeat([3, 8], 500),
+    "event": np.arange(1000),
+    "x": RANDOM.normal(5, 3, 1000),
+    "y": RANDOM.normal(0, 1, 1000),
+    "w": RANDOM.uniform(0.5, 2, 1000),
+}
+X = {"x": "rows.x", "bins": 8, "low": 1, "high": 9}
+X_AXIS = hist.axis.Regular(8, 1, 9)
+
+
+def histogram(type="histogram", source=ROWS, **keys):
+    return vesper.Job().add("factory", "h", type=type, **keys).run("h", source=source)["h"]
+
+
+def assert_alike(ours, theirs):
+    assert isinstance(ours, PlottableHistogram) and ours.kind == theirs.kind
+    for one in (ours, hist.Hist(ours)):
+        for cells in ("values", "variances"):
+            np.testing.assert_allclose(getattr(one, cells)(), getattr(theirs, cells)(), rtol=1e-9)
+        np.testing.assert_allclose(one.values(flow=True), theirs.values(flow=True), rtol=1e-9)
+        for axis, expected in zip(one.axes, theirs.axes, strict=True):
+            np.testing.assert_allclose(axis.edges, expected.edges, atol=1e-12)
+
+
+def test_hist_mplhep_and_uproot_take_them():
+    matplotlib.use("agg")
+    plane = {"x_bins": 8, "x_low": 1, "x_high": 9, "y_bins": 3, "y_low": -1, "y_high": 2}
+    pairs = {
+        "counts": (histogram(**X), hist.Hist(X_AXIS).fill(ROWS["x"])),
+        "weights": (histogram(**X, weight="rows.w"), hist.Hist(X_AXIS, "weight").fill(ROWS["x"], weight=ROWS["w"])),
+        "plane": (
+            histogram("histogram2d", x="rows.x", y="rows.y", **plane),
+            hist.Hist(X_AXIS, hist.axis.Regular(3, -1, 2)).fill(ROWS["x"], ROWS["y"]),
+        ),
+    }
+    for name, (ours, theirs) in pairs.items():
+        assert_alike(ours, theirs)
+        np.testing.assert_allclose(ours.counts() * theirs.variances(), theirs.values() ** 2)
+        with uproot.recreate(f"{name}.root") as file:
+            file["h"] = ours
+        stored = uproot.open(f"{name}.root:h")
+        np.testing.assert_allclose(stored.values(flow=True), theirs.values(flow=True))
+        np.testing.assert_allclose(stored.variances(flow=True), theirs.variances(flow=True))
+        assert stored.axis(0).member("fTitle") == "rows.x"
+    (drawn,) = mplhep.histplot(pairs["weights"][0])
+    np.testing.assert_allclose(drawn.stairs.get_data().values, pairs["weights"][1].values())
+    assert mplhep.hist2dplot(pairs["plane"][0]).pcolormesh.get_array().sum() == pairs["plane"][1].values().sum()
+
+
+def test_runs_are_an_axis_that_select_removes():
+    by_run = histogram(**X, per="run")
+    expected = hist.Hist(hist.axis.IntCategory([3, 8], overflow=False), X_AXIS).fill(ROWS["run"], ROWS["x"])
+    assert_alike(by_run, expected)
+    assert list(by_run.axes[0]) == [3, 8]
+    assert_alike(by_run.select(run=8), expected[1, :])
+    with pytest.raises(KeyError, match="no result for run 4"):
+        by_run.select(run=4)
+
+
+def test_a_notebook_gets_the_plot_with_its_text_as_text():
+    name = "<b>&x"
+    drawn = histogram(source={name: ROWS["x"]}, **{**X, "x": f"rows.{name}"})
+    picture = base64.b64decode(re.search('base64,([^"]*)', drawn._repr_html_())[1])
+    assert f"rows.{name}" in "".join(ElementTree.fromstring(picture).itertext())
