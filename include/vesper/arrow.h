@@ -72,15 +72,17 @@ VSP_API bool vsp_sink_arrow_batch(const vsp_sink *sink, vsp_arrow_shape shape, s
 VSP_API bool vsp_job_receive_arrow(vsp_job *job, const char *name, const char *tables, vsp_arrow_shape shape,
                                    struct ArrowArrayStream *stream, vsp_error **error);
 
-/* Secondary: a table for commands and vsp_run_submit(), named as the schema, from a list of structs with an element for
- * each event. It takes the array, which may lie on the host or on one of the runtime's CUDA or OpenCL devices. On the
- * host the table borrows the columns. On a device they are copied within that device once the array's event has ended,
- * since kernels need a table in one block, and there can be no text. */
+/* Secondary: a table that can only be read, for commands and vsp_run_submit(). The array is a list of structs with an
+ * element for each event, and the schema names the table. It takes the array, and waits for its event. On the host the
+ * table borrows the columns. On one of the runtime's devices they are copied within that device, since kernels need a
+ * table in one block. From any other CUDA device or OpenCL context they are copied to the host. Only on the host can
+ * there be text, bits or dictionaries. */
 VSP_API vsp_table *vsp_table_from_arrow(vsp_runtime *runtime, const struct ArrowSchema *schema,
                                         struct ArrowDeviceArray *array, vsp_error **error);
 /* Secondary: gives one of the caller's tables in that form, on one device or VSP_HOST, without a copy if it lies there.
- * It waits for `after` and for commands that write the table, and later ones wait until the array is released. That
- * must be before the runtime stops. */
+ * It waits for `after` and for commands that write the table, so the array has no event. Until it is released, later
+ * writes wait and the runtime can't stop. On OpenCL each buffer is a cl_mem, with the place in the array's offset.
+ */
 VSP_API bool vsp_table_to_arrow(const vsp_table *table, vsp_devices on, vsp_wait_list after, struct ArrowSchema *schema,
                                 struct ArrowDeviceArray *array, vsp_error **error);
 

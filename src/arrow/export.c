@@ -127,6 +127,11 @@ bool vsp_sink_arrow_schema(const vsp_sink *sink, vsp_arrow_shape shape, size_t t
         add_metadata(&made, KEY_PROPERTY, property, NULL, g_ascii_dtostr(text, sizeof text, value));
     }
 
+    for (guint i = 0; i < sink->tables->len; i++) {
+        if (LISTED(sink->tables, i)->layout->single && (shape == VSP_ARROW_EVENTS || i == table))
+            add_metadata(&made, KEY_SINGLE, vsp_sink_schema(sink, i)->name, NULL, "1");
+    }
+
     const vsp_schema *only = shape == VSP_ARROW_ROWS ? vsp_sink_schema(sink, table) : NULL;
     if (only)
         vsp_arrow_add_metadata(&made, VSP_FILE_TABLE, only->name);

@@ -218,7 +218,8 @@ static bool add_column(const mapper *self, table_draft *draft, const member *fro
 
 static bool is_written(const mapper *self, const table_draft *draft, const member *one)
 {
-    return one->is_usual && !one->field->is_count && source_is_written(self->source, draft->name);
+    return one->is_usual && !one->field->is_count &&
+           vsp_source_is_column_written(self->source, draft->name, one->column);
 }
 
 /* By the index of a member, the name that the job wants it by, or NULL. Sets `lacking` if some column has none. */
@@ -319,6 +320,15 @@ static table_draft draft_of(const mapper *self, const char *name, const vsp_sche
                          g_ptr_array_new()};
 }
 
+/* A collection of a flat file is taken to be that of a flat ntuple. Expressions fail an event where it isn't. */
+static bool is_single(const mapper *self, const table_draft *draft)
+{
+    g_autofree char *key = g_strconcat(KEY_SINGLE, draft->name, NULL), *stated = arrow_metadata(self->schema, key);
+
+    return stated || (draft->shape && !draft->shape->in_list &&
+                      (!mapping_groups_rows(self->result) || !g_str_equal(draft->name, self->settled->own_table)));
+}
+
 static bool declare(const mapper *self, const table_draft *draft)
 {
     const vsp_schema schema = {draft->name, (vsp_column *)draft->columns->data, draft->columns->len};
@@ -326,8 +336,7 @@ static bool declare(const mapper *self, const table_draft *draft)
 
     if (index < 0)
         return false;
-    if (draft->shape && !draft->shape->in_list &&
-        (!mapping_groups_rows(self->result) || !g_str_equal(draft->name, self->settled->own_table)))
+    if (is_single(self, draft))
         vsp_source_declare_single(self->source, index);
     g_array_append_vals(
         self->result->tables,

@@ -16,6 +16,7 @@ typedef struct ArrowArray arrow_array;
 #define KEY_REFERENCE "vesper.reference." /* and TABLE.COLUMN */
 #define KEY_RANGE "vesper.range."         /* the same */
 #define KEY_COUNTS "vesper.counts."       /* and the name of a table without columns */
+#define KEY_SINGLE "vesper.single."       /* and that of one which is said to have one row an event */
 #define METADATA_FORMAT 1
 
 static inline void arrow_schema_clear(arrow_schema *self)

@@ -37,9 +37,8 @@ vsp_table *table_own(vsp_table *table)
     return own(table)->table;
 }
 
-/* Whether that runtime is running, and this thread may make a buffer or a table. StarPU lets no worker wait for a new
- * handle. */
-static bool may_make(const vsp_runtime *runtime, vsp_error **error)
+/* StarPU lets no worker wait for a new handle. */
+bool buffer_may_make(const vsp_runtime *runtime, vsp_error **error)
 {
     return hub_runs(runtime, error) &&
            (starpu_worker_get_id() < 0 ||
@@ -48,7 +47,7 @@ static bool may_make(const vsp_runtime *runtime, vsp_error **error)
 
 vsp_buffer *vsp_buffer_new(vsp_runtime *runtime, size_t size, vsp_error **error)
 {
-    if (!may_make(runtime, error))
+    if (!buffer_may_make(runtime, error))
         return NULL;
 
     g_autofree char *asked = format_bytes(size), *most = format_bytes(runtime->devices[CPU_DEVICE].memory);
@@ -146,7 +145,7 @@ const layout *user_layout(const vsp_schema *schema, vsp_error **error)
 vsp_table *vsp_table_new(vsp_runtime *runtime, const vsp_schema *schema, uint32_t events, const uint32_t *counts,
                          vsp_error **error)
 {
-    const layout *columns = may_make(runtime, error) ? user_layout(schema, error) : NULL;
+    const layout *columns = buffer_may_make(runtime, error) ? user_layout(schema, error) : NULL;
 
     if (!columns)
         return NULL;
@@ -176,7 +175,7 @@ static void release_borrowed(const vsp_borrowed *given)
 static const layout *check_borrowed(vsp_runtime *runtime, const vsp_schema *schema, uint32_t events,
                                     const vsp_borrowed *columns, vsp_error **error)
 {
-    const layout *checked = may_make(runtime, error) ? user_layout(schema, error) : NULL;
+    const layout *checked = buffer_may_make(runtime, error) ? user_layout(schema, error) : NULL;
 
     if (!checked || (events && events <= VSP_MAX_ROWS && (columns || !schema->count)))
         return checked;

@@ -29,6 +29,8 @@ typedef struct {
     enum starpu_data_access_mode mode;
 } use;
 
+/* Whether that runtime is running, and this thread may make a buffer or a table. */
+bool buffer_may_make(const vsp_runtime *runtime, vsp_error **error);
 bool buffer_check(const vsp_buffer *self, vsp_error **error);
 bool span_check(vsp_span span, bool writing, vsp_error **error);
 /* The mode in which to write all of it. */

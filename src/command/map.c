@@ -1,10 +1,11 @@
-/* A map is the buffer acquired on the host, and an unmap its release. */
-#include "command/event.h"
+#include "command/map.h"
+
 #include "runtime/idle.h"
 
 typedef struct {
     vsp_cmd_event event;
     vsp_span span;
+    const device *on;
     use held; /* from the start until the unmap */
     void *_Atomic memory;
     atomic_bool unmapping;
@@ -18,7 +19,7 @@ typedef struct {
 static void let_go(map *self)
 {
     self->memory = NULL;
-    starpu_data_release_on_node(self->held.buffer->table->handle, STARPU_MAIN_RAM);
+    starpu_data_release_on_node(self->held.buffer->table->handle, (int)self->on->node);
     command_let_go(&self->held, 1);
     vsp_buffer_release(g_steal_pointer(&self->held.buffer));
 }
@@ -27,7 +28,7 @@ static void acquired(void *data)
 {
     map *self = data;
     vsp_error *error = NULL;
-    vsp_address address = span_address(self->span, &hub.runtime->devices[CPU_DEVICE], &error);
+    vsp_address address = span_address(self->span, self->on, &error);
 
     if (error)
         let_go(self);
@@ -41,9 +42,9 @@ static void start_map(vsp_cmd_event *event)
     map *self = (map *)event;
 
     self->held = (use){vsp_buffer_retain(event->uses->buffer), event->uses->mode};
-    command_began(event, &hub.runtime->devices[CPU_DEVICE]);
-    starpu_data_acquire_on_node_cb(self->held.buffer->table->handle, STARPU_MAIN_RAM, use_begin(&self->held), acquired,
-                                   self);
+    command_began(event, self->on);
+    starpu_data_acquire_on_node_cb(self->held.buffer->table->handle, (int)self->on->node, use_begin(&self->held),
+                                   acquired, self);
     idle_wake();
 }
 
@@ -83,7 +84,7 @@ static void abandon(vsp_cmd_event *event)
 
 static const command_kind map_kind = {start_map, .abandoned = abandon};
 
-vsp_cmd_event *vsp_cmd_map(vsp_span span, vsp_access access, vsp_wait_list after, vsp_error **error)
+vsp_cmd_event *map_on(unsigned device_index, vsp_span span, vsp_access access, vsp_wait_list after, vsp_error **error)
 {
     if (access < VSP_ACCESS_READ || access > VSP_ACCESS_WRITE) {
         vsp_error_set(error, VSP_ERROR_USAGE, "%d is no vsp_access.", (int)access);
@@ -94,6 +95,7 @@ vsp_cmd_event *vsp_cmd_map(vsp_span span, vsp_access access, vsp_wait_list after
 
     map *self = command_new(&map_kind, sizeof *self, 1);
     self->span = span;
+    self->on = &hub.runtime->devices[device_index];
     self->event.owed = OWED_UNMAP;
     self->event.holds = true;
     command_use(&self->event, span.buffer,
@@ -101,6 +103,11 @@ vsp_cmd_event *vsp_cmd_map(vsp_span span, vsp_access access, vsp_wait_list after
                 : access == VSP_ACCESS_WRITE ? STARPU_RW
                                              : span_overwrite_mode(span));
     return command_enqueue(&self->event, after, NULL, error);
+}
+
+vsp_cmd_event *vsp_cmd_map(vsp_span span, vsp_access access, vsp_wait_list after, vsp_error **error)
+{
+    return map_on(CPU_DEVICE, span, access, after, error);
 }
 
 static bool is_open_map(const vsp_cmd_event *event, vsp_error **error)

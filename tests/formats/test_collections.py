@@ -1,0 +1,159 @@
+"""The tables and events that a columnar file's fields become. The rules are the same for every such format."""
+
+import decimal
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from support import CPU, read_h5, run, vesper
+
+COPY = "[job]\nplugins = commanded; failing; common\n[source]\nfiles = in.parquet\n[sink output]\nfile = out.h5\n"
+AFFINE = COPY + "tables = out\n[factory affine]\n"
+HISTOGRAM = COPY + "tables = result\n[factory result]\ntype = histogram\nx = in.n\nbins = 4\nlow = 0\nhigh = 4\n"
+
+
+def write(columns, path="in.parquet", rows=None):
+    pq.write_table(pa.table(columns), path, row_group_size=rows)
+
+
+def copy(tables, *arguments, job=COPY, status=0, **keys):
+    return run(job, *CPU, *arguments, status=status, output__tables=tables, **keys)
+
+
+def lists(table):
+    """Each column as a list for each event."""
+    found = read_h5("out.h5", table)
+    cuts = found.pop("offsets")[1:-1].astype(int)
+    return {name: [part.tolist() for part in np.split(values, cuts)] for name, values in found.items()}
+
+
+def numbers(path="out.h5"):
+    return read_h5(path, "events")["event"].tolist()
+
+
+def test_each_kind_of_field_finds_its_table():
+    write(
+        {
+            "run": pa.array([7, 7], pa.int32()),
+            "luminosityBlock": [1, 2],
+            "event": pa.array([5, -2], pa.int32()),
+            "nMuon": [2, 0],
+            "Muon_pt": pa.array([[1.5, 2.5], []], pa.large_list(pa.float32())),
+            "Muon_is_good": [[True, False], []],
+            "Muon_hits": [[[1], [2, 3]], []],
+            "Jet": [[{"pt": 1.0, "p4": {"x": 2.0}, "tag": "b"}], [{"pt": 3.0, "p4": {"x": 4.0}, "tag": "µ"}]],
+            "Jet_n": [1, 1],
+            "my_track.x": [[], [9]],
+            "MET_pt": [10.0, 20.0],
+            "PV": [{"z": 0.5}, {"z": -0.5}],
+            "PV_cov": pa.array([[1, 2], [3, 4]], pa.list_(pa.int16(), 2)),
+            "genWeight": np.array([0.5, -2], np.float16),
+            "scales": [[1.0], [2.0, 3.0]],
+            "period": pa.array(["B", "C"]).dictionary_encode(),
+            "price": [decimal.Decimal(1), None],
+        }
+    )
+    summary = copy("*")
+    expected = {
+        "Muon": {"pt": [[1.5, 2.5], []], "is_good": [[1, 0], []]},
+        "Jet": {"pt": [[1], [3]], "p4_x": [[2], [4]], "tag": [["b"], ["µ"]]},
+        "Jet_n": {"value": [[1], [1]]},
+        "my_track": {"x": [[], [9]]},
+        "MET": {"pt": [[10], [20]]},
+        "PV": {"z": [[0.5], [-0.5]], "cov": [[[1, 2]], [[3, 4]]]},
+        "genWeight": {"value": [[0.5], [-2]]},
+        "scales": {"value": [[1], [2, 3]]},
+        "period": {"value": [["B"], ["C"]]},
+    }
+    assert {name: lists(name) for name in expected} == expected
+    assert '"Muon_hits" is a list within a list' in summary["stderr"]
+    with pytest.raises(KeyError):
+        lists("nMuon")
+    events = read_h5("out.h5", "events")
+    assert [events[name].tolist() for name in ("run", "block", "event")] == [[7, 7], [1, 2], [5, 2**32 - 2]]
+    assert '"price" is a decimal' in copy("price", status=None)["stderr"]
+    assert 'Did you mean "Muon"' in copy("Muons", status=None)["stderr"]
+
+
+@pytest.mark.parametrize(
+    ("columns", "words"),
+    [
+        ({"in_n": [[1.0], [2.0, 2.5]]}, '"in_n" has 2.5 in row 1, which would change as the int64'),
+        ({"in_n": pa.array([[], [2**63]], pa.list_(pa.uint64()))}, '"in_n" has 9223372036854775808 in row 1'),
+        ({"in_n": [[1], [], [None]]}, '"in_n" has a null in row 2'),
+        ({"in_n": [[1], None]}, '"in_n" has a null in row 1'),
+        ({"in_n": [[1]], "run": [-1]}, '"run" has -1 in row 0'),
+        ({"in_n": [["a"]]}, 'column "n" of "in" is text, not int64'),
+        ({"n": [1, 2], "eventID": [0, 0]}, "source.event_column = eventID"),
+    ],
+)
+def test_a_value_that_would_change_is_refused_by_name(columns, words):
+    write(columns)
+    summary = run(AFFINE, *CPU, status=None)
+    assert words in summary["stderr"]
+
+
+def test_lists_of_other_lengths_matter_only_if_they_are_used():
+    write({"in_n": pa.array([[1], [2, 3]], pa.list_(pa.uint8())), "in_other": [[1], [None]], "in_short": [[1], [2]]})
+    run(AFFINE, *CPU)
+    assert lists("out") == {"n": [[1], [2, 3]]}
+    assert '"in_n" has 2 values and "in_short" has 1' in copy("in", output__columns="n; short", status=None)["stderr"]
+
+
+def test_later_files_are_converted_and_their_events_numbered_on():
+    write({"in_n": pa.array([[e] for e in range(10)], pa.list_(pa.int16()))}, "a.parquet", 3)
+    write({"other": pa.array([], pa.int8())}, "empty.parquet")
+    write({"extra": [0] * 10, "in": [[{"n": float(e)}] for e in range(10, 20)]}, "b.parquet", 4)
+    files = {"source__files": "a.parquet; empty.parquet; b.parquet"}
+    copy("in", "--skip", 7, **files)
+    assert numbers() == list(range(7, 20)) and lists("in") == {"n": [[e] for e in range(7, 20)]}
+    found = []
+    for shard in (1, 2, 3):
+        copy("in", "--shard", f"{shard}/3", output__file=f"{shard}.h5", **files)
+        assert numbers(f"{shard}.h5") == read_h5(f"{shard}.h5", "in")["n"].tolist()
+        found += numbers(f"{shard}.h5")
+    assert found == list(range(20))
+
+
+def test_events_of_a_flat_file_span_groups_and_belong_to_one_shard():
+    counts = np.array([1, 30, 2, 7, 8, 1, 1, 14, 3, 1, 1, 1, 1, 9])
+    events = np.repeat(np.arange(len(counts)) * 3, counts)
+    write({"N": np.arange(counts.sum(), dtype=np.uint16), "trigger": events}, rows=4)
+    expected = [part.tolist() for part in np.split(np.arange(counts.sum()), np.cumsum(counts)[:-1])]
+    run(AFFINE, *CPU, source__event_column="trigger")
+    assert lists("out") == {"n": expected} and numbers() == sorted(set(events))
+    found = []
+    for shard in range(1, 6):
+        run(AFFINE, *CPU, "--shard", f"{shard}/5", source__event_column="trigger", output__file=f"{shard}.h5")
+        own = read_h5(f"{shard}.h5", "out")
+        found += [own["n"][a:b].tolist() for a, b in zip(own["offsets"][:-1], own["offsets"][1:], strict=True)]
+    assert found == expected
+    summary = run(AFFINE, *CPU, source__event_column="trigger", source__event_limit="200", status=None)
+    assert "event 3 is larger than" in summary["stderr"]
+
+
+def test_ids_are_read_only_where_they_show_and_a_failure_still_names_its_event():
+    columns = {"run": [4] * 9, "event": [*range(100, 108), None], "in_n": [[e] for e in range(9)]}
+    write(columns, rows=2)
+    run(HISTOGRAM, *CPU)
+    assert read_h5("out.h5", "result")["count"].sum() == 9
+    assert '"event" has a null' in run(HISTOGRAM, *CPU, result__per="run", status=None)["stderr"]
+    summary = run(HISTOGRAM + "[factory affine]\nbad = 5\n", *CPU, result__x="out.n", status=None)
+    assert 'run 4, event 105: factory "affine": a bad number' in summary["stderr"]
+
+
+def test_a_join_takes_the_blocks_of_the_input_that_has_them():
+    write({"event": [1, 2, 4], "a_x": [[1], [2], [4]]})
+    write({"event": [2, 2, 3], "luminosityBlock": [6, 6, 7], "y": [20, 21, 30]}, "beam.parquet", 1)
+    copy("a; beam", job=COPY + "[source beam]\nfiles = beam.parquet\n")
+    assert lists("a") == {"x": [[1], [2], [], [4]]} and lists("beam") == {"y": [[], [20, 21], [30], []]}
+    assert read_h5("out.h5", "events")["block"].tolist() == [6, 6, 7, 7]
+
+
+def test_a_flat_ntuple_is_one_table_and_has_collections_too():
+    write({"event": [1, 2], "MET_pt": [1.5, 2.5], "when": pa.array([3, 4], pa.timestamp("ms"))})
+    assert vesper("dump", "in.parquet").stdout.split() == ["run,event,MET_pt,when", "0,1,1.5,3", "0,2,2.5,4"]
+    copy("MET", source__time_column="when")
+    assert lists("MET") == {"pt": [[1.5], [2.5]]}
+    assert read_h5("out.h5", "events")["time"].tolist() == [3_000_000, 4_000_000]
