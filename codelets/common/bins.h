@@ -65,13 +65,12 @@ VSP_FUNCTION bool is_plain(axis along)
  * NumPy's linspace are. It has no branch, so that a loop of it is vectorised. */
 VSP_FUNCTION uint32_t slot_by_steps(axis along, double value)
 {
-    int32_t last = (int32_t)along.bins - 1;
-    double guess = (value - along.low) * along.inverse_step, most = last;
+    double inside = value > along.low ? value : along.low;
 
-    guess = guess > 0 ? guess : 0;
-    guess = guess < most ? guess : most;
+    inside = inside < along.high ? inside : along.high;
 
-    int32_t bin = (int32_t)guess;
+    int32_t last = (int32_t)along.bins - 1, guess = (int32_t)((inside - along.low) * along.inverse_step);
+    int32_t bin = vsp_min(guess, last);
     double lower = bin * along.step + along.low, upper = (bin + 1) * along.step + along.low;
     return (uint32_t)(bin + (value >= lower) + (((value >= upper) & (bin < last)) | (value >= along.beyond)));
 }

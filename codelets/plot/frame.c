@@ -65,7 +65,7 @@ static double widest_label(const drawing *self, const ticks *marks)
 /* Returns the width of the widest label. */
 static double choose_ticks(const drawing *self, const axis *along, side where, double length, ticks *marks)
 {
-    axis_ticks(along, length / (where == BELOW ? 50 : 36), marks);
+    axis_ticks(along, where == BELOW ? length / 50 : fmax(length / 36, 4), marks);
     if (where == BELOW)
         axis_ticks(along, length / fmax(50, widest_label(self, marks) + 20), marks);
     return widest_label(self, marks);

@@ -263,7 +263,8 @@ static void place_result(const state *self, size_t table, guint event, const siz
     for (size_t other = 0; other < self->tables; other++)
         alone &= other == table || leaders[other] != leaders[table];
     for (guint i = 0; one->kind == PANEL_STEPS && i < one->series->len; i++) {
-        g_autofree char *own = SERIES(one, i)->label, *start = join(alone ? "" : name, overlaid ? when : "");
+        g_autofree char *own = SERIES(one, i)->label,
+                        *start = join(alone || (SERIES(one, i)->is_stacked && *own) ? "" : name, overlaid ? when : "");
         SERIES(one, i)->label = join(start, own);
     }
     if (home != one) {
