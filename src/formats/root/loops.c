@@ -1,0 +1,64 @@
+#include "formats/root/loops.h"
+
+#include <endian.h>
+#include <string.h>
+
+#if defined __x86_64__ && defined __GLIBC__ && !defined __clang__ && !defined __SANITIZE_THREAD__
+#define VECTORS __attribute__((target_clones("default", "avx2")))
+#else
+#define VECTORS
+#endif
+
+#define SWAP_EACH(bits)                                                                                                \
+    _Pragma("GCC ivdep") for (size_t i = 0; i < count; i++)                                                            \
+    {                                                                                                                  \
+        uint##bits##_t value;                                                                                          \
+        memcpy(&value, (const char *)from + i * sizeof value, sizeof value);                                           \
+        value = be##bits##toh(value);                                                                                  \
+        memcpy((char *)to + i * sizeof value, &value, sizeof value);                                                   \
+    }
+
+VECTORS void copy_big_endian(void *to, const void *from, size_t count, size_t width)
+{
+    if (width == 2)
+        SWAP_EACH(16)
+    else if (width == 4)
+        SWAP_EACH(32)
+    else if (width == 8)
+        SWAP_EACH(64)
+    else if (to != from)
+        memcpy(to, from, count);
+}
+
+VECTORS bool count_items(uint32_t *ends, const uint32_t *starts, size_t count, uint32_t fixed, uint32_t item,
+                         uint32_t before)
+{
+    const uint32_t first = starts[0], shift = (uint32_t)__builtin_ctz(item), odd = item >> shift;
+    uint32_t wrong = 0;
+
+    for (uint32_t e = 0; e < (uint32_t)count; e++) {
+        const uint32_t bytes = starts[e + 1] - first - (e + 1) * fixed;
+        wrong |= (starts[e + 1] < starts[e]) | (starts[e + 1] - starts[e] < fixed) | (bytes & ((1U << shift) - 1));
+        ends[e] = (bytes >> shift) + (odd == 1 ? before : 0);
+    }
+    for (size_t e = 0; odd != 1 && e < count; e++) {
+        wrong |= ends[e] % odd;
+        ends[e] = ends[e] / odd + before;
+    }
+    return !wrong;
+}
+
+VECTORS bool narrow_offsets(uint32_t *restrict to, const uint64_t *restrict from, size_t count, uint64_t base,
+                            uint32_t least)
+{
+    uint64_t high = 0;
+    uint32_t descends = 0;
+
+    for (size_t i = 0; i < count; i++) {
+        high |= from[i] - base;
+        to[i] = (uint32_t)(from[i] - base);
+    }
+    for (size_t i = 1; i < count; i++)
+        descends |= to[i] < to[i - 1];
+    return high <= INT32_MAX && !descends && (!count || to[0] >= least);
+}
