@@ -72,8 +72,8 @@ typedef struct vsp_columnar_file {
 } vsp_columnar_file;
 
 /* In a source's open(), as its result: declares the tables that the job has a use for, and returns the state for the
- * next four, which are the source type's functions. It calls no read(). open() may also be called for a file that
- * is only counted, from within vsp_columnar_read().
+ * next four, which are the source type's functions. It calls no read(). From within vsp_columnar_read(), open() may be
+ * called for a later file, which is read ahead, or for an earlier one, which is only counted.
  *
  * A type whose `extensions` have a scheme, as in ".root;root://;https://", opens such addresses itself. Its stream is
  * then empty, and vsp_stream_path() is the address. */

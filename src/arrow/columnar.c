@@ -10,15 +10,23 @@
 /* A sequential file that has taken this long to give a batch may be waiting for its input. */
 static const uint64_t slow_batch_ns = 2000000;
 
+typedef struct {
+    uint64_t rows, first_number; /* each may be UNCOUNTED */
+} file_counts;
+
 /* What the source keeps from file to file. */
 typedef struct {
     settled_mapping settled;
-    GArray *rows; /* by vsp_source_file(): how many each has, or UNCOUNTED */
+    GArray *counts; /* of file_counts, by vsp_source_file() */
     bool is_counting;
+    reading_load load;
+    GQueue open; /* the files that are open to be read, in their order */
 } file_list;
 
 typedef struct {
     vsp_columnar_file file;
+    file_list *among;
+    size_t index; /* in the section's list */
     mapping fields;
     GArray *groups; /* of row_group */
     uint64_t rows, size;
@@ -26,6 +34,7 @@ typedef struct {
     event_giver giver;
     read_ahead *ahead; /* NULL until the first read */
     bool is_slow;
+    bool stops_looking_ahead; /* a later file has turned out not to allow it */
 } columnar;
 
 static void file_list_free(void *data)
@@ -33,7 +42,7 @@ static void file_list_free(void *data)
     file_list *self = data;
 
     settled_mapping_clear(&self->settled);
-    g_array_unref(self->rows);
+    g_array_unref(self->counts);
     g_free(self);
 }
 
@@ -41,17 +50,20 @@ static file_list *file_list_of(vsp_source *source)
 {
     if (!source->shared) {
         source->shared =
-            g_memdup2(&(file_list){.rows = g_array_new(false, false, sizeof(uint64_t))}, sizeof(file_list));
+            g_memdup2(&(file_list){.counts = g_array_new(false, false, sizeof(file_counts))}, sizeof(file_list));
         source->free_shared = file_list_free;
     }
     return source->shared;
 }
 
-static uint64_t *rows_of_file(const file_list *self, size_t index)
+/* It holds until the next call. */
+static file_counts *counts_of(const vsp_source *source, size_t file)
 {
-    while (self->rows->len <= index)
-        g_array_append_vals(self->rows, &(uint64_t){UNCOUNTED}, 1);
-    return AT(self->rows, uint64_t, index);
+    GArray *all = ((const file_list *)source->shared)->counts;
+
+    while (all->len <= file - source->first_file)
+        g_array_append_vals(all, &(file_counts){UNCOUNTED, UNCOUNTED}, 1);
+    return AT(all, file_counts, file - source->first_file);
 }
 
 static bool list_groups(columnar *self, const vsp_source *source, vsp_error **error)
@@ -74,23 +86,25 @@ static bool list_groups(columnar *self, const vsp_source *source, vsp_error **er
 
 static bool start_file(columnar *self, vsp_source *source, vsp_error **error)
 {
-    file_list *files = file_list_of(source);
-
     if (!list_groups(self, source, error))
         return false;
     if (!self->file.is_sequential)
-        *rows_of_file(files, vsp_source_file(source)) = self->rows;
-    return files->is_counting || (source_check_fingerprint(source, self->file.fingerprint, error) &&
-                                  mapping_init(&self->fields, source, &self->file.schema,
-                                               !self->rows && !self->file.is_sequential, &files->settled, error));
+        counts_of(source, self->index)->rows = self->rows;
+    if (self->among->is_counting)
+        return true;
+    g_queue_push_tail(&self->among->open, self);
+    return source_check_fingerprint(source, self->file.fingerprint, error) &&
+           mapping_init(&self->fields, source, &self->file.schema, !self->rows && !self->file.is_sequential,
+                        &self->among->settled, error);
 }
 
 void *vsp_columnar_open(vsp_source *source, vsp_columnar_file *file, vsp_error **error)
 {
     columnar *self = g_new(columnar, 1);
 
-    *self = (columnar){*file, .groups = g_array_new(false, false, sizeof(row_group)),
-                       .size = source->stream ? (uint64_t)MAX(vsp_stream_size(source->stream), 0) : 0};
+    *self =
+        (columnar){*file, file_list_of(source), source->file, .groups = g_array_new(false, false, sizeof(row_group)),
+                   .size = source->stream ? (uint64_t)MAX(vsp_stream_size(source->stream), 0) : 0};
     file->schema.release = NULL;
     giver_init(&self->giver, source, &self->fields);
     if (start_file(self, source, error))
@@ -103,6 +117,7 @@ void vsp_columnar_close(void *state)
 {
     columnar *self = state;
 
+    g_queue_remove(&self->among->open, self);
     read_ahead_free(self->ahead);
     giver_clear(&self->giver);
     mapping_clear(&self->fields);
@@ -146,30 +161,46 @@ bool vsp_columnar_divide(void *state, uint64_t from, uint64_t until)
     return true;
 }
 
-/* Events are numbered on through the files of one run. A shard or a rank may not have opened the earlier ones. */
-static bool count_earlier_rows(vsp_source *source, uint64_t *count, vsp_error **error)
+static uint32_t given_run(const vsp_source *source, size_t file)
 {
-    file_list *files = source->shared;
-    size_t given = 0;
-    const uint32_t *runs = source->files ? vsp_param_list(source->params, "runs", &given) : NULL;
+    size_t count = 0;
+    const uint32_t *runs = source->files ? vsp_param_list(source->params, "runs", &count) : NULL;
 
-    for (size_t file = source->first_file; file < source->file; file++) {
-        const size_t index = file - source->first_file;
-        if (given > 1 && runs[file] != runs[source->file])
+    return count ? runs[count > 1 ? file : 0] : 0;
+}
+
+/* A shard or a rank may not have opened an earlier file. */
+static bool count_rows(const columnar *self, vsp_source *source, size_t earlier, vsp_error **error)
+{
+    self->among->is_counting = true;
+
+    const bool is_asked = counts_of(source, earlier)->rows != UNCOUNTED || source_glance_at(source, earlier, error);
+    self->among->is_counting = false;
+    return is_asked &&
+           (counts_of(source, earlier)->rows != UNCOUNTED ||
+            vsp_error_set(error, VSP_ERROR_DATA,
+                          "%s has no event numbers, and the events of %s before it can't be counted "
+                          "without reading them. Give each file its own run in %s.runs.",
+                          source->files[self->index], source->files[earlier], source->params->section->name));
+}
+
+/* Events are numbered on through the files of one run. */
+static bool find_first_number(const columnar *self, vsp_source *source, uint64_t *number, vsp_error **error)
+{
+    for (size_t file = self->index; file-- > source->first_file;) {
+        if (given_run(source, file) != given_run(source, self->index))
             continue;
-        files->is_counting = true;
-
-        const bool is_known = *rows_of_file(files, index) != UNCOUNTED || source_glance_at(source, file, error);
-        files->is_counting = false;
-        if (!is_known)
+        if (!count_rows(self, source, file, error))
             return false;
-        if (*rows_of_file(files, index) == UNCOUNTED)
-            return vsp_error_set(error, VSP_ERROR_DATA,
-                                 "%s has no event numbers, and the events of %s before it can't be counted without "
-                                 "reading them. Give each file its own run in %s.runs.",
-                                 source_origin(source), source->files[file], source->params->section->name);
-        *count += *rows_of_file(files, index);
+
+        const file_counts *earlier = counts_of(source, file);
+        *number += earlier->rows;
+        if (earlier->first_number != UNCOUNTED) {
+            *number += earlier->first_number;
+            break;
+        }
     }
+    counts_of(source, self->index)->first_number = *number;
     return true;
 }
 
@@ -186,12 +217,11 @@ static bool name_first_event(columnar *self, vsp_source *source, vsp_event_id *u
 {
     if (can_leave_ids_unread(self, source)) {
         memset(self->fields.ids, 0, sizeof self->fields.ids);
-        *usual = unread_event_id(source->file, 0);
+        *usual = unread_event_id(self->index, 0);
         return true;
     }
-    *usual = (vsp_event_id){.time = VSP_NO_TIME};
-    vsp_source_run(source, &usual->run);
-    return self->fields.ids[ID_EVENT] || count_earlier_rows(source, &usual->number, error);
+    *usual = (vsp_event_id){given_run(source, self->index), .time = VSP_NO_TIME};
+    return self->fields.ids[ID_EVENT] || find_first_number(self, source, &usual->number, error);
 }
 
 static bool start_reading(columnar *self, vsp_source *source, vsp_error **error)
@@ -203,12 +233,34 @@ static bool start_reading(columnar *self, vsp_source *source, vsp_error **error)
                          .first = groups + self->first,
                          .likely_end = groups + MIN(self->end + reads_on, self->groups->len),
                          .end = groups + (reads_on ? self->groups->len : self->end),
-                         .room = source->read_ahead_bytes};
+                         .load = &self->among->load};
 
+    plan.load->room = source->read_ahead_bytes;
     if (!name_first_event(self, source, &plan.usual, error))
         return false;
     self->ahead = read_ahead_new(&plan, error);
     return self->ahead || vsp_error_prefix(error, "%s: ", source_origin(source));
+}
+
+/* Once all its own groups are under way, the workers go on to the next files, since a file may have few groups. What is
+ * wrong with one of those is reported in its turn. */
+static void look_ahead(columnar *self, vsp_source *source)
+{
+    file_list *files = self->among;
+    bool is_all_started = read_ahead_start(self->ahead);
+
+    for (const GList *link = files->open.head; link && is_all_started && !self->stops_looking_ahead;
+         link = link->next) {
+        if (!reading_load_has_room(&files->load) || (!link->next && files->open.length > vsp_chore_count()))
+            return;
+
+        columnar *later = link->next || (source_open_ahead(source) && link->next) ? link->next->data : NULL;
+        self->stops_looking_ahead = !later || later->file.is_sequential ||
+                                    (later->rows && !later->ahead && !start_reading(later, source, NULL));
+        if (self->stops_looking_ahead)
+            return;
+        is_all_started = !later->rows || read_ahead_start(later->ahead);
+    }
 }
 
 static void drop_unwanted_groups(columnar *self, vsp_source *source)
@@ -229,6 +281,7 @@ vsp_read_result vsp_columnar_read(vsp_source *source, void *state, vsp_error **e
         return VSP_READ_END;
     if (!self->ahead && !start_reading(self, source, error))
         return VSP_READ_FAILED;
+    look_ahead(self, source);
 
     const uint64_t began = now_ns();
     if (!read_ahead_next(self->ahead, &next, error)) {
@@ -236,7 +289,7 @@ vsp_read_result vsp_columnar_read(vsp_source *source, void *state, vsp_error **e
         return VSP_READ_FAILED;
     }
     if (!next) {
-        *rows_of_file(source->shared, vsp_source_file(source)) = self->rows;
+        counts_of(source, self->index)->rows = self->rows;
         return giver_finish(&self->giver, error);
     }
     if (self->file.is_sequential) {

@@ -2,6 +2,7 @@
 
 #include "arrow/collections.h"
 #include "base/value.h"
+#include "plan/table.h"
 
 typedef struct {
     mapping *result;
@@ -9,6 +10,7 @@ typedef struct {
     const arrow_schema *schema;
     settled_mapping *settled;
     bool is_empty;
+    GPtrArray *left_out; /* the fields that a sink would write if they could be columns */
     vsp_error **error;
 } mapper;
 
@@ -258,9 +260,8 @@ static bool choose_columns(const mapper *self, table_draft *draft)
         const bool written = is_written(self, draft, one);
         if (fits && !draft->shape)
             draft->shape = one->field;
-        if (written && one->field->unusable && !names[i] && !self->is_empty)
-            vsp_log(VSP_LOG_WARNING, "%s: the field \"%s\" %s, so \"%s\" is written without it.",
-                    source_origin(self->source), one->field->label, one->field->unusable, draft->name);
+        if (written && one->field->unusable)
+            list_add_once(self->left_out, one->field);
         if ((names[i] || (fits && !one->field->is_count && (written || lacking || one->field->natural.length > 1))) &&
             !add_column(self, draft, one, names[i] ? names[i] : one->column))
             return false;
@@ -398,6 +399,11 @@ static bool add_all_tables(const mapper *self)
                          is_mapped(result, self->settled->own_table);
     g_autoptr(GPtrArray) names = result->is_flat ? g_ptr_array_new() : collection_names(result->fields, !has_own);
 
+    for (guint i = 0; i < result->fields->len; i++) {
+        const arrow_field *one = FIELD(result->fields, i);
+        if (one->unusable && !one->is_hidden && vsp_source_is_column_written(self->source, one->table, one->column))
+            list_add_once(self->left_out, one);
+    }
     if (has_own)
         g_ptr_array_add(names, self->settled->own_table);
     for (guint i = 0; i < names->len; i++) {
@@ -439,6 +445,18 @@ static bool match_settled_tables(const mapper *self)
     return true;
 }
 
+static void warn_of_left_out(const mapper *self)
+{
+    const guint count = self->left_out->len;
+
+    if (!count || self->source->settled || self->is_empty)
+        return;
+
+    g_autofree char *others = count > 1 ? g_strdup_printf(", nor %u more that can't be columns", count - 1) : NULL;
+    vsp_log(VSP_LOG_WARNING, "%s: the field \"%s\" %s, so no sink gets it%s.", source_origin(self->source),
+            FIELD(self->left_out, 0)->label, FIELD(self->left_out, 0)->unusable, others ? others : "");
+}
+
 static bool has_rows_of_events(const mapping *self, const arrow_schema *schema)
 {
     g_autofree char *rows = arrow_metadata(schema, KEY_ROWS);
@@ -452,7 +470,8 @@ static bool has_rows_of_events(const mapping *self, const arrow_schema *schema)
 bool mapping_init(mapping *self, vsp_source *source, const arrow_schema *schema, bool is_empty,
                   settled_mapping *settled, vsp_error **error)
 {
-    const mapper state = {self, source, schema, settled, is_empty, error};
+    g_autoptr(GPtrArray) left_out = g_ptr_array_new();
+    const mapper state = {self, source, schema, settled, is_empty, left_out, error};
 
     *self = (mapping){fields_of(schema, error), g_array_new(false, false, sizeof(mapped_table))};
     if (!self->fields)
@@ -471,7 +490,10 @@ bool mapping_init(mapping *self, vsp_source *source, const arrow_schema *schema,
         return false;
     if (!settled->own_table)
         settled->own_table = name_own_table(&state);
-    return match_settled_tables(&state) && add_wanted_tables(&state);
+    if (!match_settled_tables(&state) || !add_wanted_tables(&state))
+        return false;
+    warn_of_left_out(&state);
+    return true;
 }
 
 void mapping_clear(mapping *self)

@@ -14,14 +14,12 @@ struct read_ahead {
     arrow_schema chosen;
     GArray *fields, *leaves;
     GAsyncQueue *locals; /* those that no call has */
-    vsp_chore_ring *ring;
+    GQueue turns;        /* those under way, the oldest first */
 
     const row_group *next;
     uint64_t rows_before; /* of that group, or of a sequential file */
     void *sliced_local;   /* of the slices so far */
     bool awaits_slice;    /* one is under way that others follow */
-    unsigned under_way;
-    uint64_t latest_bytes;
 };
 
 typedef struct {
@@ -29,6 +27,7 @@ typedef struct {
     vsp_group_request request;
     void *local;
     bool is_followed; /* by another slice, which needs its local */
+    vsp_chore *chore;
     event_group *result;
     vsp_error *error;
 } turn;
@@ -120,26 +119,21 @@ static void take_turn(void *slot)
                                  self->request.first_row, usual, &self->error);
 }
 
-/* Two groups are always allowed, so that one is read while the job works on the other. */
-static bool may_start(const read_ahead *self)
+/* It looks further ahead with each group, so that a job of a few events doesn't read far. Two groups always fit, so
+ * that one is read while the job works on the other. */
+bool reading_load_has_room(const reading_load *self)
 {
-    const uint64_t room =
-        self->plan.room ? self->plan.room : MAX(LEAST_ROOM, (uint64_t)vsp_chore_count() * ROOM_OF_A_CHORE);
+    const uint64_t room = self->room ? self->room : MAX(LEAST_ROOM, (uint64_t)vsp_chore_count() * ROOM_OF_A_CHORE);
 
-    if (self->next == self->plan.end || self->awaits_slice)
-        return false;
-    return !self->under_way || (self->next < self->plan.likely_end &&
-                                (self->under_way < 2 || self->latest_bytes <= room / (self->under_way + 1)));
+    return self->under_way < MIN(2 * self->taken + 1, vsp_chore_count()) &&
+           (self->under_way < 2 || self->latest_bytes <= room / (self->under_way + 1));
 }
 
-static bool prepare_turn(void *slot, uint64_t index G_GNUC_UNUSED, void *data)
+static void start_turn(read_ahead *self)
 {
-    read_ahead *self = data;
     const vsp_columnar_file *file = self->plan.file;
-    turn *next = slot;
+    turn *next = g_new(turn, 1);
 
-    if (!may_start(self))
-        return false;
     *next = (turn){self, request_for(self, self->next), g_steal_pointer(&self->sliced_local)};
 
     const uint64_t slice = file->slice ? file->slice(file->data, &next->request) : 0;
@@ -150,18 +144,28 @@ static bool prepare_turn(void *slot, uint64_t index G_GNUC_UNUSED, void *data)
     next->request.rows = next->is_followed ? slice : left;
     self->rows_before = next->is_followed ? self->rows_before + slice : 0;
     self->next += !next->is_followed;
-    self->under_way++;
-    return true;
+    self->plan.load->under_way++;
+    g_queue_push_tail(&self->turns, next);
+    next->chore = vsp_chore_start(take_turn, next);
 }
 
-static void clear_turn(void *slot)
+bool read_ahead_start(read_ahead *self)
 {
-    turn *self = slot;
+    while (self->next < self->plan.likely_end && !self->awaits_slice && reading_load_has_room(self->plan.load))
+        start_turn(self);
+    return self->next == self->plan.end && !self->plan.file->is_sequential;
+}
 
+static void cancel_turn(void *data)
+{
+    g_autofree turn *self = data;
+
+    vsp_chore_cancel(self->chore);
+    self->of->plan.load->under_way--;
     if (self->local)
-        g_async_queue_push(self->of->locals, g_steal_pointer(&self->local));
+        g_async_queue_push(self->of->locals, self->local);
     g_clear_pointer(&self->result, group_release);
-    g_clear_pointer(&self->error, vsp_error_free);
+    vsp_error_free(self->error);
 }
 
 read_ahead *read_ahead_new(const reading_plan *plan, vsp_error **error)
@@ -170,7 +174,6 @@ read_ahead *read_ahead_new(const reading_plan *plan, vsp_error **error)
 
     *self = (read_ahead){*plan, .locals = g_async_queue_new_full(plan->file->free_local), .next = plan->first};
     choose_fields(self);
-    self->ring = vsp_chore_ring_new(sizeof(turn), prepare_turn, take_turn, self);
     if (check_claims(self, error))
         return self;
     read_ahead_free(self);
@@ -181,7 +184,7 @@ void read_ahead_free(read_ahead *self)
 {
     if (!self)
         return;
-    vsp_chore_ring_free(self->ring, clear_turn);
+    g_queue_clear_full(&self->turns, cancel_turn);
     if (self->sliced_local)
         g_async_queue_push(self->locals, self->sliced_local);
     g_async_queue_unref(self->locals);
@@ -206,16 +209,22 @@ bool read_ahead_next(read_ahead *self, event_group **next, vsp_error **error)
 {
     if (self->plan.file->is_sequential)
         return read_in_sequence(self, next, error);
+    if (!self->turns.length && self->next < self->plan.end)
+        start_turn(self);
 
-    turn *done = vsp_chore_ring_next(self->ring);
-    *next = done ? g_steal_pointer(&done->result) : NULL;
+    g_autofree turn *done = g_queue_pop_head(&self->turns);
+    reading_load *load = self->plan.load;
+    *next = NULL;
     if (!done)
         return true;
-    self->under_way--;
+    vsp_chore_finish(done->chore);
     if (done->is_followed) {
-        self->sliced_local = g_steal_pointer(&done->local);
+        self->sliced_local = done->local;
         self->awaits_slice = false;
     }
-    self->latest_bytes = *next ? (*next)->bytes : 0;
-    return !done->error || error_pass(error, g_steal_pointer(&done->error));
+    *next = done->result;
+    load->under_way--;
+    load->taken++;
+    load->latest_bytes = *next ? (*next)->bytes : 0;
+    return !done->error || error_pass(error, done->error);
 }

@@ -121,11 +121,43 @@ static void close_file(vsp_source *self)
     close_stream(self);
 }
 
+typedef struct {
+    vsp_stream *stream;
+    void *state;
+} open_file;
+
+static void swap_open_file(vsp_source *self, open_file *other)
+{
+    const open_file own = {self->stream, self->state};
+
+    self->stream = other->stream;
+    self->state = other->state;
+    *other = own;
+}
+
+/* The first of those that were opened ahead becomes the open one, of which there is none. False if there are none. */
+static bool take_opened_ahead(vsp_source *self)
+{
+    g_autofree open_file *next = g_queue_pop_head(&self->opened_ahead);
+
+    if (next)
+        swap_open_file(self, next);
+    return next != NULL;
+}
+
+static void close_files(vsp_source *self)
+{
+    do
+        close_file(self);
+    while (take_opened_ahead(self));
+    self->reads_on = false;
+}
+
 void source_free(vsp_source *self)
 {
     if (!self)
         return;
-    close_file(self);
+    close_files(self);
     if (self->inputs)
         g_ptr_array_unref(self->inputs);
     g_clear_pointer(&self->stems, g_ptr_array_unref);
@@ -271,17 +303,19 @@ vsp_read_result source_read_file(vsp_source *self, source_reader *reader, vsp_er
 
 vsp_read_result source_read(vsp_source *self, source_reader *reader, vsp_error **error)
 {
-    vsp_read_result result = source_read_file(self, reader, error);
+    self->reads_on = true;
 
+    vsp_read_result result = source_read_file(self, reader, error);
     if (result != VSP_READ_END)
         return result;
     close_file(self);
+    take_opened_ahead(self);
     return ++self->file < self->end_file ? VSP_READ_MORE : VSP_READ_END;
 }
 
 bool source_go_to(vsp_source *self, size_t file, vsp_error **error)
 {
-    close_file(self);
+    close_files(self);
     self->file = file;
     self->reader = NULL;
     return source_file_follows(self, file) || source_open(self, error);
@@ -304,6 +338,27 @@ bool source_glance_at(vsp_source *self, size_t file, vsp_error **error)
     self->stream = own_stream;
     self->file = own_file;
     return state != NULL;
+}
+
+bool source_open_ahead(vsp_source *self)
+{
+    const size_t own_file = self->file, file = own_file + 1 + self->opened_ahead.length;
+    open_file other = {0};
+
+    if (!self->reads_on || file >= self->end_file || g_str_equal(self->files[file], "-") ||
+        !(is_address(self->files[file]) || g_file_test(self->files[file], G_FILE_TEST_IS_REGULAR)))
+        return false;
+    swap_open_file(self, &other);
+    self->file = file;
+
+    const bool is_open = source_open(self, NULL);
+    if (!is_open)
+        close_file(self);
+    self->file = own_file;
+    swap_open_file(self, &other);
+    if (is_open)
+        g_queue_push_tail(&self->opened_ahead, g_memdup2(&other, sizeof other));
+    return is_open;
 }
 
 bool source_check_fingerprint(vsp_source *self, const char *fingerprint, vsp_error **error)
@@ -349,7 +404,7 @@ bool source_check_rewinds(const vsp_source *self, const char *why, vsp_error **e
 
 static void go_to_start(vsp_source *self)
 {
-    close_file(self);
+    close_files(self);
     self->file = self->first_file;
     self->damaged = self->damaged_bytes = 0;
     self->reader = NULL;

@@ -69,6 +69,8 @@ struct vsp_source {
     void *state;  /* its type's, for the open file */
     void *shared; /* what a built-in type keeps from file to file */
     GDestroyNotify free_shared;
+    GQueue opened_ahead;  /* the files that follow the open one: see source_open_ahead() */
+    bool reads_on;        /* it goes from file to file by itself, and reads each whole */
     vsp_error *conflict;  /* tells of a property that a later file gives another value */
     bool lacks_runs;      /* its run is 0 only because nothing gives one */
     bool lacks_blocks;    /* the same for its block */
@@ -135,6 +137,9 @@ bool source_file_follows(const vsp_source *self, size_t file);
 bool source_go_to(vsp_source *self, size_t file, vsp_error **error);
 /* In read(): has its type open and close another of its files. */
 bool source_glance_at(vsp_source *self, size_t file, vsp_error **error);
+/* In read(): opens the first file that isn't open yet, and keeps it for its turn. False if there is none that is sure
+ * to be read whole, or if it can't be opened, which is then reported in its turn. */
+bool source_open_ahead(vsp_source *self);
 /* In open(): for an address, fails unless its content has that fingerprint each time. Does nothing for a file. */
 bool source_check_fingerprint(vsp_source *self, const char *fingerprint, vsp_error **error);
 /* Calls its type's divide(). False if that has none, or the file has no size. */

@@ -95,10 +95,10 @@ def test_a_value_that_would_change_is_refused_by_name(columns, words):
 
 
 def test_lists_of_other_lengths_matter_only_if_they_are_used():
-    write({"in_n": pa.array([[1], [2, 3]], pa.list_(pa.uint8())), "in_other": [[1], [None]], "in_short": [[1], [2]]})
+    write({"in_n": pa.array([[1], [2, 3]], pa.list_(pa.uint8())), "in_short": [[1], [2]], "in_other": [[1], [None]]})
     run(AFFINE, *CPU)
     assert lists("out") == {"n": [[1], [2, 3]]}
-    assert '"in_n" has 2 values and "in_short" has 1' in copy("in", output__columns="n; short", status=None)["stderr"]
+    assert '"in_n" has 2 values and "in_short" has 1' in copy("in", status=None)["stderr"]
 
 
 def test_later_files_are_converted_and_their_events_numbered_on():
@@ -157,3 +157,15 @@ def test_a_flat_ntuple_is_one_table_and_has_collections_too():
     copy("MET", source__time_column="when")
     assert lists("MET") == {"pt": [[1.5], [2.5]]}
     assert read_h5("out.h5", "events")["time"].tolist() == [3_000_000, 4_000_000]
+
+
+def test_many_small_files_come_in_order_and_a_bad_one_fails_in_its_turn():
+    for index in range(30):
+        write({"in_n": [[index], [index, 1]]}, f"{index}.parquet")
+    files = "; ".join(f"{index}.parquet" for index in range(30))
+    copy("in", source__files=files)
+    assert numbers() == list(range(60)) and lists("in")["n"][::2] == [[index] for index in range(30)]
+    write({"in_other": [[0]]}, "20.parquet")
+    copy("in", "--events", 39, source__files=files, output__file="first.h5")
+    assert numbers("first.h5") == list(range(39))
+    assert '20.parquet: it has no field for the column "n"' in copy("in", source__files=files, status=None)["stderr"]
