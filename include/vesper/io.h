@@ -151,6 +151,8 @@ typedef struct vsp_sink_type {
     /* In place of write(). Each column's parts come in their order: text and the first chunk as values, and the rest as
      * chunks, of which only the last may have fewer rows than it has room for. A table named "events" is left out. */
     bool (*add_part)(void *state, const vsp_column_part *part, vsp_error **error);
+    /* After check(): false if this sink's keys rule those three out, as compression does. May be NULL. */
+    bool (*can_fill)(vsp_sink *sink);
 } vsp_sink_type;
 
 VSP_API const vsp_params *vsp_sink_params(const vsp_sink *sink);

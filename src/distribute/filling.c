@@ -85,7 +85,8 @@ filling *filling_new(vsp_plan *opened, mailbox *mail, const char *folder, uint64
                       .waiting = g_tree_new_full(compare_ranges, NULL, range_rows_free, NULL)};
     for (guint i = 0; i < opened->sinks->len; i++) {
         vsp_sink *sink = SINK(opened, i);
-        if (sink->level == VSP_LEVEL_EVENT && sink->file && sink->type->open_filled)
+        if (sink->level == VSP_LEVEL_EVENT && sink->file && sink->type->open_filled &&
+            (!sink->type->can_fill || sink->type->can_fill(sink)))
             add_sink(self, sink, SINK_SCOPE(opened->plan, i)->events);
     }
     self->values = g_new(column_values, self->tables->len);

@@ -126,6 +126,10 @@ def prepare(job=PLAIN, hits=60, width=2):
     Path("out").mkdir()
 
 
+def prepare_compressed():
+    prepare(PLAIN.replace("file = out/all.h5\n", "file = out/all.h5\ncompression = gzip 1\ncolumns = hits.sha*; hits.label\n"))
+
+
 def prepare_timepix():
     shutil.copytree(TIMEPIX_JOB.parent, ".", dirs_exist_ok=True, ignore=shutil.ignore_patterns("*.tpx3"))
     tpx3.simulate("simulated.tpx3", "--seconds", 2)
@@ -206,6 +210,7 @@ def prepare_csv(files=1, ending="\n", quote=""):
 
 DIVISIBLE = {
     "conditions": prepare,
+    "compressed": prepare_compressed,
     "filters-and-folds": lambda: prepare(FOLDS),
     "passes": lambda: prepare(PASSES),
     "failures": lambda: prepare(FAILURES),

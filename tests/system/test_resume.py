@@ -31,6 +31,7 @@ from whole_jobs import (
     contents,
     outcome,
     prepare,
+    prepare_compressed,
     prepare_timepix,
     with_killer,
 )
@@ -61,6 +62,7 @@ def kill(*options, at="rename all.h5.checkpoint", count=3, microseconds=0, statu
 JOBS = {
     # The wide column makes HDF5 split a node of its index.
     "conditions": lambda: prepare(width=32),
+    "compressed": prepare_compressed,
     "filters-and-folds": lambda: prepare(FOLDS),
     "passes": lambda: prepare(PASSES),
     "state-and-failures": lambda: prepare(STATE_AND_FAILURES),

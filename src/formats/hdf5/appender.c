@@ -8,8 +8,9 @@ struct appender {
 
     /* For numbers. */
     driver_file *file;
+    compression packing;
     chunk_column *chunks;
-    GArray *unindexed; /* the addresses of the chunks that follow the dataset's rows */
+    GArray *unindexed; /* the places of the chunks that follow the dataset's rows */
     size_t unused;     /* how many rows the last of those has room for and lacks */
 
     /* For text. */
@@ -17,7 +18,23 @@ struct appender {
     GStringChunk *texts;
 };
 
-appender *appender_new(chunk_writer *writer, hid_t group, const vsp_column *column)
+static filter_chain filters_of(const appender *self)
+{
+    const vsp_type number = self->column->type == VSP_RANGE ? VSP_UINT32 : self->column->type;
+
+    return compression_filters(self->packing, vsp_type_size(number), self->chunk_rows * self->width);
+}
+
+static void clear_place(void *data)
+{
+    packed_chunk *packed = ((chunk_place *)data)->packed;
+
+    if (packed)
+        g_bytes_unref(packed->bytes);
+    g_free(packed);
+}
+
+appender *appender_new(chunk_writer *writer, hid_t group, const vsp_column *column, compression packing)
 {
     appender *self = g_new(appender, 1);
     size_t width = vsp_type_size(column->type) * column->length;
@@ -27,8 +44,10 @@ appender *appender_new(chunk_writer *writer, hid_t group, const vsp_column *colu
         self->waiting = g_array_new(false, false, sizeof(vsp_text));
         self->texts = g_string_chunk_new(1 << 12);
     } else {
-        self->chunks = chunk_column_new(writer, self->chunk_rows * width);
-        self->unindexed = g_array_new(false, false, sizeof(haddr_t));
+        self->packing = packing;
+        self->chunks = chunk_column_new(writer, self->chunk_rows * width, filters_of(self));
+        self->unindexed = g_array_new(false, false, sizeof(chunk_place));
+        g_array_set_clear_func(self->unindexed, clear_place);
     }
     return self;
 }
@@ -51,8 +70,10 @@ static bool create(appender *self, hsize_t rows, bool growing)
     h5_column_shape(column, self->chunk_rows, chunk);
     g_auto(h5_id) type = h5_type(column->type), space = H5Screate_simple(rank, shape, limits);
     g_auto(h5_id) making = H5Pcreate(H5P_DATASET_CREATE), access = uncached_access();
-    if (growing)
-        H5Pset_chunk(making, rank, chunk);
+    const filter_chain filters = filters_of(self);
+    if ((growing || (rows && filters.count)) &&
+        (H5Pset_chunk(making, rank, chunk) < 0 || !filters_set(&filters, making)))
+        return false;
     /* With a fill value, HDF5 would clear a chunk in memory of its own, and copy into that. */
     if (column->type != VSP_TEXT)
         H5Pset_fill_time(making, H5D_FILL_TIME_NEVER);
@@ -102,17 +123,30 @@ static bool index_chunk(const appender *self, hsize_t first_row, haddr_t address
     return adopted;
 }
 
+static bool write_packed(const appender *self, hsize_t first_row, GBytes *packed)
+{
+    const hsize_t start[3] = {first_row};
+
+    return packed && H5Dwrite_chunk(self->dataset, H5P_DEFAULT, 0, start, g_bytes_get_size(packed),
+                                    g_bytes_get_data(packed, NULL)) >= 0;
+}
+
 bool appender_index(appender *self)
 {
-    const hsize_t first = self->written;
+    const chunk_place *places = self->chunks ? (chunk_place *)self->unindexed->data : NULL;
+    hsize_t row = self->written;
+    guint count = 0;
 
-    if (!self->chunks || !self->unindexed->len)
+    while (places && count < self->unindexed->len && (!places[count].packed || places[count].packed->is_ready))
+        count++;
+    if (!count)
         return true;
 
-    bool indexed = grow(self, self->unindexed->len * self->chunk_rows - self->unused, false);
-    for (guint i = 0; indexed && i < self->unindexed->len; i++)
-        indexed = index_chunk(self, first + i * self->chunk_rows, g_array_index(self->unindexed, haddr_t, i));
-    g_array_set_size(self->unindexed, 0);
+    bool indexed = grow(self, count * self->chunk_rows - self->unused, false);
+    for (guint i = 0; indexed && i < count; i++, row += self->chunk_rows)
+        indexed = places[i].packed ? write_packed(self, row, places[i].packed->bytes)
+                                   : index_chunk(self, row, places[i].address);
+    g_array_remove_range(self->unindexed, 0, count);
     return indexed;
 }
 
@@ -157,7 +191,7 @@ bool appender_adopt(appender *self, haddr_t address, size_t rows)
         chunk_column_rest(self->chunks, &rest);
     if (rest || self->unused || rows > self->chunk_rows)
         return false;
-    g_array_append_val(self->unindexed, address);
+    g_array_append_vals(self->unindexed, &(chunk_place){address}, 1);
     self->unused = self->chunk_rows - rows;
     return true;
 }
@@ -198,12 +232,26 @@ bool appender_resume(appender *self, GVariant *saved)
     return appender_add(self, texts->data, texts->len / self->column->length);
 }
 
+/* HDF5 wants a whole chunk. A dataset's only one can be made to fit. */
+static bool pack_rest(appender *self, const void *rest, size_t rows)
+{
+    const hsize_t first = self->written;
+
+    self->chunk_rows = first ? self->chunk_rows : rows;
+
+    const filter_chain filters = filters_of(self);
+    g_autofree char *whole = memcpy(g_malloc0_n(self->chunk_rows, self->width), rest, rows * self->width);
+    g_autoptr(GBytes) packed = filters_apply(&filters, whole, self->chunk_rows * self->width);
+    return grow(self, rows, true) && write_packed(self, first, packed);
+}
+
 static bool write_rest(appender *self)
 {
     size_t size;
     const void *rest = chunk_column_rest(self->chunks, &size);
 
-    return appender_index(self) && write_rows(self, rest, size / self->width, true);
+    return appender_index(self) && (size && self->packing.filter ? pack_rest(self, rest, size / self->width)
+                                                                 : write_rows(self, rest, size / self->width, true));
 }
 
 bool appender_finish(appender *self)

@@ -1,8 +1,9 @@
-/* A dataset that grows by whole chunks. One that never fills a chunk is stored plainly, at its true size. */
+/* A dataset that grows by whole chunks. One that never fills a chunk has just its true size. */
 #ifndef FORMATS_HDF5_APPENDER_H
 #define FORMATS_HDF5_APPENDER_H
 
 #include "formats/hdf5/chunks.h"
+#include "formats/hdf5/compression.h"
 
 enum {
     CHUNK_BYTES = 1 << 18
@@ -10,8 +11,8 @@ enum {
 
 typedef struct appender appender;
 
-/* The writer, the group and the column must outlive it. */
-appender *appender_new(chunk_writer *writer, hid_t group, const vsp_column *column);
+/* The writer, the group and the column must outlive it. Text is never compressed. */
+appender *appender_new(chunk_writer *writer, hid_t group, const vsp_column *column, compression packing);
 /* Text is copied at once. Numbers are read as chunk_column_add() says, so chunk_writer_hand_over() must follow, and
  * they need no h5_enter(). */
 bool appender_add(appender *self, const void *values, size_t rows);
@@ -19,7 +20,8 @@ bool appender_add(appender *self, const void *values, size_t rows);
 void appender_add_offsets(appender *self, const uint32_t *offsets, size_t count, uint64_t base);
 /* After whole chunks, adds one with that many rows that lies in the file already. */
 bool appender_adopt(appender *self, haddr_t address, size_t rows);
-/* Enters all whole chunks in the dataset, whether or not they have been written yet. */
+/* Enters all whole chunks in the dataset, whether or not they have been written yet. Of compressed ones, it writes
+ * those before the first that isn't ready. */
 bool appender_index(appender *self);
 
 /* The rest are for when no work is under way. */

@@ -1,15 +1,14 @@
 #include "formats/hdf5/chunks.h"
 
-#include <stdatomic.h>
-
 enum {
     FEW_BYTES = 32 << 10, /* these take less time to copy than to hand over */
-    BYTES_A_CHORE = 2 << 20
+    BYTES_A_CHORE = 2 << 20,
+    COMPRESSING_COST = 4 /* a byte that is compressed counts as so many that are copied */
 };
 
 /* A chunk whose values come from several batches, or have to be widened. Whoever adds the last of them writes it. */
 typedef struct {
-    haddr_t address; /* set before the piece at its end is handed over */
+    chunk_place place; /* set before the piece at its end is handed over */
     atomic_size_t missing;
     _Alignas(uint64_t) char bytes[];
 } partial_chunk;
@@ -17,6 +16,7 @@ typedef struct {
 struct chunk_column {
     chunk_writer *writer;
     size_t chunk_bytes;
+    filter_chain filters;
     size_t used;            /* of the last chunk, counting the pieces that are under way */
     partial_chunk *partial; /* that chunk, or NULL if `used` is 0 */
     GAsyncQueue *spare;     /* of partial_chunk */
@@ -28,7 +28,7 @@ typedef struct {
     chunk_values values;
     size_t start, size;     /* in bytes of the chunk */
     partial_chunk *partial; /* NULL if the values are the whole chunk as they lie, */
-    haddr_t address;        /* which goes here */
+    chunk_place place;      /* which goes here */
 } piece;
 
 /* The work of one chore. */
@@ -39,11 +39,11 @@ typedef struct piece_list {
     size_t bytes;
 } piece_list;
 
-chunk_column *chunk_column_new(chunk_writer *writer, size_t chunk_bytes)
+chunk_column *chunk_column_new(chunk_writer *writer, size_t chunk_bytes, filter_chain filters)
 {
     chunk_column *self = g_new(chunk_column, 1);
 
-    *self = (chunk_column){writer, chunk_bytes, .spare = g_async_queue_new_full(g_free)};
+    *self = (chunk_column){writer, chunk_bytes, filters, .spare = g_async_queue_new_full(g_free)};
     return self;
 }
 
@@ -62,6 +62,16 @@ static void fill(const piece *self, haddr_t address, const void *bytes, size_t s
         vsp_output_fill(output, address, bytes, size);
 }
 
+static void store(const piece *self, chunk_place place, const char *bytes)
+{
+    if (!place.packed) {
+        fill(self, place.address, bytes, self->column->chunk_bytes);
+        return;
+    }
+    place.packed->bytes = filters_apply(&self->column->filters, bytes, self->column->chunk_bytes);
+    place.packed->is_ready = true;
+}
+
 static void widen(uint64_t *restrict to, const uint32_t *restrict from, size_t count, uint64_t base)
 {
     for (size_t i = 0; i < count; i++)
@@ -74,14 +84,14 @@ static void write_piece(const piece *self)
     const size_t chunk_bytes = self->column->chunk_bytes;
 
     if (!partial) {
-        fill(self, self->address, self->values.first, self->size);
+        store(self, self->place, self->values.first);
         return;
     }
     /* A large piece that is the last to come and the last in its chunk needn't be copied. */
-    if (!self->values.widens && self->size >= FEW_BYTES && self->start + self->size == chunk_bytes &&
-        partial->missing == self->size) {
-        fill(self, partial->address, partial->bytes, self->start);
-        fill(self, partial->address + self->start, self->values.first, self->size);
+    if (!self->values.widens && !self->column->filters.count && self->size >= FEW_BYTES &&
+        self->start + self->size == chunk_bytes && partial->missing == self->size) {
+        fill(self, partial->place.address, partial->bytes, self->start);
+        fill(self, partial->place.address + self->start, self->values.first, self->size);
     } else {
         void *to = partial->bytes + self->start;
         if (self->values.widens)
@@ -90,7 +100,7 @@ static void write_piece(const piece *self)
             memcpy(to, self->values.first, self->size);
         if (atomic_fetch_sub(&partial->missing, self->size) != self->size)
             return;
-        fill(self, partial->address, partial->bytes, chunk_bytes);
+        store(self, partial->place, partial->bytes);
     }
     g_async_queue_push_front(self->column->spare, partial);
 }
@@ -152,7 +162,7 @@ static void add_piece(chunk_writer *self, const piece *added)
     if (!self->open)
         self->open = take_list(self);
     g_array_append_vals(self->open->pieces, added, 1);
-    self->open->bytes += added->size;
+    self->open->bytes += added->place.packed ? added->column->chunk_bytes * COMPRESSING_COST : added->size;
     if (self->open->bytes >= BYTES_A_CHORE)
         chunk_writer_hand_over(self);
 }
@@ -167,7 +177,7 @@ static partial_chunk *take_partial(const chunk_column *self)
     return taken;
 }
 
-void chunk_column_add(chunk_column *self, chunk_values values, size_t size, GArray *addresses)
+void chunk_column_add(chunk_column *self, chunk_values values, size_t size, GArray *places)
 {
     while (size) {
         const size_t taken = MIN(size, self->chunk_bytes - self->used);
@@ -177,10 +187,13 @@ void chunk_column_add(chunk_column *self, chunk_values values, size_t size, GArr
         piece next = {self, values, self->used, taken, self->partial};
         self->used += taken;
         if (self->used == self->chunk_bytes) {
-            next.address = driver_allocate(self->writer->file, self->chunk_bytes);
-            g_array_append_val(addresses, next.address);
+            if (self->filters.count)
+                next.place.packed = g_new0(packed_chunk, 1);
+            else
+                next.place.address = driver_allocate(self->writer->file, self->chunk_bytes);
+            g_array_append_val(places, next.place);
             if (self->partial)
-                self->partial->address = next.address;
+                self->partial->place = next.place;
             self->partial = NULL;
             self->used = 0;
         }

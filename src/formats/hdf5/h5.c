@@ -2,7 +2,13 @@
 
 #include <float.h>
 
-static GMutex lock;
+#include "formats/hdf5/filters.h"
+
+enum {
+    KEPT_CHUNKS = 3 /* of each dataset */
+};
+
+static GRecMutex lock;
 static char reason[200];
 static bool has_misread;
 
@@ -24,9 +30,9 @@ static herr_t note_failure(hid_t stack, void *data G_GNUC_UNUSED)
     return H5Ewalk2(stack, H5E_WALK_UPWARD, take_reason, NULL);
 }
 
-GMutexLocker *h5_enter(void)
+h5_lock *h5_enter(void)
 {
-    GMutexLocker *held = g_mutex_locker_new(&lock);
+    h5_lock *held = g_rec_mutex_locker_new(&lock);
 
     /* HDF5's own clean-up at exit crashes on a file that it has failed to close. */
     H5dont_atexit();
@@ -49,6 +55,11 @@ bool h5_fail(vsp_error **error, vsp_error_code code, const char *format, ...)
     g_autofree char *message = g_strdup_vprintf(format, arguments);
     va_end(arguments);
     return vsp_error_set(error, code, "%s%s%s.", message, *reason ? ": " : "", reason);
+}
+
+bool h5_give_cause(vsp_error **error)
+{
+    return vsp_error_set(error, VSP_ERROR_DATA, "%s.", *reason ? reason : "HDF5 gives no reason");
 }
 
 void h5_close(hid_t id)
@@ -84,9 +95,8 @@ hid_t h5_type(vsp_type type)
     return copy;
 }
 
-vsp_type h5_type_of(hid_t dataset)
+vsp_type h5_nearest_type(hid_t type)
 {
-    g_auto(h5_id) type = H5Dget_type(dataset);
     size_t size = H5Tget_size(type);
 
     switch (H5Tget_class(type)) {
@@ -102,6 +112,13 @@ vsp_type h5_type_of(hid_t dataset)
     default:
         return 0;
     }
+}
+
+vsp_type h5_type_of(hid_t dataset)
+{
+    g_auto(h5_id) type = H5Dget_type(dataset);
+
+    return h5_nearest_type(type);
 }
 
 /* Whether a real type would round an integer of over 32 bits. A float is expected to round smaller ones. */
@@ -133,25 +150,6 @@ static H5T_conv_ret_t refuse_loss(H5T_conv_except_t kind, hid_t from, hid_t to, 
     return H5T_CONV_ABORT;
 }
 
-static bool read_text(hid_t dataset, hid_t memory, hid_t part, vsp_text *to, GStringChunk *texts)
-{
-    g_auto(h5_id) type = H5Dget_type(dataset);
-    size_t count = (size_t)H5Sget_select_npoints(part), size = H5Tget_size(type);
-    bool variable = H5Tis_variable_str(type) > 0;
-    g_autofree char *raw = g_try_malloc0_n(count + 1, variable ? sizeof(char *) : size);
-
-    if (!raw || H5Tget_class(type) != H5T_STRING || H5Dread(dataset, type, memory, part, H5P_DEFAULT, raw) < 0)
-        return false;
-    for (size_t i = 0; i < count; i++) {
-        char *text = variable ? ((char **)raw)[i] : raw + i * size;
-        g_autofree char *valid = g_utf8_make_valid(text ? text : "", variable ? -1 : (gssize)strnlen(text, size));
-        to[i] = (vsp_text){g_string_chunk_insert(texts, valid)};
-        if (variable)
-            H5free_memory(text);
-    }
-    return true;
-}
-
 /* Making such a list takes longer than a small read. */
 static hid_t lossless_transfer(void)
 {
@@ -162,11 +160,26 @@ static hid_t lossless_transfer(void)
     return list;
 }
 
-bool h5_read(hid_t dataset, vsp_type type, hsize_t first, hsize_t rows, void *to, GStringChunk *texts)
+/* HDF5's own reason would be about the folders in which it has looked. */
+static void blame_missing_filter(hid_t making)
+{
+    for (int i = 0; i < H5Pget_nfilters(making); i++) {
+        char name[40] = "";
+        const H5Z_filter_t id = H5Pget_filter2(making, (unsigned)i, NULL, NULL, NULL, sizeof name, name, NULL);
+        if (H5Zfilter_avail(id) > 0)
+            continue;
+        g_strcanon(name, G_CSET_A_2_Z G_CSET_a_2_z G_CSET_DIGITS " _-", '\n')[strcspn(name, "\n")] = 0;
+        g_snprintf(reason, sizeof reason,
+                   "it needs HDF5's filter %d%s%s%s. Install its plugin, and set HDF5_PLUGIN_PATH to that folder", id,
+                   *name ? " (" : "", name, *name ? ")" : "");
+    }
+}
+
+bool h5_read_rows(hid_t dataset, hid_t type, hsize_t first, hsize_t rows, void *to)
 {
     hsize_t start[H5S_MAX_RANK] = {first}, shape[H5S_MAX_RANK];
     int rank = h5_shape(dataset, shape);
-    g_auto(h5_id) part = H5Dget_space(dataset), native = h5_type(type);
+    g_auto(h5_id) part = H5Dget_space(dataset), making = H5Dget_create_plist(dataset);
 
     shape[0] = rows;
     if (rank < 0 || !rows)
@@ -174,8 +187,26 @@ bool h5_read(hid_t dataset, vsp_type type, hsize_t first, hsize_t rows, void *to
     g_auto(h5_id) memory = H5Screate_simple(rank, shape, NULL);
     if (rank && H5Sselect_hyperslab(part, H5S_SELECT_SET, start, NULL, shape, NULL) < 0)
         return false;
-    return type == VSP_TEXT ? read_text(dataset, memory, part, to, texts)
-                            : H5Dread(dataset, native, memory, part, lossless_transfer(), to) >= 0;
+    filters_offer(making);
+    *reason = 0;
+    if (H5Dread(dataset, type, memory, part, lossless_transfer(), to) >= 0)
+        return true;
+    blame_missing_filter(making);
+    return false;
+}
+
+bool h5_read(hid_t dataset, vsp_type type, hsize_t first, hsize_t rows, void *to)
+{
+    g_auto(h5_id) native = h5_type(type);
+
+    return h5_read_rows(dataset, native, first, rows, to);
+}
+
+bool h5_convert(hid_t from, vsp_type to, void *values, size_t count)
+{
+    g_auto(h5_id) native = h5_type(to);
+
+    return H5Tconvert(from, native, count, values, NULL, lossless_transfer()) >= 0;
 }
 
 void h5_keep_text(vsp_table *table, const vsp_column *column, void *values, size_t rows)
@@ -199,29 +230,43 @@ bool h5_set_text(hid_t object, const char *name, const char *text)
     return h5_set_number(object, name, VSP_TEXT, &text);
 }
 
-static bool get_attribute(hid_t object, const char *name, vsp_type type, void *value)
+/* H5I_INVALID_HID unless it has one value. */
+static hid_t open_attribute(hid_t object, const char *name)
 {
-    g_auto(h5_id) attribute = H5Aexists(object, name) > 0 ? H5Aopen(object, name, H5P_DEFAULT) : H5I_INVALID_HID;
+    const hid_t attribute = H5Aexists(object, name) > 0 ? H5Aopen(object, name, H5P_DEFAULT) : H5I_INVALID_HID;
+    g_auto(h5_id) space = attribute < 0 ? H5I_INVALID_HID : H5Aget_space(attribute);
 
-    if (attribute < 0)
-        return false;
-    g_auto(h5_id) native = h5_type(type), space = H5Aget_space(attribute);
-    bool found = H5Sget_simple_extent_npoints(space) == 1 && H5Aread(attribute, native, value) >= 0;
-    *reason = 0;
-    return found;
+    if (attribute >= 0 && H5Sget_simple_extent_npoints(space) == 1)
+        return attribute;
+    h5_close(attribute);
+    return H5I_INVALID_HID;
 }
 
 char *h5_get_text(hid_t object, const char *name)
 {
-    char *text = NULL, *copy = get_attribute(object, name, VSP_TEXT, &text) ? g_strdup(text) : NULL;
+    g_auto(h5_id) attribute = open_attribute(object, name);
+    g_auto(h5_id) type = attribute < 0 ? H5I_INVALID_HID : H5Aget_type(attribute);
+    char *text = NULL;
 
+    if (attribute < 0 || H5Tget_class(type) != H5T_STRING)
+        return NULL;
+    if (H5Tis_variable_str(type) <= 0) {
+        g_autofree char *fixed = g_try_malloc0(H5Tget_size(type) + 1);
+        return fixed && H5Aread(attribute, type, fixed) >= 0 ? g_steal_pointer(&fixed) : NULL;
+    }
+
+    char *copy = H5Aread(attribute, type, (void *)&text) >= 0 ? g_strdup(text) : NULL;
     H5free_memory(text);
     return copy;
 }
 
 bool h5_get_number(hid_t object, const char *name, double *value)
 {
-    return get_attribute(object, name, VSP_DOUBLE, value);
+    g_auto(h5_id) attribute = open_attribute(object, name);
+    const bool found = attribute >= 0 && H5Aread(attribute, H5T_NATIVE_DOUBLE, value) >= 0;
+
+    *reason = 0;
+    return found;
 }
 
 hid_t h5_open(hid_t group, const char *name, H5I_type_t kind)
@@ -234,21 +279,29 @@ hid_t h5_open(hid_t group, const char *name, H5I_type_t kind)
     return H5I_INVALID_HID;
 }
 
+static herr_t add_link(hid_t group G_GNUC_UNUSED, const char *name, const H5L_info_t *facts G_GNUC_UNUSED, void *names)
+{
+    g_ptr_array_add(names, g_strdup(name));
+    return 0;
+}
+
+GPtrArray *h5_links(hid_t group)
+{
+    g_autoptr(GPtrArray) names = g_ptr_array_new_with_free_func(g_free);
+
+    return H5Literate(group, H5_INDEX_NAME, H5_ITER_INC, NULL, add_link, names) < 0 ? NULL : g_steal_pointer(&names);
+}
+
 GPtrArray *h5_members(hid_t group, H5I_type_t kind)
 {
-    GPtrArray *names = g_ptr_array_new_with_free_func(g_free);
-    H5G_info_t facts = {.nlinks = 0};
-    char name[1024];
+    GPtrArray *names = h5_links(group);
 
-    H5Gget_info(group, &facts);
-    for (hsize_t i = 0; i < facts.nlinks; i++) {
-        if (H5Lget_name_by_idx(group, ".", H5_INDEX_NAME, H5_ITER_INC, i, name, sizeof name, H5P_DEFAULT) < 0)
-            break;
-        g_auto(h5_id) member = h5_open(group, name, kind);
-        if (member >= 0)
-            g_ptr_array_add(names, g_strdup(name));
+    for (guint i = names ? names->len : 0; i--;) {
+        g_auto(h5_id) member = h5_open(group, names->pdata[i], kind);
+        if (member < 0)
+            g_ptr_array_remove_index(names, i);
     }
-    return names;
+    return names ? names : g_ptr_array_new();
 }
 
 int h5_shape(hid_t dataset, hsize_t shape[H5S_MAX_RANK])
@@ -257,4 +310,28 @@ int h5_shape(hid_t dataset, hsize_t shape[H5S_MAX_RANK])
 
     shape[0] = H5Sget_simple_extent_type(space) == H5S_SCALAR;
     return H5Sget_simple_extent_dims(space, shape, NULL);
+}
+
+/* Only what is packed more tightly than deflate can do it has its chunks counted. */
+bool h5_is_hollow(hid_t dataset)
+{
+    g_auto(h5_id) type = H5Dget_type(dataset), space = H5Dget_space(dataset), making = H5Dget_create_plist(dataset);
+    hsize_t shape[H5S_MAX_RANK], chunk[H5S_MAX_RANK], stored = 0;
+    const int rank = h5_shape(dataset, shape);
+    double bytes = (double)H5Tget_size(type), chunks = 1;
+
+    for (int i = 0; i < rank; i++)
+        bytes *= (double)shape[i];
+    if (bytes <= 0x1p29 || bytes <= 2000 * (double)H5Dget_storage_size(dataset))
+        return false;
+    if (H5Pget_layout(making) != H5D_CHUNKED || H5Pget_chunk(making, H5S_MAX_RANK, chunk) != rank)
+        return H5Pget_layout(making) != H5D_VIRTUAL || bytes > 0x1p44;
+    for (int i = 0; i < rank; i++)
+        chunks *= ceil((double)shape[i] / (double)chunk[i]);
+    return H5Dget_num_chunks(dataset, space, &stored) < 0 || (double)stored < chunks / 2;
+}
+
+bool h5_keep_chunks(hid_t access)
+{
+    return H5Pset_cache(access, 0, KEPT_CHUNKS, G_MAXSSIZE, 1) >= 0;
 }

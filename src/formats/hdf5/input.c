@@ -20,7 +20,6 @@ void h5_input_free(h5_input *self)
         h5_close(self->events[i]);
     h5_close(self->file);
     g_string_chunk_free(self->names);
-    g_string_chunk_free(self->texts);
     g_free(self->attachment);
     g_free(self);
 }
@@ -34,7 +33,7 @@ static bool has_length(hid_t dataset, uint64_t length)
 {
     hsize_t shape[H5S_MAX_RANK];
 
-    return dataset >= 0 && h5_shape(dataset, shape) == 1 && shape[0] == length;
+    return dataset >= 0 && h5_type_of(dataset) && h5_shape(dataset, shape) == 1 && shape[0] == length;
 }
 
 static bool is_signed(hid_t dataset)
@@ -55,7 +54,7 @@ static bool open_events(h5_input *self, vsp_error **error)
                              "%s has format %g, which is newer than this Vesper's %d. Upgrade Vesper.", self->path,
                              format, FILE_FORMAT);
     if (group < 0)
-        return h5_fail(error, VSP_ERROR_DATA, "%s has no group /events, so it isn't laid out as Vesper's output is",
+        return h5_fail(error, VSP_ERROR_DATA, "%s has offsets as Vesper's output does, and no group /events",
                        self->path);
     for (uint32_t i = 0; i < G_N_ELEMENTS(self->events); i++) {
         const char *name = VSP_SCHEMA(vsp_event)->columns[i].name;
@@ -72,23 +71,35 @@ static bool open_events(h5_input *self, vsp_error **error)
     return true;
 }
 
-h5_input *h5_input_open(const char *path, const vsp_stream *stream, vsp_error **error)
+bool h5_has_own_layout(hid_t file)
+{
+    g_autoptr(GPtrArray) groups = h5_members(file, H5I_GROUP);
+    g_auto(h5_id) events = h5_open(file, "events", H5I_GROUP);
+    H5G_info_t facts;
+    bool has_ids = events >= 0 && H5Gget_info(events, &facts) >= 0 && facts.nlinks == VSP_SCHEMA(vsp_event)->count,
+         has_offsets = false;
+
+    for (uint32_t i = 0; has_ids && i < VSP_SCHEMA(vsp_event)->count; i++)
+        has_ids = H5Lexists(events, VSP_SCHEMA(vsp_event)->columns[i].name, H5P_DEFAULT) > 0;
+    for (guint i = 0; !has_offsets && i < groups->len; i++) {
+        g_auto(h5_id) group = h5_open(file, groups->pdata[i], H5I_GROUP);
+        has_offsets = H5Lexists(group, "offsets", H5P_DEFAULT) > 0;
+    }
+    return has_offsets || H5Aexists(file, "vesper_format") > 0 || has_ids;
+}
+
+h5_input *h5_input_open(hid_t file, const char *path, const vsp_stream *stream, vsp_error **error)
 {
     h5_input *self = g_new0(h5_input, 1);
 
     self->path = path;
+    self->file = file;
     self->stream = stream;
     self->tables = g_ptr_array_new_with_free_func(table_free);
     self->names = g_string_chunk_new(1 << 10);
-    self->texts = g_string_chunk_new(1 << 14);
     for (size_t i = 0; i < G_N_ELEMENTS(self->events); i++)
         self->events[i] = H5I_INVALID_HID;
-    self->file = H5I_INVALID_HID;
-    if (g_file_test(path, G_FILE_TEST_IS_REGULAR))
-        self->file = stream ? h5_open_stream(stream) : H5Fopen(path, H5F_ACC_RDONLY, H5P_DEFAULT);
-    if (self->file < 0)
-        h5_fail(error, VSP_ERROR_DATA, "%s can't be opened as an HDF5 file", path);
-    else if (open_events(self, error))
+    if (open_events(self, error))
         return self;
     h5_input_free(self);
     return NULL;
@@ -154,8 +165,8 @@ table *h5_input_open_table(h5_input *self, const char *name, vsp_error **error)
     made->schema = g_array_new(false, false, sizeof(vsp_column));
     g_ptr_array_add(self->tables, made);
     bool fine = (has_length(made->offsets_id, self->count + 1) &&
-                 h5_read(made->offsets_id, VSP_UINT64, self->count, 1, &made->rows, NULL) &&
-                 h5_read(made->offsets_id, VSP_UINT64, 0, 1, &first, NULL)) ||
+                 h5_read(made->offsets_id, VSP_UINT64, self->count, 1, &made->rows) &&
+                 h5_read(made->offsets_id, VSP_UINT64, 0, 1, &first)) ||
                 h5_input_damaged(self, name, "offsets", "must have one more value than there are events", error);
     fine = fine && (!first || h5_input_damaged(self, name, "offsets",
                                                "must start at 0, or the first rows are of no event", error));

@@ -1,4 +1,4 @@
-/* An open file of the HDF5 source. Call these within h5_enter(). */
+/* An open file of the HDF5 source that has Vesper's own layout. Call these within h5_enter(). */
 #ifndef FORMATS_HDF5_INPUT_H
 #define FORMATS_HDF5_INPUT_H
 
@@ -29,8 +29,8 @@ typedef struct {
     bool has_signed_numbers;
     hid_t file, events[4];
     GPtrArray *tables;
-    GStringChunk *names, *texts; /* `texts` holds those of the events that are being given */
-    uint64_t size;               /* of the file */
+    GStringChunk *names;
+    uint64_t size; /* of the file */
     uint64_t count, done, end;
     void *attachment;
     const vsp_stream *stream;
@@ -42,8 +42,10 @@ typedef struct {
 
 /* input.c */
 
-/* The path and the stream must outlive it. The stream is NULL for a look at a later file's columns. */
-h5_input *h5_input_open(const char *path, const vsp_stream *stream, vsp_error **error);
+/* Whether a file is meant to have that layout, even if it is wrong in places. */
+bool h5_has_own_layout(hid_t file);
+/* Takes the file. The path and the stream must outlive it. The stream is NULL for a look at a later file's columns. */
+h5_input *h5_input_open(hid_t file, const char *path, const vsp_stream *stream, vsp_error **error);
 void h5_input_free(h5_input *self);
 /* The input owns the table. */
 table *h5_input_open_table(h5_input *self, const char *name, vsp_error **error);
@@ -52,10 +54,5 @@ bool h5_input_damaged(const h5_input *self, const char *group, const char *name,
 
 /* input_tables.c: opens and declares the tables that the job has a use for. */
 bool h5_input_add_tables(h5_input *self, vsp_source *source, vsp_error **error);
-
-/* input_driver.c: as H5Fopen() for reading. The stream is of a plain file, and must outlive the result. */
-hid_t h5_open_stream(const vsp_stream *stream);
-/* For a dataset of such a file: where the chunk that starts at that row lies. It sets nothing if there is none. */
-void h5_find_chunk(hid_t dataset, uint64_t first_row, uint64_t *address, size_t *size);
 
 #endif

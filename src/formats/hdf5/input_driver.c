@@ -1,5 +1,4 @@
-/* An HDF5 file driver that reads through a vsp_stream, so that checkpoints and shards know what has been read. */
-#include "formats/hdf5/input.h"
+#include "formats/hdf5/input_driver.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -16,10 +15,7 @@ typedef struct {
 } input;
 
 /* Given this as its buffer, read_bytes() reads nothing, and notes here which bytes it was asked for. */
-static struct {
-    uint64_t address;
-    size_t size;
-} described_read;
+static file_extent described_read;
 
 /* In the form that HDF5's own driver gives it, where h5_fail() finds it. */
 static herr_t tell_reason(hid_t kind, const char *reason)
@@ -143,21 +139,15 @@ hid_t h5_open_stream(const vsp_stream *stream)
 
     if (H5Iget_type(id) != H5I_VFL)
         id = H5FDregister(&driver);
-    return H5Pset_driver(access, id, (const void *)&stream) < 0
+    return H5Pset_driver(access, id, (const void *)&stream) < 0 || !h5_keep_chunks(access)
                ? H5I_INVALID_HID
                : H5Fopen(vsp_stream_path(stream), H5F_ACC_RDONLY, access);
 }
 
 /* H5Dget_chunk_info_by_coord() would walk the whole index for each chunk. H5Dread_chunk() searches it, and hands the
  * caller's buffer straight to the driver, which so learns the address. */
-void h5_find_chunk(hid_t dataset, uint64_t first_row, uint64_t *address, size_t *size)
+file_extent h5_find_chunk(hid_t dataset, const hsize_t *start, uint32_t *skipped)
 {
-    const hsize_t start[H5S_MAX_RANK] = {first_row};
-    uint32_t filters;
-
-    described_read.size = 0;
-    if (H5Dread_chunk(dataset, H5P_DEFAULT, start, &filters, &described_read) >= 0 && described_read.size) {
-        *address = described_read.address;
-        *size = described_read.size;
-    }
+    described_read = (file_extent){0};
+    return H5Dread_chunk(dataset, H5P_DEFAULT, start, skipped, &described_read) < 0 ? (file_extent){0} : described_read;
 }

@@ -50,7 +50,10 @@ static bool consult_later_files(h5_input *self, table *own, const vsp_params *pa
     if (vsp_param_integer(params, "join"))
         return has_rows;
     for (size_t i = 1; i < count && (!has_rows || (i <= CONSULTED_FILES && may_widen(own))); i++) {
-        h5_input *later = h5_input_open(files[i].chars, NULL, NULL);
+        const char *path = files[i].chars;
+        const hid_t file =
+            g_file_test(path, G_FILE_TEST_IS_REGULAR) ? H5Fopen(path, H5F_ACC_RDONLY, H5P_DEFAULT) : H5I_INVALID_HID;
+        h5_input *later = file < 0 ? NULL : h5_input_open(file, path, NULL, NULL);
         const table *other = later ? h5_input_open_table(later, own->name, NULL) : NULL;
         if (other && other->rows && has_rows)
             widen(own, &(vsp_schema){NULL, SCHEMA_AT(other, 0), other->schema->len});
@@ -127,7 +130,7 @@ static void drop_unread_columns(table *own, const vsp_source *source)
 {
     const vsp_schema *wanted = vsp_source_find_wanted(source, own->name);
 
-    if (!wanted || !wanted->count || is_written(source, own->name))
+    if (!wanted || (!wanted->count && !is_written(source, own->name)))
         return;
     for (uint32_t i = 0; i < wanted->count; i++) {
         if (vsp_schema_find(&(vsp_schema){NULL, (vsp_column *)own->schema->data, own->schema->len},
@@ -136,7 +139,8 @@ static void drop_unread_columns(table *own, const vsp_source *source)
     }
     for (guint i = own->schema->len; i--;) {
         const vsp_column *one = SCHEMA_AT(own, i);
-        if (one->length > 1 || vsp_schema_find(wanted, one->name) >= 0)
+        if (one->length > 1 || vsp_schema_find(wanted, one->name) >= 0 ||
+            vsp_source_is_column_written(source, own->name, one->name))
             continue;
         if (own->rows) {
             own->row_bytes -= vsp_type_size(one->type);

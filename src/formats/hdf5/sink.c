@@ -1,9 +1,10 @@
 /* The HDF5 sink. Workers, or ranks, write most chunks of numbers by themselves, and it adopts those through its file
- * driver. HDF5 writes only text, each column's last rows and the metadata. */
+ * driver. HDF5 writes only text, each column's last rows, the metadata and what workers have compressed. */
 #include "formats/hdf5/appender.h"
 
 static const vsp_item items[] =
-    VSP_ITEMS(HELP("any number of tables, as /TABLE/COLUMN, with the events and the job's provenance"));
+    VSP_ITEMS(HELP("any number of tables, as /TABLE/COLUMN, with the events and the job's provenance"),
+              PARAM(vsp_text, compression, "none", "of numbers: none, gzip, zstd, lz4 or blosc, perhaps with a level"));
 
 VSP_TABLE(provenance, (vsp_text, condition), (vsp_text, origin), (vsp_text, tag), (vsp_text, since), (vsp_text, until),
           (vsp_text, hash), (uint64_t, first_event));
@@ -33,6 +34,7 @@ typedef struct {
     chunk_writer chunks;
     hid_t file;
     GArray *groups;
+    compression packing;
     GVariant *token;
     bool has_text;   /* in a table */
     haddr_t indexed; /* the datasets have all chunks below this address */
@@ -41,6 +43,13 @@ typedef struct {
 /* For each group, its rows so far and what its appenders hold. */
 #define TOKEN_TYPE G_VARIANT_TYPE("a(taay)")
 #define GROUP_AT(self, index) (&g_array_index((self)->groups, group, index))
+
+static bool can_fill_h5(vsp_sink *sink)
+{
+    compression packing;
+
+    return compression_parse(&packing, vsp_sink_params(sink), NULL) && !packing.filter;
+}
 
 static bool check_h5(vsp_sink *sink, vsp_error **error)
 {
@@ -58,24 +67,26 @@ static bool check_h5(vsp_sink *sink, vsp_error **error)
                                      schema->name);
         }
     }
-    return true;
+    return compression_parse(&(compression){0}, vsp_sink_params(sink), error);
 }
 
 /* A sink that names the events gets a group without an identifier, since they are written anyway. */
 static group *push_group(state *self, const char *name, const vsp_schema *schema, bool exists)
 {
     bool is_table = self->groups->len >= FIRST_TABLE;
+    const compression packing = self->groups->len == PROVENANCE ? (compression){0} : self->packing;
     group made = {H5I_INVALID_HID, g_ptr_array_new_with_free_func((GDestroyNotify)appender_free)};
 
     if (!is_table || !g_str_equal(name, "events")) {
         made.id = exists ? H5Gopen2(self->file, name, H5P_DEFAULT)
                          : H5Gcreate2(self->file, name, H5P_DEFAULT, H5P_DEFAULT, H5P_DEFAULT);
         for (uint32_t i = 0; i < schema->count; i++) {
-            g_ptr_array_add(made.appenders, appender_new(&self->chunks, made.id, &schema->columns[i]));
+            g_ptr_array_add(made.appenders, appender_new(&self->chunks, made.id, &schema->columns[i], packing));
             self->has_text |= is_table && schema->columns[i].type == VSP_TEXT;
         }
         if (is_table)
-            g_ptr_array_add(made.appenders, made.offsets = appender_new(&self->chunks, made.id, &offsets_column));
+            g_ptr_array_add(made.appenders,
+                            made.offsets = appender_new(&self->chunks, made.id, &offsets_column, packing));
     }
     g_array_append_val(self->groups, made);
     return GROUP_AT(self, self->groups->len - 1);
@@ -197,6 +208,7 @@ static state *state_new(vsp_sink *sink, const char *path, bool exists, uint64_t 
     state *self = g_new(state, 1);
     *self =
         (state){{output, filled_end}, {sink, &self->driven}, H5I_INVALID_HID, g_array_new(false, false, sizeof(group))};
+    compression_parse(&self->packing, vsp_sink_params(sink), NULL);
     if (driver_use(access, &self->driven))
         self->file = exists ? H5Fopen(path, H5F_ACC_RDWR, access) : H5Fcreate(path, H5F_ACC_TRUNC, H5P_DEFAULT, access);
     return self;
@@ -204,7 +216,7 @@ static state *state_new(vsp_sink *sink, const char *path, bool exists, uint64_t 
 
 static void *open_h5(vsp_sink *sink, const char *path, vsp_error **error)
 {
-    g_autoptr(GMutexLocker) held = h5_enter();
+    g_autoptr(h5_lock) held = h5_enter();
     vsp_output *output = vsp_sink_output(sink);
 
     if (!output && !g_str_equal(path, "/dev/null")) {
@@ -221,7 +233,7 @@ static void *open_h5(vsp_sink *sink, const char *path, vsp_error **error)
 
 static void *open_filled_h5(vsp_sink *sink, const char *path, uint64_t end, vsp_error **error)
 {
-    g_autoptr(GMutexLocker) held = h5_enter();
+    g_autoptr(h5_lock) held = h5_enter();
     state *self = state_new(sink, path, false, end);
 
     if (outcome(self->driven.output, add_groups(self, sink, create_group) && add_attributes(self, sink), error))
@@ -246,7 +258,7 @@ static bool index_chunks(state *self)
 /* Rows that don't fill a chunk go in the token, so that checkpoints leave no mark on the datasets. */
 static bool save_h5(void *data, const void **token, size_t *size, vsp_error **error)
 {
-    g_autoptr(GMutexLocker) held = h5_enter();
+    g_autoptr(h5_lock) held = h5_enter();
     state *self = data;
     GVariantBuilder groups, appenders;
     const bool indexed = index_chunks(self);
@@ -268,7 +280,7 @@ static bool save_h5(void *data, const void **token, size_t *size, vsp_error **er
 
 static void *resume_h5(vsp_sink *sink, const char *path, const void *token, size_t size, vsp_error **error)
 {
-    g_autoptr(GMutexLocker) held = h5_enter();
+    g_autoptr(h5_lock) held = h5_enter();
     g_autoptr(GBytes) copy = g_bytes_new(token, size);
     state *self = state_new(sink, path, true, 0);
 
@@ -293,12 +305,12 @@ static bool add_table(group *to, const vsp_table *table)
     return true;
 }
 
-/* Most batches need no call of HDF5, and so don't wait for a source that is in one. */
+/* Without compression, most batches need no call of HDF5, and so don't wait for a source that is in one. */
 static bool write_h5(void *data, const vsp_table *events, const vsp_table *const *tables, vsp_error **error)
 {
     state *self = data;
-    const bool indexes = self->driven.allocated - self->indexed >= BYTES_INDEXED_AT_ONCE;
-    g_autoptr(GMutexLocker) held = indexes || self->has_text ? h5_enter() : NULL;
+    const bool indexes = self->packing.filter || self->driven.allocated - self->indexed >= BYTES_INDEXED_AT_ONCE;
+    g_autoptr(h5_lock) held = indexes || self->has_text ? h5_enter() : NULL;
     bool written = (!indexes || index_chunks(self)) && add_table(GROUP_AT(self, EVENTS), events);
 
     for (guint i = FIRST_TABLE; written && i < self->groups->len; i++)
@@ -308,7 +320,7 @@ static bool write_h5(void *data, const vsp_table *events, const vsp_table *const
 
 static bool add_part_h5(void *data, const vsp_column_part *part, vsp_error **error)
 {
-    g_autoptr(GMutexLocker) held = h5_enter();
+    g_autoptr(h5_lock) held = h5_enter();
     state *self = data;
     appender *to = GROUP_AT(self, part->table ? FIRST_TABLE + part->table - 1 : EVENTS)->appenders->pdata[part->column];
 
@@ -319,7 +331,7 @@ static bool add_part_h5(void *data, const vsp_column_part *part, vsp_error **err
 
 static bool note_h5(void *data, const vsp_provenance *record, vsp_error **error)
 {
-    g_autoptr(GMutexLocker) held = h5_enter();
+    g_autoptr(h5_lock) held = h5_enter();
     const void *const values[] = {&record->condition, &record->origin, &record->tag,        &record->since,
                                   &record->until,     &record->hash,   &record->first_event};
     state *self = data;
@@ -333,9 +345,9 @@ static bool note_h5(void *data, const vsp_provenance *record, vsp_error **error)
 static bool attach_h5(void *data, const void *bytes, size_t size, vsp_error **error)
 {
     static const vsp_column column = {ATTACHMENT, VSP_UINT8, 1};
-    g_autoptr(GMutexLocker) held = h5_enter();
+    g_autoptr(h5_lock) held = h5_enter();
     state *self = data;
-    appender *made = appender_new(&self->chunks, GROUP_AT(self, PROVENANCE)->id, &column);
+    appender *made = appender_new(&self->chunks, GROUP_AT(self, PROVENANCE)->id, &column, (compression){0});
 
     g_ptr_array_add(GROUP_AT(self, PROVENANCE)->appenders, made);
     return end_adding(self, appender_add(made, bytes, size), error);
@@ -343,7 +355,7 @@ static bool attach_h5(void *data, const void *bytes, size_t size, vsp_error **er
 
 static bool close_h5(void *data, bool complete, vsp_error **error)
 {
-    g_autoptr(GMutexLocker) held = h5_enter();
+    g_autoptr(h5_lock) held = h5_enter();
     vsp_output *output = ((state *)data)->driven.output;
     bool closed = finish(data, complete);
 
@@ -352,13 +364,14 @@ static bool close_h5(void *data, bool complete, vsp_error **error)
 
 static vsp_likeness recognise_h5(vsp_sink *sink G_GNUC_UNUSED, const char *path)
 {
-    g_autoptr(GMutexLocker) held = h5_enter();
+    g_autoptr(h5_lock) held = h5_enter();
     g_auto(h5_id) file = H5Fopen(path, H5F_ACC_RDONLY, H5P_DEFAULT);
 
     return file >= 0 && H5Aexists(file, "vesper_format") > 0 ? VSP_FILE_OWN : VSP_FILE_FOREIGN;
 }
 
 static const vsp_sink_type hdf5_sink = {
-    sizeof hdf5_sink, "hdf5", items,   ".h5;.hdf5", false,     check_h5,     open_h5,     write_h5,       note_h5,
-    close_h5,         false,  save_h5, resume_h5,   attach_h5, recognise_h5, CHUNK_BYTES, open_filled_h5, add_part_h5};
+    sizeof hdf5_sink, "hdf5",      items,          ".h5;.hdf5", false,      check_h5,  open_h5,
+    write_h5,         note_h5,     close_h5,       false,       save_h5,    resume_h5, attach_h5,
+    recognise_h5,     CHUNK_BYTES, open_filled_h5, add_part_h5, can_fill_h5};
 VSP_REGISTER(VSP_KIND_SINK, hdf5_sink);

@@ -1,155 +1,82 @@
-/* The HDF5 source: what the sink wrote, as events again. */
-#include "formats/hdf5/span.h"
-
-enum {
-    FIRST_EVENTS = 4096,
-    SPAN_BYTES = 2 << 20,
-    JOINED_SPAN_BYTES = 256 << 10 /* since each of many inputs reads ahead */
-};
+/* The HDF5 source, which tells Vesper's own layout from other programs' for each file. */
+#include "formats/hdf5/foreign.h"
+#include "formats/hdf5/input_driver.h"
+#include "formats/hdf5/input_events.h"
 
 static const vsp_item items[] =
-    VSP_ITEMS(HELP("the events and tables of a sink's HDF5 file"),
-              PARAM_LIST(vsp_text, tables, "", "tables to read besides those that the job needs"));
+    VSP_ITEMS(HELP("a sink's HDF5 file; or a compound table, a group of columns, a pandas frame or NeXus event data"),
+              PARAM_LIST(vsp_text, tables, "", "tables of a sink's file to read besides those that the job needs"),
+              PARAM(vsp_text, dataset, "", "the path of the table, in another program's file that has several"),
+              VSP_COLUMNAR_KEYS);
 
-static herr_t take_property(hid_t group, const char *name, const H5A_info_t *facts G_GNUC_UNUSED, void *source)
+/* It has one of the two. */
+typedef struct {
+    h5_input *own;
+    void *foreign;
+} state;
+
+static bool open_file(state *self, vsp_columnar_file *described, vsp_source *source, const vsp_stream *stream,
+                      vsp_error **error)
 {
-    double value;
+    g_autoptr(h5_lock) held = h5_enter();
+    const char *path = vsp_stream_path(stream), *dataset = vsp_param_text(vsp_source_params(source), "dataset");
+    const hid_t file = g_file_test(path, G_FILE_TEST_IS_REGULAR) ? h5_open_stream(stream) : H5I_INVALID_HID;
 
-    if (!g_str_equal(name, "columns") && h5_get_number(group, name, &value))
-        vsp_source_set_property(source, name, value);
-    return 0;
-}
-
-/* A file needn't have the property: its events then all have the number 0, and differ in their blocks. */
-static bool has_results_per_block(h5_input *self)
-{
-    const uint64_t count = MIN(self->count, FIRST_EVENTS);
-    g_autofree int64_t *numbers = g_new(int64_t, count);
-    g_autofree uint32_t *blocks = g_new(uint32_t, count);
-    bool has_blocks = false;
-
-    if (count < 2 || !h5_read(self->events[NUMBERS], VSP_INT64, 0, count, numbers, NULL) ||
-        !h5_read(self->events[BLOCKS], VSP_UINT32, 0, count, blocks, NULL))
-        return false;
-    for (uint64_t e = 0; e < count; e++) {
-        if (numbers[e])
-            return false;
-        has_blocks |= blocks[e] != 0;
+    if (file < 0)
+        return h5_fail(error, VSP_ERROR_DATA, "%s can't be opened as an HDF5 file", path);
+    if (*dataset && H5Aexists(file, "vesper_format") > 0) {
+        h5_close(file);
+        return vsp_param_refuse(vsp_source_params(source), "dataset", error,
+                                "%s is Vesper's own output, whose tables go by their names. Remove the key.", path);
     }
-    return has_blocks;
-}
-
-static void take_properties(h5_input *self, vsp_source *source)
-{
-    g_auto(h5_id) group = h5_open(self->file, "events", H5I_GROUP);
-
-    H5Aiterate2(group, H5_INDEX_NAME, H5_ITER_INC, NULL, take_property, source);
-    if (has_results_per_block(self))
-        vsp_source_set_property(source, "per_block", 1);
+    if (*dataset || !h5_has_own_layout(file))
+        return h5_describe_foreign(described, file, source, stream, error);
+    self->own = h5_input_start(file, source, stream, error);
+    return self->own != NULL;
 }
 
 static void *open_h5(vsp_source *source, vsp_stream *stream, vsp_error **error)
 {
-    g_autoptr(GMutexLocker) held = h5_enter();
-    h5_input *self = h5_input_open(vsp_stream_path(stream), stream, error);
+    vsp_columnar_file described;
+    state made = {0};
 
-    if (!self)
+    if (!open_file(&made, &described, source, stream, error))
         return NULL;
-    self->size = (uint64_t)vsp_stream_size(stream);
-    self->is_later = vsp_source_file(source) > 0;
-    take_properties(self, source);
-    if (h5_input_add_tables(self, source, error) &&
-        (!h5_has_misread() || h5_fail(error, VSP_ERROR_SYSTEM, "%s can't be read", self->path)))
-        return self;
-    h5_input_free(self);
-    return NULL;
-}
-
-static vsp_read_result give_one(const h5_input *self, vsp_source *source, vsp_event_id id, vsp_error **error)
-{
-    if (!vsp_source_begin_event(source, id))
-        return VSP_READ_END;
-    for (guint i = 0; i < self->tables->len; i++) {
-        const table *one = self->tables->pdata[i];
-        if (!span_reader_append(self->spans, i, vsp_source_table(source, one->index), error))
-            return VSP_READ_FAILED;
-    }
-    return VSP_READ_MORE;
-}
-
-/* How many of its events come before one that is too large. */
-static uint32_t count_fitting(const h5_input *self, const vsp_source *source, const event_span *span)
-{
-    uint32_t count = vsp_source_check_size(source, *span->ids, span->bytes, NULL) ? span->count : 0;
-
-    while (count < span->count &&
-           vsp_source_check_size(source, span->ids[count], span_reader_event_bytes(self->spans, count), NULL))
-        count++;
-    return count;
+    made.foreign = made.own ? NULL : vsp_columnar_open(source, &described, error);
+    return made.own || made.foreign ? g_memdup2(&made, sizeof made) : NULL;
 }
 
 static vsp_read_result read_h5(vsp_source *source, void *data, vsp_error **error)
 {
-    h5_input *self = data;
-    uint32_t run;
-    const bool run_given = vsp_source_run(source, &run);
+    const state *self = data;
 
-    if (self->done == self->end)
-        return VSP_READ_END;
-    if (!self->spans)
-        self->spans = span_reader_new(self, vsp_source_is_joined(source) ? JOINED_SPAN_BYTES : SPAN_BYTES);
-
-    const event_span *span = span_reader_next(self->spans, error);
-    if (!span)
-        return VSP_READ_FAILED;
-    for (uint32_t e = 0; run_given && e < span->count; e++)
-        span->ids[e].run = run;
-    self->done += span->count;
-
-    const uint32_t fitting = count_fitting(self, source, span);
-    if (span->count == 1 && fitting)
-        return give_one(self, source, *span->ids, error);
-    if (!vsp_source_add_events(source, span->ids, fitting, span->tables))
-        return VSP_READ_END;
-    if (fitting == span->count)
-        return VSP_READ_MORE;
-    vsp_source_check_size(source, span->ids[fitting], span_reader_event_bytes(self->spans, fitting), error);
-    return VSP_READ_FAILED;
+    return self->own ? h5_input_read(self->own, source, error) : vsp_columnar_read(source, self->foreign, error);
 }
 
 static bool divide_h5(void *data, uint64_t from, uint64_t until)
 {
-    h5_input *self = data;
+    const state *self = data;
 
-    self->done = (uint64_t)((__uint128_t)self->count * MIN(from, self->size) / self->size);
-    self->end = (uint64_t)((__uint128_t)self->count * MIN(until, self->size) / self->size);
-    return true;
+    return self->own ? h5_input_divide(self->own, from, until) : vsp_columnar_divide(self->foreign, from, until);
 }
 
 static const void *find_attachment(void *data, size_t *size)
 {
-    g_autoptr(GMutexLocker) held = h5_enter();
-    h5_input *self = data;
-    g_auto(h5_id) group = h5_open(self->file, "provenance", H5I_GROUP);
-    g_auto(h5_id) dataset = group < 0 ? H5I_INVALID_HID : h5_open(group, ATTACHMENT, H5I_DATASET);
-    hsize_t shape[H5S_MAX_RANK];
+    const state *self = data;
 
-    if (dataset < 0 || h5_shape(dataset, shape) != 1 || shape[0] > self->size)
-        return NULL;
-    self->attachment = g_realloc(self->attachment, *size = shape[0]);
-    return h5_read(dataset, VSP_UINT8, 0, *size, self->attachment, NULL) ? self->attachment : NULL;
+    return self->own ? h5_input_attachment(self->own, size) : NULL;
 }
 
 static void close_h5(void *data)
 {
-    h5_input *self = data;
+    g_autofree state *self = data;
 
-    span_reader_free(self->spans);
-
-    g_autoptr(GMutexLocker) held = h5_enter();
-    h5_input_free(self);
+    if (self->own)
+        h5_input_close(self->own);
+    else
+        vsp_columnar_close(self->foreign);
 }
 
 static const vsp_source_type hdf5_source = {
-    sizeof hdf5_source, "hdf5", items, ".h5;.hdf5", false, open_h5, read_h5, close_h5, divide_h5, find_attachment};
+    sizeof hdf5_source, "hdf5", items, READ_EXTENSIONS, false, open_h5, read_h5, close_h5, divide_h5, find_attachment};
 VSP_REGISTER(VSP_KIND_SOURCE, hdf5_source);

@@ -1,8 +1,6 @@
 #include "formats/hdf5/span.h"
 
-#include <errno.h>
-
-#include "formats/hdf5/locator.h"
+#include "formats/hdf5/column.h"
 
 enum {
     EVENTS_WITH_TEXT = 4096,   /* in a span, since the size of text isn't known */
@@ -14,19 +12,15 @@ enum {
  * the tables that have rows. */
 typedef struct {
     const char *group, *name;
-    hid_t dataset;
     vsp_type type;
     size_t width;
     guint table;
-    locator *located; /* NULL if only HDF5 can read it */
 } field;
 
 /* A field's values for a span. */
 typedef struct {
     char *bytes;
     size_t room;
-    guint first_extent, end_extent;
-    bool needs_library;
 } field_values;
 
 typedef struct {
@@ -41,19 +35,19 @@ typedef struct {
     uint32_t room;        /* in events */
     table_rows *rows;     /* by the input's tables */
     field_values *values; /* by field */
-    GArray *extents;
+    GStringChunk *texts;
     vsp_error *error;
 } span;
 
 struct span_reader {
     h5_input *input;
     GArray *fields;
+    GPtrArray *columns;   /* by field */
     guint first_column;   /* among those */
     uint64_t usual_bytes; /* of a span, */
     uint32_t usual_count; /* and its events if they have the average size */
     uint64_t planned;     /* the first event that no span has */
     vsp_chore_ring *ring; /* of span */
-    GArray *extents;      /* for read_at_once() */
     span *current;
     vsp_bulk_rows *tables; /* whose columns are the tables' `staged` */
 };
@@ -62,48 +56,18 @@ struct span_reader {
 #define TABLE(self, index) ((table *)(self)->input->tables->pdata[index])
 
 /* h5_input_damaged() is only for within h5_enter(). */
-static bool refuse(const span_reader *self, const field *which, const char *how, const char *reason, vsp_error **error)
+static bool refuse(const span_reader *self, const field *which, const char *how, vsp_error **error)
 {
-    return vsp_error_set(error, VSP_ERROR_DATA, "%s: /%s/%s %s%s.", self->input->path, which->group, which->name, how,
-                         reason);
+    return vsp_error_set(error, VSP_ERROR_DATA, "%s: /%s/%s %s.", self->input->path, which->group, which->name, how);
 }
 
-static bool read_extents(const span_reader *self, const field *from, const GArray *extents, guint first, guint end,
-                         char *to, vsp_error **error)
+static bool read_field(const span_reader *self, guint index, uint64_t first, uint64_t rows, void *to,
+                       GStringChunk *texts, vsp_error **error)
 {
-    for (guint i = first; i < end; i++) {
-        const file_extent one = g_array_index(extents, file_extent, i);
-        const ptrdiff_t count = vsp_stream_read_at(self->input->stream, one.address, to, one.size, NULL);
-        if (count != (ptrdiff_t)one.size)
-            return refuse(self, from, "can't be read: ", count < 0 ? g_strerror(errno) : "the file has shrunk", error);
-        to += one.size;
-    }
-    return true;
-}
+    const field *from = FIELD(self, index);
 
-static bool read_by_library(const span_reader *self, const field *from, uint64_t first, uint64_t rows, void *to,
-                            vsp_error **error)
-{
-    g_autoptr(GMutexLocker) held = h5_enter();
-
-    return h5_read(from->dataset, from->type, first, rows, to, self->input->texts) ||
-           h5_input_damaged(self->input, from->group, from->name, "can't be read", error);
-}
-
-static bool locate(const field *which, uint64_t first, uint64_t rows, GArray *extents)
-{
-    g_autoptr(GMutexLocker) held = h5_enter();
-
-    return which->located && locator_find(which->located, first, rows, extents);
-}
-
-static bool read_at_once(span_reader *self, const field *from, uint64_t first, uint64_t rows, void *to,
-                         vsp_error **error)
-{
-    g_array_set_size(self->extents, 0);
-    return locate(from, first, rows, self->extents)
-               ? read_extents(self, from, self->extents, 0, self->extents->len, to, error)
-               : read_by_library(self, from, first, rows, to, error);
+    return h5_column_read(H5_COLUMN(self->columns, index), from->type, first, rows, to, texts, error) ||
+           vsp_error_prefix(error, "%s: /%s/%s can't be read: ", self->input->path, from->group, from->name);
 }
 
 static uint64_t add_bytes(uint64_t sum, const table *of, uint64_t rows)
@@ -124,20 +88,19 @@ static bool choose_events(span_reader *self, span *next)
 
     next->first = self->planned;
     for (guint i = 0; i < tables; i++) {
-        if (!read_at_once(self, FIELD(self, ID_COLUMNS + i), next->first, 1, &next->rows[i].first_row, &next->error))
+        if (!read_field(self, ID_COLUMNS + i, next->first, 1, &next->rows[i].first_row, NULL, &next->error))
             return false;
     }
     for (uint32_t count = (uint32_t)MIN(self->usual_count, self->input->end - next->first);; count /= 2) {
         uint64_t bytes = 0;
         for (guint i = 0; i < tables; i++) {
-            const field *offsets = FIELD(self, ID_COLUMNS + i);
             table_rows *rows = &next->rows[i];
-            if (!read_at_once(self, offsets, next->first + count, 1, &rows->end_row, &next->error))
+            if (!read_field(self, ID_COLUMNS + i, next->first + count, 1, &rows->end_row, NULL, &next->error))
                 return false;
 
             const bool ascends = rows->first_row <= rows->end_row && rows->end_row <= TABLE(self, i)->rows;
             if (!ascends && count == 1)
-                return refuse(self, offsets, "doesn't ascend", "", &next->error);
+                return refuse(self, FIELD(self, ID_COLUMNS + i), "doesn't ascend", &next->error);
             bytes = ascends ? add_bytes(bytes, TABLE(self, i), rows->end_row - rows->first_row) : UINT64_MAX;
         }
         next->given.count = count;
@@ -170,27 +133,17 @@ static void make_room(span *self)
         self->rows[i].offsets = g_renew(uint32_t, self->rows[i].offsets, self->room + 1);
 }
 
-/* The worker needs the events and the offsets. What HDF5 reads of the tables can wait until the span is taken. */
-static bool plan_reads(const span_reader *self, span *next)
+static bool read_values(span *self, guint index)
 {
-    make_room(next);
-    g_array_set_size(next->extents, 0);
-    for (guint i = 0; i < self->fields->len; i++) {
-        const field *one = FIELD(self, i);
-        field_values *values = &next->values[i];
-        uint64_t first, rows = rows_of(next, i, &first);
-        if (values->room <= rows * one->width) {
-            g_free(values->bytes);
-            values->bytes = g_malloc(values->room = (rows + rows / 8) * one->width + 1);
-        }
-        values->first_extent = next->extents->len;
-        values->needs_library = rows && !locate(one, first, rows, next->extents);
-        values->end_extent = next->extents->len;
-        if (values->needs_library && i < self->first_column &&
-            !read_by_library(self, one, first, rows, values->bytes, &next->error))
-            return false;
+    field_values *values = &self->values[index];
+    const size_t width = FIELD(self->reader, index)->width;
+    uint64_t first, rows = rows_of(self, index, &first);
+
+    if (values->room <= rows * width) {
+        g_free(values->bytes);
+        values->bytes = g_malloc(values->room = (rows + rows / 8) * width + 1);
     }
-    return true;
+    return read_field(self->reader, index, first, rows, values->bytes, self->texts, &self->error);
 }
 
 static bool prepare_span(void *slot, uint64_t index G_GNUC_UNUSED, void *data)
@@ -204,11 +157,10 @@ static bool prepare_span(void *slot, uint64_t index G_GNUC_UNUSED, void *data)
         next->reader = self;
         next->rows = g_new0(table_rows, self->input->tables->len);
         next->values = g_new0(field_values, self->fields->len);
-        next->extents = g_array_new(false, false, sizeof(file_extent));
+        next->texts = g_string_chunk_new(1 << 12);
     }
     /* No span follows one that has failed. */
-    self->planned =
-        choose_events(self, next) && plan_reads(self, next) ? self->planned + next->given.count : self->input->end;
+    self->planned = choose_events(self, next) ? self->planned + next->given.count : self->input->end;
     return true;
 }
 
@@ -232,7 +184,7 @@ static bool gather_ids(span *self)
     vsp_event_id *restrict ids = self->given.ids;
 
     if (self->reader->input->has_signed_numbers && !unwrap_numbers((int64_t *)numbers, self->given.count))
-        return refuse(self->reader, FIELD(self->reader, NUMBERS), "has a negative number", "", &self->error);
+        return refuse(self->reader, FIELD(self->reader, NUMBERS), "has a negative number", &self->error);
     for (uint32_t e = 0, count = self->given.count; e < count; e++)
         ids[e] = (vsp_event_id){runs[e], blocks[e], numbers[e], times[e]};
     return true;
@@ -255,7 +207,7 @@ static bool narrow_offsets(span *self, guint index)
         narrow[e + 1] = (uint32_t)(wide[e + 1] - rows.first_row);
     }
     return (wide[0] == rows.first_row && wide[count] == rows.end_row && (count == 1 || steps <= UINT32_MAX)) ||
-           refuse(self->reader, FIELD(self->reader, ID_COLUMNS + index), "doesn't ascend", "", &self->error);
+           refuse(self->reader, FIELD(self->reader, ID_COLUMNS + index), "doesn't ascend", &self->error);
 }
 
 static void read_span(void *slot)
@@ -264,13 +216,12 @@ static void read_span(void *slot)
     const span_reader *reader = self->reader;
     bool fine = !self->error;
 
-    for (guint i = 0; fine && i < reader->fields->len; i++) {
-        const field_values *values = &self->values[i];
-        fine = read_extents(reader, FIELD(reader, i), self->extents, values->first_extent, values->end_extent,
-                            values->bytes, &self->error) &&
-               (i != ID_COLUMNS - 1 || gather_ids(self)) &&
+    if (fine)
+        make_room(self);
+    g_string_chunk_clear(self->texts);
+    for (guint i = 0; fine && i < reader->fields->len; i++)
+        fine = read_values(self, i) && (i != ID_COLUMNS - 1 || gather_ids(self)) &&
                (i < ID_COLUMNS || i >= reader->first_column || narrow_offsets(self, i - ID_COLUMNS));
-    }
 }
 
 static void clear_span(void *slot)
@@ -281,7 +232,7 @@ static void clear_span(void *slot)
         g_free(self->values[i].bytes);
     for (guint i = 0; i < self->reader->input->tables->len; i++)
         g_free(self->rows[i].offsets);
-    g_array_unref(self->extents);
+    g_string_chunk_free(self->texts);
     vsp_error_free(self->error);
     g_free(self->given.ids);
     g_free(self->values);
@@ -290,20 +241,16 @@ static void clear_span(void *slot)
 
 static void add_field(span_reader *self, const char *group, hid_t dataset, vsp_column described, guint table)
 {
-    const field added = {group,
-                         described.name,
-                         dataset,
-                         described.type,
-                         vsp_type_size(described.type) * described.length,
-                         table,
-                         locator_new(dataset, described.type, self->input->stream)};
+    const field added = {group, described.name, described.type, vsp_type_size(described.type) * described.length,
+                         table};
 
     g_array_append_val(self->fields, added);
+    h5_columns_add(self->columns, dataset, described.name, self->input->stream);
 }
 
 static void list_fields(span_reader *self)
 {
-    g_autoptr(GMutexLocker) held = h5_enter();
+    g_autoptr(h5_lock) held = h5_enter();
     const h5_input *input = self->input;
 
     for (guint i = 0; i < ID_COLUMNS; i++) {
@@ -343,10 +290,10 @@ span_reader *span_reader_new(h5_input *input, uint64_t usual_bytes)
 
     *self = (span_reader){input,
                           g_array_new(false, false, sizeof(field)),
+                          h5_columns_new(),
                           .usual_bytes = usual_bytes,
                           .planned = input->done,
                           vsp_chore_ring_new(sizeof(span), prepare_span, read_span, self),
-                          g_array_new(false, false, sizeof(file_extent)),
                           .tables = g_new(vsp_bulk_rows, input->tables->len + 1)};
     list_fields(self);
     self->usual_count = count_usual_events(self);
@@ -358,25 +305,21 @@ void span_reader_free(span_reader *self)
     if (!self)
         return;
     vsp_chore_ring_free(self->ring, clear_span);
-    for (guint i = 0; i < self->fields->len; i++)
-        locator_free(FIELD(self, i)->located);
+
+    g_autoptr(h5_lock) held = h5_enter();
+    g_ptr_array_unref(self->columns);
     g_array_unref(self->fields);
-    g_array_unref(self->extents);
     g_free(self->tables);
     g_free(self);
 }
 
-static bool finish_columns(span_reader *self, span *taken, vsp_error **error)
+static void stage_columns(span_reader *self, const span *taken)
 {
     for (guint i = self->first_column, column = 0; i < self->fields->len; i++, column++) {
         const field *one = FIELD(self, i);
-        uint64_t first, rows = rows_of(taken, i, &first);
         column = i > self->first_column && one[-1].table == one->table ? column : 0;
         TABLE(self, one->table)->staged[column] = taken->values[i].bytes;
-        if (taken->values[i].needs_library && !read_by_library(self, one, first, rows, taken->values[i].bytes, error))
-            return false;
     }
-    return true;
 }
 
 /* A job that wants only the events before the damage in a file can have them, so a span that fails is read again in
@@ -403,11 +346,11 @@ const event_span *span_reader_next(span_reader *self, vsp_error **error)
         vsp_error_set(error, VSP_ERROR_DATA, "%s", vsp_error_message(taken->error));
         return NULL;
     }
-    g_string_chunk_clear(self->input->texts);
     for (guint i = 0; i < self->input->tables->len; i++)
         self->tables[TABLE(self, i)->index] = (vsp_bulk_rows){taken->rows[i].offsets, TABLE(self, i)->staged};
     taken->given.tables = self->tables;
-    return finish_columns(self, taken, error) ? &taken->given : NULL;
+    stage_columns(self, taken);
+    return &taken->given;
 }
 
 bool span_reader_append(span_reader *self, guint index, vsp_table *to, vsp_error **error)
@@ -421,7 +364,7 @@ bool span_reader_append(span_reader *self, guint index, vsp_table *to, vsp_error
     for (guint i = self->first_column, column = 0; rows && i < self->fields->len; i++) {
         if (FIELD(self, i)->table != index)
             continue;
-        if (!read_at_once(self, FIELD(self, i), first, rows, columns[column], error))
+        if (!read_field(self, i, first, rows, columns[column], self->current->texts, error))
             return false;
         h5_keep_text(to, SCHEMA_AT(from, column), columns[column], rows);
         column++;

@@ -1,5 +1,5 @@
-/* Reading an HDF5 file's events ahead, in spans of consecutive ones. Workers read the values that lie in the file as
- * they do in memory, and the source's thread has HDF5 read the others. Call these outside h5_enter(). */
+/* Reading an HDF5 file's events ahead, in spans of consecutive ones. Workers read and unpack them.
+ * Call these outside h5_enter(). */
 #ifndef FORMATS_HDF5_SPAN_H
 #define FORMATS_HDF5_SPAN_H
 
