@@ -41,7 +41,7 @@ def against_h5py(folder: Path, name: str, options: Mapping[str, Any], rounds: in
                 file["hits"][column].read_direct(values)
         return time.perf_counter() - start
 
-    note = f"{ROWS >> 20} Mi rows in chunks of 8 and 16 MiB; Vesper also groups them into events, and its start-up is taken off"
+    note = f"{ROWS >> 20} Mi rows, 8 to 16 MiB a chunk; Vesper also makes events, and its start-up is taken off"
     return compare(f"HDF5 in large chunks of {name}, against h5py only reading it", rounds, ours, peer, 1, note)
 
 

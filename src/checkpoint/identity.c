@@ -185,6 +185,8 @@ static void add_selection(listing *to, const vsp_params *keys)
     const setting *required = section_find(keys->section, "require");
 
     add_param(to, keys->section, params_find(keys, "tables"));
+    if (params_find(keys, "columns")->item->type == VSP_TEXT)
+        add_param(to, keys->section, params_find(keys, "columns"));
     add(to, key_name(keys->section, "require"), g_strdup(required ? required->value : ""));
 }
 

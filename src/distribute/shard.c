@@ -60,10 +60,14 @@ vsp_job *job_unpack(GBytes *packed, const char *place, vsp_error **error)
 
 void sink_section_change_format(section *sink, const setting *file)
 {
+    declared_sink *old = section_find(sink, "columns") ? declared_sink_new(sink, NULL) : NULL;
+    const char *const kept[] = {"tables", "require", "file", old && old->columns ? "columns" : NULL, NULL};
+
+    g_clear_pointer(&old, declared_sink_free);
     section_set(sink, file);
     for (guint i = sink->settings->len; i--;) {
-        const char *key = ((const setting *)sink->settings->pdata[i])->key;
-        if (g_ascii_strcasecmp(key, "tables") && g_ascii_strcasecmp(key, "require") && g_ascii_strcasecmp(key, "file"))
+        g_autofree char *key = g_ascii_strdown(((const setting *)sink->settings->pdata[i])->key, -1);
+        if (!g_strv_contains(kept, key))
             g_ptr_array_remove_index(sink->settings, i);
     }
 }
@@ -84,7 +88,7 @@ static void rename_file(const vsp_plan *self, section *sink)
     g_autofree char *renamed = g_strdup_printf("%.*s.shard-%u-of-%u%s", (int)(dot - path), path, self->shard,
                                                self->shards, keeps_format ? dot : ".h5");
     setting file = {"file", renamed, given->place, given->folder};
-    if (keeps_format)
+    if (keeps_format || g_str_has_suffix(path, ".h5") || g_str_has_suffix(path, ".hdf5"))
         section_set(sink, &file);
     else
         sink_section_change_format(sink, &file);

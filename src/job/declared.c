@@ -4,6 +4,8 @@
 #include "conditions/providers.h"
 
 static const vsp_item table_items[] = VSP_ITEMS(PARAM_LIST(vsp_text, tables, REQUIRED, "the tables to write"));
+static const vsp_item column_items[] =
+    VSP_ITEMS(PARAM_LIST(vsp_text, columns, "", "the columns to write, as COLUMN or TABLE.COLUMN; else all"));
 static const vsp_item file_items[] =
     VSP_ITEMS(PARAM(vsp_path, file, REQUIRED, "where to write, or - for standard output"));
 
@@ -43,6 +45,19 @@ static const vsp_sink_type *find_sink_type(const section *from, vsp_error **erro
     return type;
 }
 
+/* A type may have a key of that name for itself, as a plot has for its panels. */
+static bool declare_columns(declared_sink *self, vsp_error **error)
+{
+    if (params_find(self->params, "columns"))
+        return true;
+    if (!params_declare(self->params, column_items, error))
+        return false;
+
+    const param *given = params_find(self->params, "columns");
+    self->columns = given->count ? given->texts : NULL;
+    return true;
+}
+
 static bool declare_sink(declared_sink *self, vsp_error **error)
 {
     g_autoptr(GPtrArray) others = g_ptr_array_new();
@@ -53,8 +68,8 @@ static bool declare_sink(declared_sink *self, vsp_error **error)
     g_ptr_array_add(others, "require");
     /* A misspelt key is the better message, so `tables` is missed only after that check. */
     if ((!self->type->without_file && !params_declare(self->params, file_items, error)) ||
-        !params_declare(self->params, self->type->items, error) || !params_check_keys(self->params, others, error) ||
-        !params_declare(self->params, table_items, error))
+        !params_declare(self->params, self->type->items, error) || !declare_columns(self, error) ||
+        !params_check_keys(self->params, others, error) || !params_declare(self->params, table_items, error))
         return false;
     self->names = params_find(self->params, "tables")->texts;
     for (char **name = self->names; *name; name++) {

@@ -11,6 +11,7 @@ typedef struct {
     vsp_params *params;
     char **names;     /* the names in its key `tables` */
     const char *path; /* NULL if its type writes no file */
+    char **columns;   /* see column_choice.h. NULL if it writes all */
 } declared_sink;
 
 /* Finds its type and checks its keys. The section must outlive it. */

@@ -3,6 +3,7 @@
 #include <vesper/inspect.h>
 
 #include "job/declared.h"
+#include "job/file_list.h"
 
 static bool check_rereadable(const section *from, const char *key, vsp_error **error)
 {
@@ -54,7 +55,7 @@ static bool divert_sink(section *from, const char *folder, vsp_error **error)
 
 bool vsp_job_divert(vsp_job *job, const char *folder, vsp_error **error)
 {
-    bool fit = vsp_job_load_plugins(job, error);
+    bool fit = vsp_job_load_plugins(job, error) && job_list_files(job, error);
 
     section_unset(JOB_SECTION(job, SECTION_JOB), "trace");
     for (guint i = 0; fit && i < job->sections->len; i++) {

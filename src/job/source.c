@@ -27,6 +27,7 @@ static void clear_wanted(void *data)
 {
     layout_free(((wanted_table *)data)->layout);
     layout_free(((wanted_table *)data)->typed);
+    g_ptr_array_unref(((wanted_table *)data)->written);
 }
 
 GArray *wanted_tables_new(void)
@@ -50,13 +51,26 @@ const wanted_table *wanted_tables_find(const GArray *self, const char *name)
 void wanted_tables_add(GArray *self, const char *name, const vsp_schema *columns, unsigned how)
 {
     if (!wanted_tables_find(self, name))
-        g_array_append_vals(self, &(wanted_table){layout_new(name), layout_new(name)}, 1);
+        g_array_append_vals(
+            self, &(wanted_table){layout_new(name), layout_new(name), g_ptr_array_new_with_free_func(g_free)}, 1);
 
     wanted_table *wanted = (wanted_table *)wanted_tables_find(self, name);
     wanted->whole |= !columns;
     wanted->required |= !(how & WANT_IF_PRESENT);
-    if (columns)
+    if (!columns)
+        g_ptr_array_add(wanted->written, g_strdup("*"));
+    else
         layout_merge(wanted->layout, columns, NULL);
     if (columns && !(how & WANT_ANY_NUMBERS))
         layout_merge(wanted->typed, columns, NULL);
+}
+
+void wanted_tables_add_written(GArray *self, const char *name, const GPtrArray *patterns, unsigned how)
+{
+    wanted_tables_add(self, name, &(vsp_schema){0}, how);
+
+    wanted_table *wanted = (wanted_table *)wanted_tables_find(self, name);
+    wanted->whole = true;
+    for (guint i = 0; i < patterns->len; i++)
+        g_ptr_array_add(wanted->written, g_strdup(patterns->pdata[i]));
 }

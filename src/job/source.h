@@ -11,9 +11,10 @@ const vsp_source_type *source_type_of(const section *from, vsp_error **error);
 
 typedef struct {
     layout *layout;
-    layout *typed; /* those of its columns that must have their type. The others may be any numbers */
-    bool whole;    /* a sink takes it with all the columns that there are */
-    bool required; /* something reads it that isn't an optional input */
+    layout *typed;      /* those of its columns that must have their type. The others may be any numbers */
+    GPtrArray *written; /* patterns for the columns that sinks take */
+    bool whole;         /* a sink takes it, with those columns as the source has them */
+    bool required;      /* something reads it that isn't an optional input */
 } wanted_table;
 
 enum {
@@ -25,8 +26,10 @@ enum {
 GArray *wanted_tables_new(void);
 /* NULL if nothing reads that table. */
 const wanted_table *wanted_tables_find(const GArray *self, const char *name);
-/* Notes that something reads this table. `columns` is NULL for a sink. `how` is made of WANT_ flags. */
+/* Notes that something reads this table. `columns` is NULL for all that there are. `how` is made of WANT_ flags. */
 void wanted_tables_add(GArray *self, const char *name, const vsp_schema *columns, unsigned how);
+/* The same for a sink that takes the columns which match those patterns. */
+void wanted_tables_add_written(GArray *self, const char *name, const GPtrArray *patterns, unsigned how);
 
 typedef struct {
     const vsp_source_type *type;

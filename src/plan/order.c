@@ -1,6 +1,7 @@
 #include "plan/order.h"
 
 #include "conditions/providers.h"
+#include "job/column_choice.h"
 #include "job/requirement.h"
 #include "plan/plan.h"
 
@@ -174,7 +175,8 @@ static bool visit_sink(ordering *self, const declared_sink *sink)
             if (!visit_maker(self, *name))
                 return false;
         } else if (!named.condition || named.table || !condition_is_learned(named.condition)) {
-            wanted_tables_add(self->order->wanted, *name, NULL, 0);
+            g_autoptr(GPtrArray) patterns = column_choice_cover(sink->columns, *name);
+            wanted_tables_add_written(self->order->wanted, *name, patterns, 0);
         } else if (!note_learning(self, named.condition)) {
             return false;
         }

@@ -4,6 +4,7 @@
 #include "plan/columns.h"
 #include "plan/inserted.h"
 #include "plan/scopes.h"
+#include "plan/sink_columns.h"
 #include "table/totals.h"
 
 static bool add_source_tables(draft *self)
@@ -387,7 +388,7 @@ static bool wire_sink(draft *self, const declared_sink *sink)
     for (guint i = 0; of && i < tables->len; i++)
         tables->pdata[i] = (void *)scope_bring(self, tables->pdata[i], of);
     g_array_append_vals(self->plan->sinks, &(plan_sink){sink, tables, of}, 1);
-    return of != NULL;
+    return of && (!sink->columns || choose_sink_columns(self, sink, tables, of));
 }
 
 static bool keep_table(draft *self, const char *name)

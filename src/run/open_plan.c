@@ -5,6 +5,7 @@
 #include "backend/generate.h"
 #include "distribute/payloads.h"
 #include "distribute/shard.h"
+#include "job/file_list.h"
 #include "plan/planner.h"
 #include "stream/job_source.h"
 #include "stream/unread.h"
@@ -15,7 +16,7 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(vsp_plan, vsp_plan_free)
 static bool declare(vsp_plan *self, vsp_error **error)
 {
     if (!job_options_read(&self->options, self->job, error) || !vsp_job_load_plugins(self->job, error) ||
-        !plan_read_shard(self, error))
+        !job_list_files(self->job, error) || !plan_read_shard(self, error))
         return false;
     plan_divert_only(self);
     for (guint i = SECTION_SOURCE + 1; self->options.validates && i < self->job->sections->len; i++)

@@ -51,7 +51,7 @@ static void want_stem(vsp_source *input, const char *stem, const wanted_table *w
     if (!is_taken)
         wanted_tables_add(input->wanted, own, &wanted->typed->schema, how);
     if (wanted->whole)
-        wanted_tables_add(input->wanted, own, NULL, how);
+        wanted_tables_add_written(input->wanted, own, wanted->written, how);
 }
 
 /* Files that are joined are all asked for the same, so "hits2" asks each for "hits". It may be a table's own name too.

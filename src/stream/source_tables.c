@@ -10,9 +10,19 @@ bool source_is_written(const vsp_source *self, const char *name)
     return wanted_tables_find(self->wanted, "*") || (wanted && wanted->whole);
 }
 
-bool vsp_source_is_column_written(const vsp_source *source, const char *table, const char *column G_GNUC_UNUSED)
+static bool writes_column(const wanted_table *wanted, const char *column)
 {
-    return source_is_written(source, table);
+    for (guint i = 0; wanted && i < wanted->written->len; i++) {
+        if (g_pattern_match_simple(wanted->written->pdata[i], column))
+            return true;
+    }
+    return false;
+}
+
+bool vsp_source_is_column_written(const vsp_source *source, const char *table, const char *column)
+{
+    return writes_column(wanted_tables_find(source->wanted, table), column) ||
+           writes_column(wanted_tables_find(source->wanted, "*"), column);
 }
 
 /* Later files are asked for just what the first one gave. */

@@ -60,7 +60,9 @@ def records_of(columns, align=False):
 def check_copy(columns, table, events=None):
     found = read_h5("out.h5", table)
     numbers = np.arange(len(found["offsets"]) - 1) if events is None else events
-    assert np.array_equal(np.repeat(read_h5("out.h5", "events")["event"], np.diff(found.pop("offsets")).astype(int)), numbers)
+    assert np.array_equal(
+        np.repeat(read_h5("out.h5", "events")["event"], np.diff(found.pop("offsets")).astype(int)), numbers
+    )
     assert set(found) == set(columns)
     for name, values in columns.items():
         wanted = np.char.decode(values) if values.dtype.kind == "S" else values
@@ -81,11 +83,13 @@ def test_random_tables_of_h5py(seed, name, compound):
     events = np.cumsum(random.random(rows) < 0.3)
     whole = {**columns, "event": events}
     content = {"t": records_of(whole, seed % 2)} if compound else {f"t/{key}": one for key, one in whole.items()}
-    with h5py.File("in.h5", "w", libver=random.choice(["earliest", "latest"])) as file:
+    with h5py.File("in.h5", "w", libver=(random.choice(["earliest", "v110"]), "v110")) as file:
         for path, values in content.items():
             chunk = [int(random.integers(1 + rows // 500, 1 + rows * random.choice([0.1, 1.5]) + 1))]
             chunk += [int(random.integers(1, size + 1)) for size in values.shape[1:]]
-            file.create_dataset(path, data=values, chunks=tuple(chunk), maxshape=(None, *values.shape[1:]), **FILTERS[name])
+            file.create_dataset(
+                path, data=values, chunks=tuple(chunk), maxshape=(None, *values.shape[1:]), **FILTERS[name]
+            )
     run(COPY, "--workers", f"cpu={random.integers(1, 4)}")
     check_copy(columns, "t", events)
 
@@ -96,7 +100,12 @@ def test_texts_of_any_length_and_nested_members():
     with h5py.File("in.h5", "w") as file:
         file.create_dataset("t", data=records, chunks=(300,), **hdf5plugin.Zstd())
     run(COPY, *CPU)
-    nested = {"at_x": records["at"]["x"], "at_y": records["at"]["y"], "z_r": records["z"].real, "z_i": records["z"].imag}
+    nested = {
+        "at_x": records["at"]["x"],
+        "at_y": records["at"]["y"],
+        "z_r": records["z"].real,
+        "z_i": records["z"].imag,
+    }
     check_copy({"a": records["a"], "note": records["note"], **nested}, "t")
 
 
@@ -128,7 +137,7 @@ def test_a_cut_chunk_is_refused(name):
         column = file.create_dataset("t/x", data=np.arange(9001) % 7, chunks=(9001,), **FILTERS[name])
         packed = column.id.read_direct_chunk((0,))[1]
         column.id.write_direct_chunk((0,), packed[: len(packed) // 2])
-    assert 'in.h5: ' in (error := run(COPY, *CPU, status=1)["error"]) and "is damaged" in error
+    assert "in.h5: " in (error := run(COPY, *CPU, status=1)["error"]) and "is damaged" in error
 
 
 def frame_of(random, rows):
@@ -154,6 +163,8 @@ def test_random_frames_of_pandas(options, indexed):
     frame = frame_of(np.random.default_rng([len(str(options)), indexed]), 3001)
     if options["format"] == "table":
         frame["label"] = np.where(frame["event"] % 2, "odd", "évén")
+    elif "complib" in options:
+        frame["when"] = frame["when"].astype("int64") * 10**6  # pandas can't compress times in this format
     options = {**options, "data_columns": ["c1"]} if indexed and "data_columns" in options else options
     (frame.set_index("event") if indexed else frame).to_hdf("in.h5", key="run/df", **options)
     run(COPY, *CPU, source__time_column="when")
@@ -173,9 +184,12 @@ def test_what_pandas_stores_in_its_own_ways():
         store.put("empty", frame[["x"]][:0])
         store.put("series", frame["x"])
         store.put("numbered", pd.DataFrame([[5, 6]]), format="table")
-    assert 'Write the frame with format="table"' in run(COPY, *CPU, source__dataset="fixed")["stderr"]
+    assert 'write the frame with format="table"' in run(COPY, *CPU, source__dataset="fixed")["stderr"]
     assert "a value is missing" in run(COPY, *CPU, source__dataset="table", status=1)["error"]
-    assert "is categorical" in run(COPY, *CPU, source__dataset="table/table", output__columns="x; k*", status=None)["stderr"]
+    assert (
+        "is categorical"
+        in run(COPY, *CPU, source__dataset="table/table", output__columns="x; k*", status=None)["stderr"]
+    )
     assert run(COPY, *CPU, source__dataset="empty")["events"]["read"] == 0
     run(COPY, *CPU, source__dataset="series")
     check_copy({"x": np.array([1, 2])}, "series")

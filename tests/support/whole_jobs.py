@@ -127,7 +127,11 @@ def prepare(job=PLAIN, hits=60, width=2):
 
 
 def prepare_compressed():
-    prepare(PLAIN.replace("file = out/all.h5\n", "file = out/all.h5\ncompression = gzip 1\ncolumns = hits.sha*; hits.label\n"))
+    prepare(
+        PLAIN.replace(
+            "file = out/all.h5\n", "file = out/all.h5\ncompression = gzip 1\ncolumns = hits.sha*; hits.label\n"
+        )
+    )
 
 
 def prepare_timepix():

@@ -163,7 +163,7 @@ def test_a_sink_writes_the_columns_that_it_names_in_their_order(columns, a, b):
 def test_columns_go_with_filters_and_results(workers):
     write_two()
     job = """[job]\nplugins = common\n[source]\nfiles = in.h5
-[factory big]\ntype = cut\nx = a.x\nmin = 3
+[factory big]\ntype = cut\nx = a.x\nlow = 3
 [factory h]\ntype = histogram\nx = a.x\nbins = 1\nlow = 0\nhigh = 4
 [sink rows]\ntables = a\ncolumns = y\nrequire = big\nfile = rows.csv
 [sink result]\ntables = h\ncolumns = count\nfile = h.csv\n"""

@@ -57,7 +57,7 @@ def test_what_cannot_be_a_column_is_no_obstacle_unless_it_is_asked_for():
     run(COPY, *CPU, output__columns="x; y")
     assert read_h5("out.h5", "rows")["y"].tolist() == [3, 4]
     os.remove("out.h5")
-    job = "[job]\nplugins = common\n[source]\nfiles = in.h5\n[factory m]\ntype = cut\nmin = 0\n"
+    job = "[job]\nplugins = common\n[source]\nfiles = in.h5\n[factory m]\ntype = cut\nlow = 0\n"
     job += "[sink output]\ntables = events\nrequire = m\nfile = out.h5\n"
     for column, message in {
         "short": "has 1 rows, where the table has 2",
@@ -159,14 +159,19 @@ def test_pulses_of_any_size_come_whole():
         ({"index": [0, 2, 4]}, "event_index doesn't ascend"),
         ({"index": [1, 2, 2]}, "event_index must start at 0"),
         ({"index": [0, 2]}, "event_index has 2 pulses, and event_time_zero 3"),
-        ({"units": "ticks"}, 'the unit "ticks"'),
-        ({"units": "s", "offset": "noon"}, 'counts from "noon"'),
         ({"units": "s", "zero": [0, 1, np.nan]}, "pulse 2 has no time"),
     ],
 )
 def test_doubtful_nexus_is_refused(options, message):
     write_nexus(**options)
     assert message in refusal()
+
+
+@pytest.mark.parametrize("options, word", [({"units": "ticks"}, "ticks"), ({"units": "s", "offset": "noon"}, "noon")])
+def test_pulses_get_no_time_that_would_be_a_guess(options, word):
+    write_nexus(**options)
+    assert f'"{word}"' in run(COPY, *CPU)["stderr"]
+    assert read_h5("out.h5", "events")["time"].tolist() == [-(2**63)] * 3
 
 
 def test_absurd_sizes_and_bad_text_are_refused():

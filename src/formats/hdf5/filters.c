@@ -285,15 +285,15 @@ FOR_LIBRARY(FILTER_LZ4)
 FOR_LIBRARY(FILTER_BITSHUFFLE)
 FOR_LIBRARY(FILTER_ZSTD)
 
+static const H5Z_class2_t classes[] = {
+    {H5Z_CLASS_T_VERS, FILTER_LZF, true, true, "lzf", .filter = undo_FILTER_LZF},
+    {H5Z_CLASS_T_VERS, FILTER_BLOSC, true, true, "blosc", .filter = undo_FILTER_BLOSC},
+    {H5Z_CLASS_T_VERS, FILTER_LZ4, true, true, "lz4", .filter = undo_FILTER_LZ4},
+    {H5Z_CLASS_T_VERS, FILTER_BITSHUFFLE, true, true, "bitshuffle", .filter = undo_FILTER_BITSHUFFLE},
+    {H5Z_CLASS_T_VERS, FILTER_ZSTD, true, true, "zstd", .filter = undo_FILTER_ZSTD}};
+
 static const H5Z_class2_t *find_class(H5Z_filter_t id)
 {
-    static const H5Z_class2_t classes[] = {
-        {H5Z_CLASS_T_VERS, FILTER_LZF, true, true, "lzf", .filter = undo_FILTER_LZF},
-        {H5Z_CLASS_T_VERS, FILTER_BLOSC, true, true, "blosc", .filter = undo_FILTER_BLOSC},
-        {H5Z_CLASS_T_VERS, FILTER_LZ4, true, true, "lz4", .filter = undo_FILTER_LZ4},
-        {H5Z_CLASS_T_VERS, FILTER_BITSHUFFLE, true, true, "bitshuffle", .filter = undo_FILTER_BITSHUFFLE},
-        {H5Z_CLASS_T_VERS, FILTER_ZSTD, true, true, "zstd", .filter = undo_FILTER_ZSTD}};
-
     for (size_t i = 0; i < G_N_ELEMENTS(classes); i++) {
         if (classes[i].id == id)
             return &classes[i];
@@ -316,8 +316,11 @@ static filter_step get_step(hid_t making, int index)
     return step;
 }
 
+/* The parts of a virtual dataset may have any. */
 void filters_offer(hid_t making)
 {
+    for (size_t i = 0; H5Pget_layout(making) == H5D_VIRTUAL && i < G_N_ELEMENTS(classes); i++)
+        offer(classes[i].id);
     for (int i = H5Pget_nfilters(making); i > 0; i--)
         offer(get_step(making, i - 1).id);
 }

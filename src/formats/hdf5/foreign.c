@@ -361,6 +361,9 @@ bool h5_describe_foreign(vsp_columnar_file *described, hid_t file, vsp_source *s
         close_table(self);
         return vsp_error_prefix(error, "%s: ", vsp_stream_path(stream));
     }
+    if (self->pulses.timeless)
+        vsp_log(VSP_LOG_WARNING, "%s: %s/" PULSE_TIMES " %s, so the events have no time.", vsp_stream_path(stream),
+                self->path, self->pulses.timeless);
     *described = (vsp_columnar_file){sizeof *described,
                                      .group_rows = (uint64_t *)self->group_rows->data,
                                      .groups = self->group_rows->len,

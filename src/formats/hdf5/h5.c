@@ -17,10 +17,15 @@ static herr_t take_reason(unsigned depth, const H5E_error2_t *entry, void *data 
     const char *system = strstr(entry->desc, "error message = '");
 
     has_misread |= !depth && system && entry->min_num == H5E_READERROR;
-    if (!depth && !*reason) {
+    if ((!depth && !*reason) || g_str_has_prefix(entry->desc, "required filter")) {
         g_strlcpy(reason, system ? strchr(system, '\'') + 1 : entry->desc, sizeof reason);
         reason[strcspn(reason, system ? "'" : "\n")] = 0;
     }
+    if (!depth && g_str_has_prefix(entry->desc, "bad version number") && !strchr(reason, ','))
+        g_strlcat(reason,
+                  ", unless its format is newer than HDF5 " G_STRINGIFY(H5_VERS_MAJOR) "." G_STRINGIFY(
+                      H5_VERS_MINOR) " reads",
+                  sizeof reason);
     return 0;
 }
 

@@ -55,21 +55,22 @@ static bool parse_start(const char *text, int64_t *ns)
 /* The manual calls the attribute `offset`, and some facilities `start`. */
 static void study_times(nexus_pulses *self, hid_t group, h5_column *times)
 {
-    g_autofree char *unit = attribute_of(group, PULSE_TIMES, "units"),
-                    *start = attribute_of(group, PULSE_TIMES, "offset");
+    g_autofree char *unit = attribute_of(group, PULSE_TIMES, "units");
+    g_autofree char *start = attribute_of(group, PULSE_TIMES, "offset");
 
+    start = start ? start : attribute_of(group, PULSE_TIMES, "start");
+    self->unit_ns = (int64_t)nexus_unit_ns(group, PULSE_TIMES);
     if (!unit)
         return;
-    start = start ? start : attribute_of(group, PULSE_TIMES, "start");
-    self->times = times;
-    self->unit_ns = (int64_t)nexus_unit_ns(group, PULSE_TIMES);
     if (!self->unit_ns)
-        h5_column_refuse(times, "has the unit \"%s\", and not s, ms, us or ns", unit);
-    if (start && !parse_start(start, &self->start_ns))
-        h5_column_refuse(times, "counts from \"%s\", which is no time as ISO 8601 writes it", start);
-    if (times->length != 1 || times->type == VSP_TEXT)
-        h5_column_refuse(times, "isn't one number for each pulse");
-    times->format = "tsn:";
+        self->timeless = g_strdup_printf("has the unit \"%s\", and not s, ms, us or ns", unit);
+    else if (start && !parse_start(start, &self->start_ns))
+        self->timeless = g_strdup_printf("counts from \"%s\", which is no time as ISO 8601 writes it", start);
+    else if (times->unusable || times->rank != 1 || times->type == VSP_TEXT)
+        self->timeless = g_strdup(times->unusable ? times->unusable : "isn't one number for each pulse");
+    else
+        self->times = times;
+    times->format = self->times ? "tsn:" : NULL;
 }
 
 /* The cues are an index for readers that search by time. */
@@ -135,6 +136,7 @@ bool nexus_open(nexus_pulses *self, hid_t group, GPtrArray *columns, vsp_error *
 void nexus_clear(nexus_pulses *self)
 {
     g_clear_pointer(&self->columns, g_ptr_array_unref);
+    g_clear_pointer(&self->timeless, g_free);
 }
 
 bool nexus_read_index(const nexus_pulses *self, uint64_t first, uint64_t count, int64_t *to, vsp_error **error)

@@ -11,10 +11,11 @@ typedef struct {
     uint64_t count, hits;
     const h5_column *index; /* each pulse's first hit */
     const h5_column *times; /* NULL unless there are some, and they have a unit */
+    char *timeless;         /* why times that have a unit are of no use, to follow their name. Else NULL */
     int64_t unit_ns, start_ns;
 } nexus_pulses;
 
-/* These three are for within h5_enter(), while no other thread reads the columns. */
+/* These four are for within h5_enter(), while no other thread reads the columns. */
 
 /* Moves the pulses' columns out of the group's. It must be cleared even if this fails. */
 bool nexus_open(nexus_pulses *self, hid_t group, GPtrArray *columns, vsp_error **error);

@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-#define ADVICE "Write the frame with format=\"table\""
+#define ADVICE "write the frame with format=\"table\""
 
 enum {
     MOST_NAMES = 1 << 20
@@ -82,11 +82,19 @@ static void put_in_order(GPtrArray *columns, guint first, const GPtrArray *names
     }
 }
 
+/* Python's None is there as its pickle. */
+static char *text_unless_none(hid_t object, const char *attribute)
+{
+    g_autofree char *text = h5_get_text(object, attribute);
+
+    return g_strcmp0(text, "N.") ? g_steal_pointer(&text) : NULL;
+}
+
 static char *member_attribute(hid_t table, const h5_column *member, const char *what)
 {
     g_autofree char *name = g_strconcat(member->name, "_", what, NULL);
 
-    return h5_get_text(table, name);
+    return text_unless_none(table, name);
 }
 
 static void add_table_index(GPtrArray *columns, hid_t group, const h5_column *index)
@@ -121,14 +129,15 @@ static bool add_table_member(GPtrArray *columns, hid_t table, h5_column *member,
 static bool add_table_columns(GPtrArray *columns, hid_t group, hid_t table, const vsp_stream *stream, vsp_error **error)
 {
     g_autoptr(GPtrArray) members = h5_columns_new(), order = pickled_names(group, "non_index_axes");
-    g_autofree char *missing = h5_get_text(group, "nan_rep");
+    g_autofree char *usual = text_unless_none(group, "nan_rep");
 
     h5_columns_add(members, table, PANDAS_TABLE, stream);
     for (guint i = 0; i < members->len; i++) {
         h5_column *member = H5_COLUMN(members, i);
         g_autofree char *type = member_attribute(table, member, i ? "dtype" : "kind");
+        g_autofree char *missing = member_attribute(table, member, "nan_rep");
         heed_time_unit(member, type);
-        member->missing = g_intern_string(missing);
+        member->missing = g_intern_string(missing ? missing : usual);
         if (!i)
             add_table_index(columns, group, member);
         else if (!add_table_member(columns, table, member, error))
@@ -143,8 +152,14 @@ static h5_column *open_array(GPtrArray *opened, hid_t group, const char *name, c
 {
     g_auto(h5_id) dataset = h5_open(group, name, H5I_DATASET);
 
-    if (dataset < 0 || !h5_type_of(dataset))
-        return dataset < 0 ? NULL : h5_columns_add_unusable(opened, name, "holds pickled Python objects. " ADVICE);
+    if (dataset < 0)
+        return NULL;
+
+    g_auto(h5_id) stored = H5Dget_type(dataset);
+    if (H5Tget_class(stored) == H5T_VLEN)
+        return h5_columns_add_unusable(opened, name, "is pickled, as text is in pandas' format \"fixed\" (" ADVICE ")");
+    if (H5Tget_class(stored) == H5T_COMPOUND)
+        return h5_columns_add_unusable(opened, name, "holds complex numbers");
     h5_columns_add(opened, dataset, name, stream);
 
     h5_column *made = H5_COLUMN(opened, opened->len - 1);
@@ -178,13 +193,11 @@ static GPtrArray *read_names(hid_t group, const char *name, vsp_error **error)
     return g_steal_pointer(&names);
 }
 
-/* A name that is None is there as its pickle. */
 static char *name_of(hid_t group, const char *member)
 {
     g_auto(h5_id) object = H5Oopen(group, member, H5P_DEFAULT);
-    g_autofree char *name = h5_get_text(object, "name");
 
-    return g_strcmp0(name, "N.") ? g_steal_pointer(&name) : NULL;
+    return text_unless_none(object, "name");
 }
 
 static void add_fixed_index(GPtrArray *columns, hid_t group, const char *axis, const vsp_stream *stream)
@@ -200,7 +213,7 @@ static void add_fixed_index(GPtrArray *columns, hid_t group, const char *axis, c
         if (H5Lexists(group, values, H5P_DEFAULT) <= 0)
             return;
         g_autofree char *own = name_of(group, values);
-        h5_columns_add_unusable(columns, own ? own : values, "is a level of a MultiIndex. " ADVICE);
+        h5_columns_add_unusable(columns, own ? own : values, "is a level of a MultiIndex (" ADVICE ")");
     }
 }
 
