@@ -9,8 +9,8 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 LAYERS = (
-    "base text table recipe runtime backend command conditions job plan stream exec pipeline checkpoint distribute run "
-    "trace arrow formats testing cli"
+    "base text table recipe runtime backend command conditions job plan stream expr exec pipeline checkpoint "
+    "distribute run trace arrow formats testing cli"
 ).split()
 # These use the public headers, and otherwise only their own.
 OUTSIDE = ["src/cli", "src/formats/hdf5", "codelets", "examples"]

@@ -16,6 +16,13 @@ VSP_API const char *vsp_job_key(const vsp_job *job, const char *name, size_t ind
 /* The graph in Graphviz's DOT language, for the caller to vsp_free(). Its layout may change. */
 VSP_API char *vsp_plan_dot(const vsp_plan *plan);
 
+/* Keeps the compiled expressions of a plan's job in the folder vesper-expressions beside the job's file, where a
+ * machine without a compiler finds them. `count` gets the number of their kernels. */
+VSP_API bool vsp_plan_save_expressions(const vsp_plan *plan, unsigned *count, vsp_error **error);
+/* The folder with this installation's <vesper.h>, for the caller to vsp_free(). NULL if it isn't beside the library's.
+ */
+VSP_API char *vsp_header_folder(void);
+
 /* Makes a job fit to run again and again: every path of its sinks, such as `file` and `store`, moves into `folder`, and
  * it records no trace. Refuses a job that reads a pipe. Loads the job's plugins. */
 VSP_API bool vsp_job_divert(vsp_job *job, const char *folder, vsp_error **error);

@@ -1,7 +1,6 @@
 #include "backend/program.h"
 
-#include <zlib.h>
-
+#include "base/checked_file.h"
 #include "base/recorder.h"
 
 struct program {
@@ -11,31 +10,6 @@ struct program {
     GMutex lock; /* for the kernels, since a device's workers may have a thread each */
     GHashTable *kernels;
 };
-
-/* A cached binary is followed by its checksum, since drivers crash on damaged ones. */
-static GBytes *read_cached(const char *path)
-{
-    g_autofree char *bytes = NULL;
-    uint32_t sum;
-    size_t size;
-
-    if (!path || !g_file_get_contents(path, &bytes, &size, NULL) || size <= sizeof sum)
-        return NULL;
-    size -= sizeof sum;
-    memcpy(&sum, bytes + size, sizeof sum);
-    return sum == crc32_z(0, (const Bytef *)bytes, size) ? g_bytes_new_take(g_steal_pointer(&bytes), size) : NULL;
-}
-
-static void write_cached(const char *path, GBytes *binary)
-{
-    size_t size;
-    const guint8 *bytes = g_bytes_get_data(binary, &size);
-    uint32_t sum = (uint32_t)crc32_z(0, bytes, size);
-    g_autoptr(GByteArray) whole = g_byte_array_append(g_byte_array_new(), bytes, (guint)size);
-
-    g_byte_array_append(whole, (const guint8 *)&sum, sizeof sum);
-    g_file_set_contents_full(path, (const char *)whole->data, whole->len, G_FILE_SET_CONTENTS_CONSISTENT, 0600, NULL);
-}
 
 static char *key_of(const device *on, const char *source)
 {
@@ -62,7 +36,7 @@ static void *build(const device *on, const char *source, const char *key, vsp_er
 {
     uint64_t began = trace_now();
     g_autofree char *path = path_of(key);
-    g_autoptr(GBytes) cached = read_cached(path);
+    g_autoptr(GBytes) cached = checked_file_read(path);
     void *module = cached ? on->backend->load(on, cached, NULL) : NULL;
 
     if (module) {
@@ -72,7 +46,7 @@ static void *build(const device *on, const char *source, const char *key, vsp_er
     vsp_log(VSP_LOG_VERBOSE, "compiling kernels for %s.", on->name);
     g_autoptr(GBytes) binary = on->backend->compile(on, source, error);
     if (binary && path)
-        write_cached(path, binary);
+        checked_file_write(path, binary, 0600, NULL);
     module = binary ? on->backend->load(on, binary, error) : NULL;
     TRACE(RECORD_COMPILE, on->name, RECORD_NO_BATCH, began, .amount = 1);
     return module;

@@ -2,6 +2,7 @@
 #include "cli/compiler.h"
 
 #include <dlfcn.h>
+#include <vesper/inspect.h>
 
 typedef struct {
     const char *architecture; /* of --cuda-arch, or NULL */
@@ -146,12 +147,48 @@ static char *as_typed(char **arguments)
     return g_string_free(line, false);
 }
 
-SUBCOMMAND(build, 31, "make a plugin, and check its kernels for every back end")
+static bool names_a_job(char **arguments)
 {
+    while (*arguments && !(g_str_has_suffix(*arguments, ".ini") && **arguments != '-'))
+        arguments++;
+    return *arguments != NULL;
+}
+
+static int build_job(char **arguments)
+{
+    static const usage how = {"build",
+                              "JOB.ini",
+                              "Compiles a job's expressions for the columns that its input has, and keeps them in the "
+                              "folder vesper-expressions beside it. A machine without a compiler can then run the job.",
+                              1,
+                              1,
+                              "batch skip events seed trace resume"};
+    g_autoptr(vsp_error) error = NULL;
+    g_auto(GStrv) operands = parse_options(&how, arguments, job_options, NULL, &error);
+    g_autoptr(vsp_job) job = operands ? load_job_to_look_at(*operands, &error) : NULL;
+    g_autoptr(vsp_runtime) runtime = job ? start_runtime(job, &error) : NULL;
+    g_autoptr(vsp_plan) plan = runtime ? vsp_plan_new(job, runtime, &error) : NULL;
+    unsigned count;
+
+    if (!plan || !vsp_plan_save_expressions(plan, &count, &error))
+        return report(error);
+    if (count)
+        printf("Built %u kernel%s in vesper-expressions, beside %s.\n", count, count > 1 ? "s" : "", *operands);
+    else
+        printf("%s has no expressions to compile.\n", *operands);
+    return EXIT_DONE;
+}
+
+SUBCOMMAND(build, 31, "make a plugin and check its kernels, or compile a job's expressions")
+{
+    if (names_a_job(arguments))
+        return build_job(arguments);
+
     static const usage how = {"build", "SOURCE...",
                               "Makes a plugin of C and C++ files, named as the first and beside it, and compiles its "
                               "kernels for every back end that can be had. Options such as -I, -D, -L, -l and -O go to "
-                              "the compiler, which CC and CXX can name. Devices get the same macros and headers.",
+                              "the compiler, which CC and CXX can name. Devices get the same macros and headers. "
+                              "`vesper build JOB.ini` compiles a job's expressions instead.",
                               1, G_MAXUINT};
     g_autofree char *output = NULL, *architecture = NULL, *on = NULL;
     gboolean program = false, unchecked = false, verbose = false;

@@ -6,6 +6,7 @@
 #include <glib/gstdio.h>
 #include <sys/stat.h>
 #include <unistd.h>
+#include <vesper/inspect.h>
 
 #include "cli/build_record.h"
 
@@ -52,16 +53,9 @@ static const char *library_path(void)
 /* An installation can be moved, so its headers are looked for above the library first. */
 static char *find_headers(void)
 {
-    static const char *const places[] = {"../../include", "../../../include"};
+    char *found = vsp_header_folder();
 
-    for (size_t i = 0; i < G_N_ELEMENTS(places); i++) {
-        g_autofree char *library = g_canonicalize_filename(library_path(), NULL);
-        g_autofree char *folder = g_canonicalize_filename(places[i], library);
-        g_autofree char *header = g_build_filename(folder, "vesper.h", NULL);
-        if (g_file_test(header, G_FILE_TEST_EXISTS))
-            return g_steal_pointer(&folder);
-    }
-    return g_strdup(INCLUDEDIR);
+    return found ? found : g_strdup(INCLUDEDIR);
 }
 
 static void add_words(GStrvBuilder *line, const char *text)

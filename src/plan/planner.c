@@ -20,6 +20,13 @@ static bool wire(job_plan *self, vsp_error **error)
     return job_order_find(&order, self->declared, error) && wire_job(&state) && wire_skipping(&state);
 }
 
+void plan_set_up_factories(declared_job *declared, const source_description *source, const vsp_runtime *runtime)
+{
+    g_autoptr(job_plan) trial = plan_alloc(declared, source, runtime);
+
+    wire(trial, NULL);
+}
+
 static char *write_configuration(const job_plan *self)
 {
     GString *text = g_string_new(NULL);
@@ -31,8 +38,9 @@ static char *write_configuration(const job_plan *self)
         if (!PLAN_CONDITION(self, i)->inputs && plan_reads_condition(self, PLAN_CONDITION(self, i)))
             params_write(PLAN_CONDITION(self, i)->params, text);
     }
+    g_string_append(text, self->job->expressions ? self->job->expressions : "");
     for (guint i = 0; i < self->order->len; i++) {
-        if (FACTORY(self, i)->role == ROLE_MAIN)
+        if (FACTORY(self, i)->role == ROLE_MAIN && !FACTORY(self, i)->declared->section->is_generated)
             params_write(FACTORY(self, i)->declared->params, text);
     }
     for (guint i = 0; i < self->sinks->len; i++)

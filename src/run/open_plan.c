@@ -7,6 +7,7 @@
 #include "distribute/shard.h"
 #include "job/file_list.h"
 #include "plan/planner.h"
+#include "run/expressions.h"
 #include "stream/job_source.h"
 #include "stream/unread.h"
 
@@ -21,6 +22,8 @@ static bool declare(vsp_plan *self, vsp_error **error)
     plan_divert_only(self);
     for (guint i = SECTION_SOURCE + 1; self->options.validates && i < self->job->sections->len; i++)
         section_unset(JOB_SECTION(self->job, i), "on");
+    if (!plan_translate_expressions(self, error))
+        return false;
     self->conditions->budget = self->options.conditions_cache;
     self->declared = declared_job_new(self->job, &self->options, self->conditions, error);
     return self->declared != NULL;
@@ -34,7 +37,7 @@ static bool add_source_and_sinks(vsp_plan *self, vsp_error **error)
             return false;
         g_ptr_array_add(self->sinks, sink);
     }
-    self->source = source_of_job(self->job, error);
+    self->source = self->source ? self->source : source_of_job(self->job, error);
     if (!self->source)
         return false;
     self->source->tolerated = self->options.tolerated;
@@ -50,8 +53,10 @@ static bool add_source_and_sinks(vsp_plan *self, vsp_error **error)
 /* A source may choose its tables and columns by what the job wants. */
 static bool open_source(vsp_plan *self, vsp_error **error)
 {
-    GArray *wanted = plan_find_wanted(self->declared, error);
+    if (self->source->settled)
+        return true;
 
+    GArray *wanted = plan_find_wanted(self->declared, error);
     if (!wanted)
         return false;
     g_array_unref(self->source->wanted);
