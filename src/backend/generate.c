@@ -1,6 +1,7 @@
 #include "backend/generate.h"
 
 #include "backend/adders.h"
+#include "backend/address_spaces.h"
 #include "backend/prelude.h"
 #include "backend/without_double.h"
 #include "recipe/source/flatten.h"
@@ -276,10 +277,11 @@ char *generate_factory(const recipe *steps, bool has_double)
         g_string_append(g_string_prepend(text, definitions), folds_text);
         adders_pass_kernel(source);
     }
-    if (has_double)
-        g_string_append(text, source->str);
-    else
-        append_without_double(text, source->str, steps);
+    if (!has_double) {
+        g_autofree char *whole = g_strdup(source->str);
+        append_without_double(g_string_truncate(source, 0), whole, steps);
+    }
+    append_with_address_spaces(text, source->str);
     g_string_append(text, "#line 1 \"vesper's entry points\"\n");
     for (guint i = 0; i < STEP_COUNT(steps); i++) {
         if (STEP_OF(steps, i)->kind == STEP_CALL)
