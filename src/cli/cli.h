@@ -80,9 +80,9 @@ typedef struct {
 
 /* Runs a job to its end and returns the exit status. If `job` is NULL, `error` says why. Takes the error. */
 int run_job(const vsp_job *job, vsp_error *error, run_settings settings);
-/* The whole of a command that runs a job file. */
-int run_job_file(const usage *how, char **arguments, vsp_job *(*load)(const char *path, vsp_error **error),
-                 runtime_starter start);
+/* The whole of a command that runs a job file. `own`, unless NULL, is its option in place of --no-mpi. */
+int run_job_file(const usage *how, char **arguments, const GOptionEntry *own,
+                 vsp_job *(*load)(const char *path, vsp_error **error), runtime_starter start);
 
 /* Starts the runtime. From then on a crash says where it happened, and SIGUSR1 what is in flight. */
 vsp_runtime *start_guarded(runtime_starter start, const vsp_job *job, vsp_error **error);

@@ -112,16 +112,17 @@ int run_job(const vsp_job *job, vsp_error *error, run_settings settings)
     return rank ? exit_status(outcome) : report(outcome);
 }
 
-int run_job_file(const usage *how, char **arguments, vsp_job *(*load)(const char *path, vsp_error **error),
-                 runtime_starter start)
+int run_job_file(const usage *how, char **arguments, const GOptionEntry *own,
+                 vsp_job *(*load)(const char *path, vsp_error **error), runtime_starter start)
 {
     g_autofree char *summary = NULL;
     gboolean quiet = false, alone = false;
+    const GOptionEntry no_mpi = {"no-mpi", 0, 0, G_OPTION_ARG_NONE, &alone, "Run alone, even under mpirun or srun",
+                                 NULL};
     const GOptionEntry entries[] = {
         {"summary", 0, 0, G_OPTION_ARG_FILENAME, &summary, "Write a summary in JSON, even if the job fails", "FILE"},
         {"quiet", 'q', 0, G_OPTION_ARG_NONE, &quiet, "Print only warnings and errors", NULL},
-        {start == start_rank ? "no-mpi" : NULL, 0, 0, G_OPTION_ARG_NONE, &alone, "Run alone, even under mpirun or srun",
-         NULL},
+        own ? *own : no_mpi,
         {NULL},
     };
     vsp_error *error = NULL;
@@ -140,5 +141,5 @@ SUBCOMMAND(run, 10, "run a job file")
         "Runs a job file. Exit status: 0 done, 1 failed, 2 wrong usage or job file, 128 + N stopped by signal N.", 1,
         1};
 
-    return run_job_file(&how, arguments, load_job, start_rank);
+    return run_job_file(&how, arguments, NULL, load_job, start_rank);
 }

@@ -1,5 +1,7 @@
 #include "cli/cli.h"
 
+static char *tolerance;
+
 /* The job file's own `workers`, `on` and `checked` would leave back ends out. */
 static vsp_job *load_for_validation(const char *path, vsp_error **error)
 {
@@ -7,7 +9,8 @@ static vsp_job *load_for_validation(const char *path, vsp_error **error)
 
     if (!job || !vsp_job_set(job, "job.workers", "", "validate", error) ||
         !vsp_job_set(job, "job.on", "", "validate", error) ||
-        !vsp_job_set(job, "job.checked", "false", "validate", error) || !adjust_job(job, path, error))
+        !vsp_job_set(job, "job.checked", "false", "validate", error) || !adjust_job(job, path, error) ||
+        (tolerance && !vsp_job_set(job, "job.tolerance", tolerance, "--tolerance", error)))
         return NULL;
     if (!g_str_equal(vsp_job_get(job, "job.checked"), "false")) {
         vsp_error_set(error, VSP_ERROR_USAGE, "a checked job runs on the CPU alone. Use `vesper run --checked`.");
@@ -52,6 +55,11 @@ SUBCOMMAND(validate, 32, "compare each factory's results on every back end")
                               1,
                               1,
                               "shard resume checked"};
+    static const GOptionEntry own = {
+        "tolerance", 0,
+        0,           G_OPTION_ARG_FILENAME,
+        &tolerance,  "Let real numbers differ by that much, as in 4ulp, or 1e-12 of their size",
+        "AMOUNT"};
 
-    return run_job_file(&how, arguments, load_for_validation, start_for_validation);
+    return run_job_file(&how, arguments, &own, load_for_validation, start_for_validation);
 }

@@ -18,6 +18,7 @@ static const vsp_item job_items[] =
               PARAM(vsp_text, pass_cache, "1 GiB", "room for tables that later passes read"),
               PARAM(bool, checked, false, "whether to check kernels' indexes on the CPU, and poison recycled memory"),
               PARAM(bool, validate, false, "whether to run each factory on every device too, and compare"),
+              PARAM(vsp_text, tolerance, "", "by how much real numbers may then differ, as in 4 ulp or 1e-12"),
               PARAM(vsp_path, trace, "", "a folder to record a trace in"),
               PARAM(vsp_text, trace_window, "", "the seconds to trace, as in 60:70, or none"),
               PARAM(vsp_text, trace_size, "2 GiB", "the most that a trace may take"),
@@ -321,6 +322,25 @@ bool read_tolerance(const vsp_params *keys, uint64_t *tolerated, vsp_error **err
     return true;
 }
 
+static bool read_closeness(job_options *self, vsp_error **error)
+{
+    const char *text = vsp_param_text(self->params, "tolerance"), *unit = strcasestr(text, "ulp");
+    g_autofree char *number = g_strstrip(g_strndup(text, unit ? (size_t)(unit - text) : strlen(text)));
+    closeness *to = &self->tolerance;
+
+    if (*text && !self->validates)
+        return vsp_param_refuse(self->params, "tolerance", error, "it would have no effect outside `vesper validate`.");
+    if (!*text || (unit ? (!unit[3] || g_str_equal(unit + 3, "s")) &&
+                              !value_parse(VSP_UINT64, number, strlen(number), false, &to->ulp)
+                        : !value_parse(VSP_DOUBLE, number, strlen(number), false, &to->relative) && to->relative >= 0 &&
+                              to->relative < 1))
+        return true;
+    return vsp_param_refuse(self->params, "tolerance", error,
+                            "a tolerance is a whole number of units in the last place, as in 4 ulp, or a relative one "
+                            "below 1, as in 1e-12, and not \"%s\".",
+                            text);
+}
+
 bool job_options_read(job_options *self, const vsp_job *job, vsp_error **error)
 {
     *self = (job_options){job_params(job, error)};
@@ -338,7 +358,7 @@ bool job_options_read(job_options *self, const vsp_job *job, vsp_error **error)
            read_size(self->params, "memory", &self->memory, error) &&
            read_size(self->params, "device_memory", &self->device_memory, error) &&
            read_tolerance(self->params, &self->tolerated, error) && read_only(self, error) &&
-           check_watch(self->params, error);
+           read_closeness(self, error) && check_watch(self->params, error);
 }
 
 bool vsp_job_load_plugins(const vsp_job *job, vsp_error **error)

@@ -37,6 +37,12 @@ bool is_name(const char *text);
 /* Adds a value to the text of a key that takes a list. */
 void list_append_quoted(GString *list, const char *value);
 
+/* How far a device's real numbers may lie from the CPU's in a validation. At most one of them isn't 0. */
+typedef struct {
+    uint64_t ulp;
+    double relative;
+} closeness;
+
 /* The keys of [job] that need more parsing than their type gives them. */
 typedef struct {
     vsp_params *params; /* all keys of [job] */
@@ -46,6 +52,7 @@ typedef struct {
     bool has_only;
     vsp_event_id only; /* the one event to process */
     bool validates;
+    closeness tolerance;
     bool waits_for_kernels;   /* the first event waits until all kernels are compiled */
     bool loads_kernels_first; /* the first event waits for the kernels that the cache has */
 } job_options;

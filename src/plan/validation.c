@@ -2,6 +2,8 @@
  * compared. */
 #include "plan/wiring.h"
 
+#include <inttypes.h>
+
 #include "backend/cpu/cpu.h"
 #include "base/value.h"
 #include "plan/inserted.h"
@@ -10,22 +12,55 @@
 typedef struct {
     const char *reference, *other; /* the devices */
     uint32_t tables;
-    bool guarded;   /* the last table has the failed events, whose rows mean nothing */
+    bool guarded; /* the last table has the failed events, whose rows mean nothing */
+    closeness tolerance;
+    const char *tolerance_text;
     totals *totals; /* of the two parts of a fold, while those are compared */
 } comparing;
 
-static bool same_value(vsp_type type, const void *a, const void *b)
+/* Numbers the values of a real type in their order, with both zeros alike. */
+static uint64_t place_of(vsp_type type, const void *value)
 {
+    uint32_t narrow;
+    uint64_t size;
+
+    memcpy(type == VSP_FLOAT ? (void *)&narrow : (void *)&size, value, vsp_type_size(type));
+    size = type == VSP_FLOAT ? narrow & INT32_MAX : size & INT64_MAX;
+    return ((uint64_t)1 << 63) + (signbit(value_as_real(type, value)) ? 0 - size : size);
+}
+
+/* False unless both are finite real numbers. */
+static bool find_distance(vsp_type type, const void *a, const void *b, closeness *found)
+{
+    if (!type_is_real(type) || !isfinite(value_as_real(type, a)) || !isfinite(value_as_real(type, b)))
+        return false;
+
+    const double one = value_as_real(type, a), other = value_as_real(type, b);
+    const uint64_t first = place_of(type, a), second = place_of(type, b);
+    *found = (closeness){MAX(first, second) - MIN(first, second),
+                         one == other ? 0 : fabs(one - other) / MAX(fabs(one), fabs(other))};
+    return true;
+}
+
+static bool is_lenient(const comparing *self)
+{
+    return self->tolerance.ulp || self->tolerance.relative;
+}
+
+static bool agree(const comparing *self, vsp_type type, const void *a, const void *b)
+{
+    closeness apart;
+
+    if (is_lenient(self) && find_distance(type, a, b, &apart))
+        return apart.ulp <= self->tolerance.ulp || apart.relative <= self->tolerance.relative;
     return !memcmp(a, b, vsp_type_size(type)) ||
            (type_is_real(type) && isnan(value_as_real(type, a)) && isnan(value_as_real(type, b)));
 }
 
-/* Which terms of a compact sum have spilled depends on their order. */
-static bool same_total(const comparing *self, uint32_t column, uint64_t cell)
+/* Which terms of a compact sum have spilled depends on their order, and a tolerance is for a sum's value. */
+static bool is_compared_by_total(const comparing *self, vsp_type type)
 {
-    double one = totals_round(&self->totals[0], column, cell), other = totals_round(&self->totals[1], column, cell);
-
-    return same_value(VSP_DOUBLE, &one, &other);
+    return type == VSP_COMPACT_SUM || (type == VSP_SUM && is_lenient(self));
 }
 
 static char *spell(vsp_type type, const void *value)
@@ -39,6 +74,32 @@ static char *spell(vsp_type type, const void *value)
     return g_strndup(text, (size_t)(value_format(text, type == VSP_REFERENCE ? VSP_UINT32 : type, value) - text));
 }
 
+/* Returns how the values differ, or NULL. */
+static char *compare_values(const comparing *self, vsp_type type, const void *one, const void *other)
+{
+    if (agree(self, type, one, other))
+        return NULL;
+
+    g_autofree char *first = spell(type, one), *second = type_is_sum(type) ? g_strdup("another") : spell(type, other);
+    GString *how = g_string_new(NULL);
+    closeness apart;
+
+    g_string_printf(how, "%s has %s, and %s has %s", self->reference, first, self->other, second);
+    if (find_distance(type, one, other, &apart)) {
+        g_string_append_printf(how, ", which is %" PRIu64 " ulp or %.3g of it away", apart.ulp, apart.relative);
+        if (is_lenient(self))
+            g_string_append_printf(how, ", beyond the tolerance of %s", self->tolerance_text);
+    }
+    return g_string_free(how, false);
+}
+
+static char *compare_totals(const comparing *self, uint32_t column, uint64_t cell)
+{
+    double one = totals_round(&self->totals[0], column, cell), other = totals_round(&self->totals[1], column, cell);
+
+    return compare_values(self, VSP_DOUBLE, &one, &other);
+}
+
 /* Returns how the rows differ, or NULL. */
 static char *compare_rows(const comparing *self, const replica *a, const replica *b, uint32_t row, uint32_t other_row)
 {
@@ -50,13 +111,13 @@ static char *compare_rows(const comparing *self, const replica *a, const replica
         const char *one = (const char *)cpu_column(a, i) + row * width;
         const char *other = (const char *)cpu_column(b, i) + other_row * width;
         for (uint32_t k = 0; k < column->length; k++, one += size, other += size) {
-            if (column->type == VSP_COMPACT_SUM ? same_total(self, i, (uint64_t)row * column->length + k)
-                                                : same_value(column->type, one, other))
+            g_autofree char *how = is_compared_by_total(self, column->type)
+                                       ? compare_totals(self, i, (uint64_t)row * column->length + k)
+                                       : compare_values(self, column->type, one, other);
+            if (!how)
                 continue;
-            g_autofree char *first = spell(column->type, one), *second = spell(column->type, other);
             g_autofree char *element = column->length > 1 ? g_strdup_printf("[%u]", k) : g_strdup("");
-            return g_strdup_printf("column \"%s%s\": %s has %s, and %s has %s", column->name, element, self->reference,
-                                   first, self->other, type_is_sum(column->type) ? "another" : second);
+            return g_strdup_printf("column \"%s%s\": %s", column->name, element, how);
         }
     }
     return NULL;
@@ -98,12 +159,12 @@ static void compare_parts(cpu_task *task, comparing self, const replica *a, cons
     totals_clear(&both[1]);
 }
 
-static bool has_compact_sums(const layout *columns)
+static bool needs_totals(const comparing *self, const layout *columns)
 {
     bool found = false;
 
     for (uint32_t i = 0; i < columns->schema.count; i++)
-        found |= columns->columns[i].type == VSP_COMPACT_SUM;
+        found |= is_compared_by_total(self, columns->columns[i].type);
     return found;
 }
 
@@ -123,7 +184,7 @@ static void compare(cpu_task *task, const void *data)
     }
     for (size_t i = 0; i < self->tables; i++) {
         const replica *a = task->replicas[2 * i], *b = task->replicas[2 * i + 1];
-        if (has_compact_sums(a->table->layout))
+        if (needs_totals(self, a->table->layout))
             compare_parts(task, *self, a, b, failed);
         else
             compare_tables(task, self, a, b, failed);
@@ -183,7 +244,8 @@ void plan_add_validation(job_plan *self)
         for (; others && one->role != ROLE_INSERTED && !one->condition; others &= others - 1) {
             const device *on = &devices[__builtin_ctz(others)];
             add_comparison(self, one, add_copy(self, one, on),
-                           (comparing){first->name, on->name, one->ports->len - one->inputs, one->guard != NULL});
+                           (comparing){first->name, on->name, one->ports->len - one->inputs, one->guard != NULL,
+                                       self->options.tolerance, vsp_param_text(self->params, "tolerance")});
         }
     }
 }

@@ -112,6 +112,8 @@ static void describe_sink(GString *text, const vsp_run *run, const vsp_sink *sin
 
 static void describe_comparisons(GString *text, const vsp_run *run)
 {
+    const char *tolerance = vsp_param_text(run->plan->params, "tolerance");
+
     for (const stage *one = run->exec->stages; one < run->exec->stages + run->plan->order->len; one++) {
         const factory *of = one->factory;
         g_autoptr(GString) others = g_string_new(NULL);
@@ -131,6 +133,8 @@ static void describe_comparisons(GString *text, const vsp_run *run)
                                                    : "it has one device here");
         else if (!one->figures.tasks[__builtin_ctz(of->devices.left)])
             g_string_append_printf(text, "%s was not compared: it had no events\n", of->name);
+        else if (*tolerance)
+            g_string_append_printf(text, "%s agrees within %s on %s%s\n", of->name, tolerance, first, others->str);
         else
             g_string_append_printf(text, "%s is the same on %s%s\n", of->name, first, others->str);
     }

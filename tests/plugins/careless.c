@@ -95,3 +95,22 @@ VSP_KERNEL(two_faced, IN(sample, samples), OUT_LIKE(sample, results, samples), P
 #endif
     }
 }
+
+VSP_TABLE(real_value, (double, x));
+VSP_TABLE(drift, (double, wide), (float, single), (int32_t, n));
+
+/* On a device its numbers are 3 and 1 units of the last place further from 0, where they lie between 1 and 2. */
+VSP_KERNEL(drifting, IN(real_value, values), OUT_LIKE(drift, drifted, values), PARAM(bool, miscounts, false))
+{
+#ifdef VSP_DEVICE
+    const int on_device = 1;
+#else
+    const int on_device = 0;
+#endif
+    VSP_FOR_ROWS(i, values) {
+        const double x = values.x[i], away = on_device * ((x > 0) - (x < 0));
+        drifted.wide[i] = x + 3 * away / 4503599627370496;
+        drifted.single[i] = (float)(x + (x < 0 ? away / 8388608 : 0));
+        drifted.n[i] = 1000 + (on_device && miscounts);
+    }
+}
