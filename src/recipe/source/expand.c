@@ -37,6 +37,13 @@ static void macro_free(void *data)
     g_free(data);
 }
 
+char *token_file(const token *self)
+{
+    g_autofree char *escaped = g_strndup(self->file + 1, MAX(strlen(self->file), 2) - 2);
+
+    return g_strcompress(escaped);
+}
+
 static GArray *tokens_new(void)
 {
     return g_array_new(false, false, sizeof(token));

@@ -9,6 +9,9 @@ typedef struct {
     unsigned line;           /* for what a macro expands to, the line that uses it */
 } token;
 
+/* The name of its file, for the caller to free. */
+char *token_file(const token *self);
+
 /* The tokens of the text, whose strings go into `strings`. A condition that only a compiler could decide counts as
  * `guess`. If that is true, the text is read as a device would, and `differs` is set if a device may compile something
  * that the host's compiler has left out. */

@@ -42,8 +42,7 @@ static bool take(scanner *self, const char *text)
 
 static void refuse(scanner *self, const token *place, const char *word, const char *verb, const token *loop)
 {
-    g_autofree char *escaped = g_strndup(place->file + 1, MAX(strlen(place->file), 2) - 2);
-    g_autofree char *file = g_strcompress(escaped);
+    g_autofree char *file = token_file(place);
 
     vsp_error_set(&self->error, VSP_ERROR_USAGE,
                   "%s:%u: `%s` %s the %s of line %u, whose iterations run in parallel on a device. Use `continue`, "
