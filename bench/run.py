@@ -18,6 +18,7 @@ SUITES = [
     "formats",
     "from_python",
     "adl",
+    "maths",
     "placement",
     "gpu",
     "library",

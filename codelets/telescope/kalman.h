@@ -5,6 +5,9 @@
 #ifndef KALMAN_H
 #define KALMAN_H
 
+#include <vesper/matrix.h>
+#include <vesper/placement.h>
+
 #include "telescope.h"
 
 #define TEL_PLANES 8 /* the most that a track can cross */
@@ -42,21 +45,9 @@ typedef struct {
     double gradient[2 * TEL_PLANES], weights[2 * TEL_PLANES][2 * TEL_PLANES];
 } track_fit;
 
-/* By their series, because the devices' own functions round differently. Good to 1e-13 within a whole turn. */
-VSP_FUNCTION void cosine_and_sine(double angle, double *cosine, double *sine)
-{
-    double c = 1, s = 1;
-
-    for (int n = 38; n > 0; n -= 2) {
-        c = 1 - c * (angle * angle / (n * (n - 1)));
-        s = 1 - s * (angle * angle / (n * (n + 1)));
-    }
-    *cosine = c;
-    *sine = s * angle;
-}
-
 typedef struct {
-    double centre[2], pitch[2], cosine, sine, x, y, x_variance, y_variance, angle_variance;
+    vsp_placement place;
+    double centre[2], pitch[2], x_variance, y_variance, angle_variance;
 } sensor;
 
 VSP_FUNCTION double squared(double value)
@@ -66,15 +57,15 @@ VSP_FUNCTION double squared(double value)
 
 VSP_FUNCTION sensor sensor_of(VSP_IN(tel_geometry) geometry, VSP_IN(tel_alignment) alignment, uint32_t plane)
 {
+    vsp_vec3 origin = vsp_vec3_of(alignment.x[plane], alignment.y[plane], geometry.z[plane]);
+    vsp_vec3 u = vsp_vec3_cylindrical(1, alignment.angle[plane], 0);
     sensor self;
 
+    self.place = vsp_placement_of_axes(origin, u, vsp_vec3_of(-u.y, u.x, 0), vsp_vec3_of(0, 0, 1));
     self.centre[0] = (geometry.n_columns[plane] + 1) / 2.0;
     self.centre[1] = (geometry.n_rows[plane] + 1) / 2.0;
     self.pitch[0] = geometry.column_pitch[plane];
     self.pitch[1] = geometry.row_pitch[plane];
-    cosine_and_sine(alignment.angle[plane], &self.cosine, &self.sine);
-    self.x = alignment.x[plane];
-    self.y = alignment.y[plane];
     self.x_variance = squared(alignment.x_error[plane]);
     self.y_variance = squared(alignment.y_error[plane]);
     self.angle_variance = squared(alignment.angle_error[plane]);
@@ -86,11 +77,13 @@ VSP_FUNCTION measurement measure(const sensor *on, VSP_IN(tel_cluster) clusters,
 {
     double u = (clusters.mean_column[cluster] - on->centre[0]) * on->pitch[0];
     double v = (clusters.mean_row[cluster] - on->centre[1]) * on->pitch[1];
+    vsp_vec3 point = vsp_placement_global_point(on->place, vsp_vec3_of(u, v, 0));
+    vsp_vec3 along = axis ? on->place.v : on->place.u;
     measurement self;
 
-    self.cosine = axis ? -on->sine : on->cosine;
-    self.sine = axis ? on->cosine : on->sine;
-    self.value = (axis ? v : u) + self.cosine * on->x + self.sine * on->y;
+    self.cosine = along.x;
+    self.sine = along.y;
+    self.value = along.x * point.x + along.y * point.y;
     self.by_angle = axis ? u : -v;
     self.variance = squared(on->pitch[axis]) / 12 + squared(self.cosine) * on->x_variance +
                     squared(self.sine) * on->y_variance + squared(self.by_angle) * on->angle_variance;
@@ -112,15 +105,12 @@ VSP_FUNCTION void predict(estimate *self, VSP_IN(tel_geometry) geometry, VSP_IN(
 {
     double distance = geometry.z[plane] - geometry.z[plane - 1];
     double scattering = squared(0.0136 / beam.momentum[0]) * geometry.material[plane - 1];
+    double flight[4][4] = {{1, 0, distance, 0}, {0, 1, 0, distance}, {0, 0, 1, 0}, {0, 0, 0, 1}};
 
-    for (int axis = 0; axis < 2; axis++) {
-        self->covariance[axis + 2][axis + 2] += scattering;
-        self->state[axis] += distance * self->state[axis + 2];
-        for (int i = 0; i < 4; i++)
-            self->covariance[axis][i] += distance * self->covariance[axis + 2][i];
-        for (int i = 0; i < 4; i++)
-            self->covariance[i][axis] += distance * self->covariance[i][axis + 2];
-    }
+    self->covariance[2][2] += scattering;
+    self->covariance[3][3] += scattering;
+    vsp_matrix_apply(self->state, flight, self->state);
+    vsp_matrix_similarity(self->covariance, flight, self->covariance);
 }
 
 /* Nothing is known of the position before the `first` plane, whose measurements are simply adopted. */
@@ -129,8 +119,7 @@ VSP_FUNCTION correction update(estimate *self, measurement with, bool first)
     double direction[4] = {with.cosine, with.sine, 0, 0}, spread[4];
     correction made;
 
-    for (int i = 0; i < 4; i++)
-        spread[i] = self->covariance[i][0] * with.cosine + self->covariance[i][1] * with.sine;
+    vsp_matrix_apply(spread, self->covariance, direction);
     made.innovation = with.value - (with.cosine * self->state[0] + with.sine * self->state[1]);
     made.weight = first ? 0 : 1 / (with.cosine * spread[0] + with.sine * spread[1] + with.variance);
     for (int i = 0; i < 4; i++) {
@@ -147,7 +136,7 @@ VSP_FUNCTION correction update(estimate *self, measurement with, bool first)
  * gives their derivatives, and so those of chi2, with all the correlations that scattering causes. */
 VSP_FUNCTION void fit_track(track_fit *self, VSP_IN(tel_geometry) geometry, VSP_IN(tel_alignment) alignment,
                             VSP_IN(tel_beam) beam, VSP_IN(tel_cluster) clusters, uint32_t event,
-                            VSP_GLOBAL const uint32_t *references)
+                            const uint32_t *references)
 {
     double changes[2 * TEL_PLANES][4], derivatives[2 * TEL_PLANES];
     sensor on = sensor_of(geometry, alignment, 0);

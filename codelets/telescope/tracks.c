@@ -113,26 +113,26 @@ VSP_STEP(fit, IN(tel_cluster, clusters), TELESCOPE, IN(tel_candidate, chosen), O
         tracks.y[i] = result.last.state[1];
         tracks.x_slope[i] = result.last.state[2];
         tracks.y_slope[i] = result.last.state[3];
-        for (uint32_t a = 0, at = 0; a < 4; a++) {
-            for (uint32_t b = 0; b <= a; b++)
-                tracks.covariance[i][at++] = result.last.covariance[a][b];
-        }
+        vsp_matrix_pack(tracks.covariance[i], result.last.covariance);
         tracks.chi2[i] = result.last.chi2;
         tracks.ndf[i] = (uint8_t)(2 * planes - 2);
         tracks.residuals[i] = vsp_between(number * planes, (number + 1) * planes);
 
         for (uint32_t plane = 0; plane < planes; plane++) {
             uint32_t u = 2 * plane, v = u + 1;
-            double uu = result.weights[u][u], uv = result.weights[u][v], vv = result.weights[v][v];
-            double determinant = uu * vv - uv * uv;
+            double covariance[2][2] = {{result.weights[u][u], result.weights[u][v]},
+                                       {result.weights[v][u], result.weights[v][v]}};
+            double residual[2] = {result.gradient[u], result.gradient[v]};
+            vsp_matrix_invert_positive(covariance, covariance);
+            vsp_matrix_apply(residual, covariance, residual);
             VSP_EMIT(row, residuals);
             residuals.track[row] = number;
             residuals.cluster[row] = chosen.clusters[i][plane];
             residuals.plane[row] = (uint8_t)plane;
-            residuals.u[row] = (vv * result.gradient[u] - uv * result.gradient[v]) / determinant;
-            residuals.v[row] = (uu * result.gradient[v] - uv * result.gradient[u]) / determinant;
-            residuals.u_error[row] = sqrt(vv / determinant);
-            residuals.v_error[row] = sqrt(uu / determinant);
+            residuals.u[row] = residual[0];
+            residuals.v[row] = residual[1];
+            residuals.u_error[row] = sqrt(covariance[0][0]);
+            residuals.v_error[row] = sqrt(covariance[1][1]);
         }
     }
 }

@@ -12,16 +12,26 @@ VSP_HEADER;
 
 #ifdef __cplusplus
 #define VSP_I_NUMBER(example) decltype((example) + 0)
-#define VSP_I_REQUIRE static_assert
+#define VSP_I_REQUIRE(fits, message) static_assert(fits, message ", as arrays and not pointers")
+#define VSP_I_SAME_TYPE __is_same
 #else
 #define VSP_I_NUMBER(example) __typeof__((example) + 0)
-#define VSP_I_REQUIRE _Static_assert
+#define VSP_I_REQUIRE(fits, message) _Static_assert(fits, message ", as arrays and not pointers")
+#define VSP_I_SAME_TYPE __builtin_types_compatible_p
+#endif
+
+/* A pointer's size would pass for that of a small array. The CPU's compiler has seen whatever a device's does. */
+#ifdef VSP_DEVICE
+#define VSP_I_IS_ARRAY(a) 1
+#else
+#define VSP_I_IS_ARRAY(a) (!VSP_I_SAME_TYPE(__typeof__(a), __typeof__(&(a)[0])))
 #endif
 
 #define VSP_I_ROWS(a) ((int)(sizeof(a) / sizeof((a)[0])))
 #define VSP_I_COLUMNS(a) VSP_I_ROWS((a)[0])
 #define VSP_I_UP_TO(i, end) for (int i = 0; i < (end); i++)
-#define VSP_I_HAS_SHAPE(a, rows, columns) (VSP_I_ROWS(a) == (rows) && VSP_I_COLUMNS(a) == (columns))
+#define VSP_I_HAS_LENGTH(a, length) (VSP_I_IS_ARRAY(a) && VSP_I_ROWS(a) == (length))
+#define VSP_I_HAS_SHAPE(a, rows, columns) (VSP_I_HAS_LENGTH(a, rows) && VSP_I_HAS_LENGTH((a)[0], columns))
 #define VSP_I_IS_SQUARE(a, size) VSP_I_HAS_SHAPE(a, size, size)
 
 /* Runs the statement for each element of a matrix, whose row is vsp_i_r and whose column is vsp_i_c. */
@@ -48,7 +58,8 @@ VSP_HEADER;
 
 /* That number on the diagonal, and 0 elsewhere. */
 #define vsp_matrix_diagonal(to, number)                                                                                \
-    VSP_I_ASSIGN(to, VSP_I_ROWS(to) > 0, "vsp_matrix_diagonal needs an array", vsp_i_r == vsp_i_c ? (number) : 0)
+    VSP_I_ASSIGN(to, VSP_I_ARE_ALIKE(to, to), "vsp_matrix_diagonal needs sizes [m][n]",                                \
+                 vsp_i_r == vsp_i_c ? (number) : 0)
 #define vsp_matrix_copy(to, a)                                                                                         \
     VSP_I_ASSIGN(to, VSP_I_ARE_ALIKE(to, a), "vsp_matrix_copy needs matrices of one size", VSP_I_HERE(a))
 #define vsp_matrix_scale(to, a, number)                                                                                \

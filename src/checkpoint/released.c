@@ -3,10 +3,11 @@
 #include "base/code.h"
 #include "conditions/learned.h"
 
-/* The folds of `common` mean the same still. Where `timepix` doesn't, the rest of this file finds out. */
+/* `dimuon` and the folds of `common` mean the same still. Where `timepix` doesn't, the rest of this file finds out. */
 static const struct {
     const char *folder, *checksum;
 } changed_plugins[] = {{"codelets/common/", "11413 bytes, CRC d3f61900"},
+                       {"codelets/dimuon/", "1918 bytes, CRC 25ac53fd"},
                        {"codelets/timepix/", "72942 bytes, CRC 6f93525a"}};
 
 /* As codelets/timepix/released_clock.h has it. */
