@@ -179,6 +179,10 @@ void cpu_shape(cpu_task *task, int index)
 
     uint32_t *restrict offsets = cpu_offsets(task->replicas[index]), scale = table->scale;
     const uint32_t *restrict theirs = like ? cpu_offsets(like) : NULL;
+    if (theirs && scale == 1 && !extra) {
+        memcpy(offsets, theirs, (events + (size_t)1) * sizeof *offsets);
+        return;
+    }
     for (size_t e = 0; e <= events; e++)
         offsets[e] = (theirs ? scale * theirs[e] : 0) + (uint32_t)(extra * e);
 }
