@@ -270,6 +270,18 @@ static void drop_unwanted_groups(columnar *self, vsp_source *source)
         self->first++;
 }
 
+/* A program's batch with more fields than its first is checked as a later file is, so that no sink loses a column. */
+static bool check_added_fields(const columnar *self, vsp_source *source, const event_group *next, vsp_error **error)
+{
+    g_autoptr(GPtrArray) fields = source->is_program ? fields_of(&next->schema, NULL) : NULL;
+    mapping again = {0};
+    const bool is_fit = !fields || fields->len <= self->fields.fields->len ||
+                        mapping_init(&again, source, &next->schema, false, &self->among->settled, error);
+
+    mapping_clear(&again);
+    return is_fit;
+}
+
 vsp_read_result vsp_columnar_read(vsp_source *source, void *state, vsp_error **error)
 {
     columnar *self = state;
@@ -296,5 +308,5 @@ vsp_read_result vsp_columnar_read(vsp_source *source, void *state, vsp_error **e
         self->is_slow = now_ns() - began > slow_batch_ns;
         self->rows += (uint64_t)next->array.length;
     }
-    return giver_take(&self->giver, next, error);
+    return check_added_fields(self, source, next, error) ? giver_take(&self->giver, next, error) : VSP_READ_FAILED;
 }

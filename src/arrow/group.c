@@ -8,6 +8,7 @@ static void group_clear(void *data)
 
     record_batch_clear(&self->batch);
     arrow_array_clear(&self->array);
+    arrow_schema_clear(&self->schema);
 }
 
 void group_release(void *group)

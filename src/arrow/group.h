@@ -8,6 +8,7 @@
 /* It is counted with g_atomic_rc_box_acquire(). */
 typedef struct {
     arrow_array array;
+    arrow_schema schema; /* released, unless the batch has brought its own and the caller has moved that here */
     record_batch batch;
     bulk events;
     const uint32_t *starts; /* where rows are grouped into events, each event's first row and the end. Else NULL */

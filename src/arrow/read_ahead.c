@@ -117,6 +117,8 @@ static void take_turn(void *slot)
     if (read_rows(self, &array, &schema) && array.release)
         self->result = group_new(self->of->plan.fields, schema.release ? &schema : self->request.schema, &array,
                                  self->request.first_row, usual, &self->error);
+    if (self->result && self->of->plan.file->is_sequential)
+        self->result->schema = arrow_schema_move(&schema);
 }
 
 /* It looks further ahead with each group, so that a job of a few events doesn't read far. Two groups always fit, so

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from support import CPU, read_h5, run, vesper
+from support import CPU, MIXES, offsets_of, read_h5, run, vesper
 
 COPY = "[job]\nplugins = commanded; failing; common\n[source]\nfiles = in.parquet\n[sink output]\nfile = out.h5\n"
 AFFINE = COPY + "tables = out\n[factory affine]\n"
@@ -169,3 +169,23 @@ def test_many_small_files_come_in_order_and_a_bad_one_fails_in_its_turn():
     copy("in", "--events", 39, source__files=files, output__file="first.h5")
     assert numbers("first.h5") == list(range(39))
     assert '20.parquet: it has no field for the column "n"' in copy("in", source__files=files, status=None)["stderr"]
+
+
+def test_a_later_batch_of_a_program_may_add_a_field_unless_a_sink_would_lose_it():
+    import vesper as package
+
+    batches = [pa.record_batch({"in_n": [[1]]}), pa.record_batch({"in_more": [[5]], "in_n": [[2]]})]
+    job = package.Job.parse("[job]\nplugins = commanded\nworkers = cpu=2\n[factory affine]\n")
+    assert job.run(source=batches, tables=["out"])["out"]["n"].tolist() == [1, 2]
+    with pytest.raises(package.Error, match='"in_more" that the first input lacks'):
+        job.run(source=batches, tables=["in"])
+
+
+@pytest.mark.parametrize("workers", MIXES[:1])
+def test_borrowed_batches_serve_devices_too(workers):
+    counts = np.random.default_rng(1).poisson(2, 300_000)
+    values = np.arange(counts.sum())
+    write({"in_n": pa.ListArray.from_arrays(offsets_of(counts).astype(np.int32), values)}, rows=70_000)
+    run(AFFINE, *workers, affine__scale=3)
+    found = read_h5("out.h5", "out")
+    assert np.array_equal(found["n"], 3 * values) and np.array_equal(found["offsets"], offsets_of(counts))
