@@ -158,6 +158,25 @@ def test_what_pandas_writes(name):
     check_table("hits", counts, columns)
 
 
+@pytest.mark.parametrize("nullable", [False, True])
+def test_lists_of_plain_numbers(nullable):
+    generator = np.random.default_rng(5)
+    counts = generator.choice([0, 0, 1, 2, 3000], 300)
+    kinds = ["i4", "u4", "i8", "u8", "f4", "f8"]
+    columns = {kind: np.frombuffer(generator.bytes(counts.sum() * int(kind[1])), kind) for kind in kinds}
+    members = [pa.field(kind, pa.from_numpy_dtype(kind), nullable) for kind in kinds]
+    elements = {"Jet": pa.StructArray.from_arrays(list(columns.values()), fields=members), "Tau_pt": columns["f4"]}
+    fields, lists = [], []
+    for name, values in elements.items():
+        kind = pa.large_list(pa.field("item", pa.array(values).type, nullable))
+        fields.append(pa.field(name, kind, nullable))
+        lists.append(pa.LargeListArray.from_arrays(offsets_of(counts), values, kind))
+    pq.write_table(pa.table(lists, schema=pa.schema(fields)), "in.parquet", 7, data_page_size=999)
+    copy("in.parquet")
+    check_table("Jet", counts, columns)
+    check_table("Tau", counts, {"pt": columns["f4"]})
+
+
 def test_a_large_row_group_is_read_in_slices():
     def peak(events):
         pt = np.resize(np.linspace(10, 70, 9973, dtype="f8"), 2 * events)
@@ -233,6 +252,13 @@ def test_a_null_is_refused_where_it_is_used():
     run(HISTOGRAM, *CPU, source__files="in.parquet")
     said = copy("in.parquet", status=1)["stderr"]
     assert "Jet_eta" in said and "null" in said
+
+    events = 1_500_000
+    is_last = np.arange(3 * events) == 3 * events - 1
+    pt = pa.ListArray.from_arrays(np.arange(events + 1, dtype="i4") * 3, pa.array(np.ones(3 * events), mask=is_last))
+    pq.write_table(pa.table({"Jet_pt": pt}), "sliced.parquet", events)
+    said = run(HISTOGRAM, *CPU, source__files="sliced.parquet", status=1)["stderr"]
+    assert "null" in said and f"row {events - 1}" in said
 
 
 def random_tables(generator):

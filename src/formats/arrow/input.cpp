@@ -132,10 +132,12 @@ std::shared_ptr<arrow::RecordBatch> read_whole(input &from)
     std::vector<int> indices(std::max(from.schema->num_fields(), from.leaf_count));
     ArrowSchema fields{};
     vsp_group_request request{};
-    arrow::RecordBatchVector batches{take(arrow::RecordBatch::MakeEmpty(from.schema))};
+    arrow::RecordBatchVector batches;
 
     std::iota(indices.begin(), indices.end(), 0);
-    fields.n_children = from.schema->num_fields();
+    /* Parquet is asked by leaves alone, so that it reads no field the shorter way, and every batch has the same types.
+     */
+    fields.n_children = from.leaf_count ? 0 : from.schema->num_fields();
     request.schema = &fields;
     request.fields = request.leaves = indices.data();
     request.leaf_count = from.leaf_count;
@@ -150,7 +152,8 @@ std::shared_ptr<arrow::RecordBatch> read_whole(input &from)
             break;
         batches.push_back(rows);
     }
-    return take(arrow::ConcatenateRecordBatches(batches));
+    return take(batches.empty() ? arrow::RecordBatch::MakeEmpty(from.schema)
+                                : arrow::ConcatenateRecordBatches(batches));
 }
 
 } // namespace

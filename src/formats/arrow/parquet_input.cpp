@@ -4,6 +4,8 @@
 #include <arrow/type.h>
 #include <parquet/arrow/reader.h>
 
+#include "formats/arrow/parquet_lists.hpp"
+
 namespace
 {
 
@@ -31,33 +33,77 @@ std::unique_ptr<parquet::arrow::FileReader> with_arrow(std::unique_ptr<parquet::
 class parquet_reader final : public group_reader
 {
   public:
-    explicit parquet_reader(std::unique_ptr<parquet::ParquetFileReader> opened) : file(with_arrow(std::move(opened)))
+    parquet_reader(std::unique_ptr<parquet::ParquetFileReader> opened, const vsp_group_request &request)
+        : file(with_arrow(std::move(opened))), leaves(request.leaves, request.leaves + request.leaf_count)
     {
+        for (const int *field = request.fields; field < request.fields + request.schema->n_children; field++) {
+            if (auto list = list_reader::of(file->manifest().schema_fields.at(*field), leaves))
+                lists.push_back(std::move(*list));
+        }
+    }
+
+    std::shared_ptr<arrow::RecordBatch> read(const vsp_group_request &request) override
+    {
+        if (!request.rows_before)
+            start(static_cast<int>(request.group));
+        if (auto rows = next(static_cast<int64_t>(request.rows)))
+            return rows;
+
+        /* Arrow's reader says what is amiss with the lists, or gives their nulls. */
+        lists.clear();
+        start(static_cast<int>(request.group));
+        for (uint64_t done = 0; done < request.rows_before; done += request.rows)
+            next(static_cast<int64_t>(std::min(request.rows, request.rows_before - done)));
+        return next(static_cast<int64_t>(request.rows));
+    }
+
+  private:
+    void start(int group)
+    {
+        std::vector<int> rest = leaves;
+
+        for (list_reader &list : lists) {
+            list.start(*file->parquet_reader()->RowGroup(group));
+            std::erase_if(rest, [&](int leaf) { return list.has_leaf(leaf); });
+        }
+        others = rest.empty() ? nullptr : take(file->GetRecordBatchReader({group}, rest));
     }
 
     /* Text that changes its encoding within a row group may come in several pieces. */
-    std::shared_ptr<arrow::RecordBatch> read(const vsp_group_request &request) override
+    std::shared_ptr<arrow::RecordBatch> read_others(int64_t rows)
     {
         arrow::RecordBatchVector pieces;
 
-        file->set_batch_size(static_cast<int64_t>(request.rows));
-        if (!request.rows_before)
-            rows = take(file->GetRecordBatchReader({static_cast<int>(request.group)},
-                                                   {request.leaves, request.leaves + request.leaf_count}));
-        for (uint64_t count = 0; count < request.rows; count += pieces.back()->num_rows()) {
-            pieces.push_back(take(rows->Next()));
+        if (!others)
+            return arrow::RecordBatch::Make(arrow::schema(arrow::FieldVector{}), rows, arrow::ArrayVector{});
+        file->set_batch_size(rows);
+        for (int64_t count = 0; count < rows; count += pieces.back()->num_rows()) {
+            pieces.push_back(take(others->Next()));
             if (!pieces.back())
                 throw std::runtime_error("the row group has fewer rows than it claims");
             check(pieces.back()->Validate());
         }
-        if (pieces.empty())
-            return take(arrow::RecordBatch::MakeEmpty(rows->schema()));
         return pieces.size() == 1 ? pieces[0] : take(arrow::ConcatenateRecordBatches(pieces));
     }
 
-  private:
+    /* NULL if one of the lists can't be read the shorter way. */
+    std::shared_ptr<arrow::RecordBatch> next(int64_t rows)
+    {
+        auto batch = read_others(rows);
+
+        for (list_reader &list : lists) {
+            const auto column = list.read(rows);
+            if (!column)
+                return nullptr;
+            batch = take(batch->AddColumn(batch->num_columns(), list.name, column));
+        }
+        return batch;
+    }
+
     std::unique_ptr<parquet::arrow::FileReader> file;
-    std::unique_ptr<arrow::RecordBatchReader> rows;
+    std::vector<int> leaves;
+    std::vector<list_reader> lists;
+    std::unique_ptr<arrow::RecordBatchReader> others;
 };
 
 class parquet_input final : public input
@@ -81,9 +127,10 @@ class parquet_input final : public input
                                      " rows, and its row groups have " + std::to_string(rows));
     }
 
-    std::unique_ptr<group_reader> new_reader(const vsp_group_request &) override
+    std::unique_ptr<group_reader> new_reader(const vsp_group_request &request) override
     {
-        return std::make_unique<parquet_reader>(parquet::ParquetFileReader::Open(bytes, reader_properties(), metadata));
+        return std::make_unique<parquet_reader>(parquet::ParquetFileReader::Open(bytes, reader_properties(), metadata),
+                                                request);
     }
 
     /* Of a large group only a slice is in memory. A size that the file can't hold is passed on, to be refused. */
