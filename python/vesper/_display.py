@@ -39,7 +39,7 @@ def plain_table(lines: list[list[str]]) -> str:
 
 def html_table(caption: str, lines: list[list[str]]) -> str:
     def row(texts: Iterable[str], tag: str, style: str = "") -> str:
-        cells = (f'<{tag} style="text-align:right;{style}">{escaped(cell(text))}</{tag}>' for text in texts)
+        cells = (f'<{tag} style="text-align:right;padding:2px 8px;{style}">{escaped(cell(text))}</{tag}>' for text in texts)
         return f"<tr>{''.join(cells)}</tr>"
 
     names, types, *body = lines

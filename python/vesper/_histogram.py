@@ -33,7 +33,7 @@ class Traits(NamedTuple):
 
 
 class Axis:
-    """A sequence of bins: pairs of edges, or integers, or categories."""
+    """A sequence of bins: pairs of edges, or categories."""
 
     def __init__(self, name: str, label: str, binning: int, flow: tuple[bool, bool], edges: Array, bins: list[Any]):
         self.name = name
@@ -64,15 +64,18 @@ class Axis:
         return f"<Axis {self.name}: {bins}>"
 
     def _to_uhi_(self) -> dict[str, Any]:
-        metadata = {"name": self.name, "label": self.label}
+        # hist keeps the name "weight" for an argument of its own.
+        metadata = {"name": "weights" if self.name == "weight" else self.name, "label": self.label}
         if self.traits.discrete:
             kind = "category_int" if self._bins and isinstance(self._bins[0], int) else "category_str"
             return {"type": kind, "categories": self._bins, "flow": self.traits.overflow, "metadata": metadata}
         flow = {"underflow": self.traits.underflow, "overflow": self.traits.overflow, "circular": False}
-        if self._binning in (REGULAR, INTEGER):
-            span = {"lower": float(self.edges[0]), "upper": float(self.edges[-1]), "bins": len(self)}
-            return {"type": "regular", **span, **flow, "metadata": metadata}
-        return {"type": "variable", "edges": self.edges, **flow, "metadata": metadata}
+        if self._binning not in (REGULAR, INTEGER):
+            return {"type": "variable", "edges": self.edges, **flow, "metadata": metadata}
+        number = int if self._binning == INTEGER else float
+        span = {"lower": number(self.edges[0]), "upper": number(self.edges[-1]), "bins": len(self)}
+        hint = {"boost-histogram": {"orig_type": "Integer"}} if self._binning == INTEGER else {}
+        return {"type": "regular", **span, **flow, "metadata": metadata, "writer_info": hint}
 
 
 def categories(name: str, label: str, labels: list[str], has_overflow: bool = False) -> Axis:
@@ -102,7 +105,7 @@ class Histogram(Table):
             values = self[name][rows]
             code = TYPE_CODES.get(values.dtype, TEXT)
             if code == TEXT:
-                text = Text.of(values + "\0")
+                text = Text.of(values, ending=b"\0")
                 kept.append(text.data)
                 values = text.offsets[:-1] + text.data.ctypes.data
             kept.append(values)
@@ -110,7 +113,7 @@ class Histogram(Table):
         described, cells = _native.read_histogram(columns, rows.stop - rows.start)
         axes = []
         for name, binning, underflow, overflow, edges, labels in described:
-            label = self._layout.keys.get(name, name)
+            label = self._layout.keys.get(name, name) if name in ("x", "y", "z", "t") else name
             if binning == CATEGORY:
                 axes.append(categories(name, label, labels, bool(overflow)))
             else:
@@ -209,7 +212,8 @@ class Histogram(Table):
 
         return from_uhi(self._to_uhi_())
 
-    def _repr_svg_(self) -> str:
+    @cached_property
+    def _picture(self) -> str:
         """The sink `plot` draws it, as it would for a job."""
         from ._job import Job
 
@@ -220,9 +224,12 @@ class Histogram(Table):
             job._start(None, self, None, None, None, takes_any_runtime=True).finish(progress=False)
             return path.read_text(encoding="utf-8")
 
+    def _repr_svg_(self) -> str | None:
+        return self._picture if len(self) else None
+
     def _repr_html_(self) -> str:
         if not len(self):
             return super()._repr_html_()
         # As an image, since the ids within several inline pictures would clash.
-        picture = base64.b64encode(self._repr_svg_().encode()).decode()
+        picture = base64.b64encode(self._picture.encode()).decode()
         return f'<img alt="{html.escape(self._heading())}" src="data:image/svg+xml;base64,{picture}">'

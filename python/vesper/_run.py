@@ -19,7 +19,7 @@ from ._errors import Error, Stopped, UsageError
 from ._factory import Calls
 from ._result import Receiver, Result
 from ._runtime import RUNTIME
-from ._source import Source
+from ._source import FEEDERS, Source
 
 Sections = dict[str, dict[str, str]]
 POLL_SECONDS = 0.05
@@ -174,9 +174,14 @@ class Run:
 @atexit.register
 def end_all() -> None:
     """No thread of Vesper's may be in Python while the interpreter goes."""
-    runs, deadline = UNDER_WAY.copy(), time.monotonic() + EXIT_SECONDS
+    runs = UNDER_WAY.copy()
+    deadline = time.monotonic() + (STOP_SECONDS if all(run.is_stopping for run in runs) else EXIT_SECONDS)
     for run in runs:
         run.cancel()
+    for feeder in list(FEEDERS):
+        if feeder.ident and feeder.is_alive():
+            _native.raise_in_thread(feeder.ident, Closed)
+            feeder.join(deadline - time.monotonic())
     for run in runs:
         run._ended.wait(deadline - time.monotonic())
     RUNTIME.stop_if_idle()

@@ -1,7 +1,10 @@
 """Python's batches as a job's source."""
 
+from __future__ import annotations
+
 import contextvars
 import threading
+import weakref
 from collections.abc import Iterator
 from typing import Any
 
@@ -10,6 +13,7 @@ from ._channel import Channel, Closed
 from ._errors import DataError, Stopped
 
 END: Capsules = (None, None)
+FEEDERS: weakref.WeakSet[threading.Thread] = weakref.WeakSet()
 
 
 class Source:
@@ -52,8 +56,10 @@ class Source:
         if from_start:
             self._channel.close()
             self._channel = Channel(1)
-            feeder = self._context.copy().run
-            threading.Thread(target=feeder, args=(self._feed, self._channel), name="vesper-source", daemon=True).start()
+            work = self._feed, self._channel
+            feeder = threading.Thread(target=self._context.copy().run, args=work, name="vesper-source", daemon=True)
+            feeder.start()
+            FEEDERS.add(feeder)
         try:
             if not self._is_closed:
                 return self._channel.take() or END

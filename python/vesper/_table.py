@@ -41,8 +41,8 @@ class Text:
         return np.array(decoded, object).reshape(self.shape)
 
     @classmethod
-    def of(cls, strings: Array) -> Text:
-        encoded = [one.encode(errors="surrogateescape") for one in strings.flat]
+    def of(cls, strings: Array, ending: bytes = b"") -> Text:
+        encoded = [one.encode(errors="surrogateescape") + ending for one in strings.flat]
         return cls(_arrow.offsets_of(list(map(len, encoded))), np.frombuffer(b"".join(encoded), "u1"), strings.shape)
 
 

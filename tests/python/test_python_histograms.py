@@ -19,6 +19,8 @@ ROWS = {
     "event": np.arange(1000),
     "x": RANDOM.normal(5, 3, 1000),
     "y": RANDOM.normal(0, 1, 1000),
+    "n": RANDOM.integers(-1, 6, 1000),
+    "name": RANDOM.choice(["e", "mu", "tau"], 1000),
     "w": RANDOM.uniform(0.5, 2, 1000),
 }
 X = {"x": "rows.x", "bins": 8, "low": 1, "high": 9}
@@ -62,6 +64,27 @@ def test_hist_mplhep_and_uproot_take_them():
     (drawn,) = mplhep.histplot(pairs["weights"][0])
     np.testing.assert_allclose(drawn.stairs.get_data().values, pairs["weights"][1].values())
     assert mplhep.hist2dplot(pairs["plane"][0]).pcolormesh.get_array().sum() == pairs["plane"][1].values().sum()
+
+
+def test_other_axes_and_profiles_become_hists_own():
+    for keys, axis in [
+        ({**X, "scale": "log"}, hist.axis.Variable(np.geomspace(1, 9, 9))),
+        ({"x": "rows.x", "edges": [0, 1, 5.5]}, hist.axis.Variable([0, 1, 5.5])),
+        ({"x": "rows.n", "scale": "integer", "low": 0, "high": 3}, hist.axis.Integer(0, 4)),
+        ({"x": "rows.n", "categories": [4, 2]}, hist.axis.IntCategory([4, 2])),
+        ({"x": "rows.name", "categories": ["mu", "e"]}, hist.axis.StrCategory(["mu", "e"])),
+    ]:
+        ours = histogram(**keys)
+        assert_alike(ours, hist.Hist(axis).fill(ROWS[keys["x"].removeprefix("rows.")]))
+        assert not axis.traits.discrete or list(hist.Hist(ours).axes[0]) == list(axis)
+    assert_alike(histogram(**X, profile="rows.y"), hist.Hist(X_AXIS, "mean").fill(ROWS["x"], sample=ROWS["y"]))
+
+
+def test_several_weights_are_an_axis_that_select_removes():
+    both = histogram(**X, weights=["rows.w", "rows.y"], weight_labels=["central", "odd"])
+    expected = hist.Hist(X_AXIS, "weight").fill(ROWS["x"], weight=ROWS["y"])
+    assert list(both.axes[0]) == ["central", "odd"] and np.allclose(hist.Hist(both)["odd", :].values(), expected.values())
+    assert_alike(both.select(weight="odd"), expected)
 
 
 def test_runs_are_an_axis_that_select_removes():

@@ -14,6 +14,7 @@ import awkward as ak
 import numpy as np
 import pyarrow as pa
 import pytest
+from IPython import InteractiveShell
 import vesper
 from support import DATA, TIMEPIX_JOB, needs, read_h5, run
 
@@ -172,16 +173,19 @@ def test_jobs_run_at_once_and_an_abandoned_iterator_ends_its_own():
 
 
 def test_progress_is_shown_on_request_and_erased(capsys):
-    released = threading.Event()
-
-    def source():
-        yield {"n": [1]}
-        released.wait()
-
-    for _ in vesper.Job().set("job.batch", 1).batches("rows", source=source(), progress=True):
-        released.set()
+    list(counting(3).batches("numbers", progress=True))
     shown = capsys.readouterr().err
     assert "a second" in shown and shown.endswith(" \r")
+
+
+def test_a_notebook_gets_progress_as_one_output_that_is_updated(monkeypatch):
+    shell, published = InteractiveShell.instance(), []
+    monkeypatch.setattr(shell, "kernel", object(), raising=False)
+    monkeypatch.setattr(shell.display_pub, "publish", lambda data, **keys: published.append((data["text/plain"], keys)))
+    list(counting(3).batches("numbers", progress=True))
+    InteractiveShell.clear_instance()
+    (first, shown), *_, (last, erased) = published
+    assert "a second" in first and last == "" and erased["update"] and erased["transient"] == shown["transient"]
 
 
 class Page(html.parser.HTMLParser):
