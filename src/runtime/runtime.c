@@ -69,7 +69,7 @@ static void list_workers(const selection *chosen, int cpus, const host_resources
 static void set_environment(const vsp_runtime *self, const char *folder, bool whole_machine)
 {
     g_setenv("STARPU_SILENT", "1", false);
-    g_setenv("STARPU_OPENCL_ON_CPUS", self->chosen.opencl_on_cpus ? "1" : "0", true);
+    g_setenv("STARPU_OPENCL_ON_CPUS", "1", true);
     g_setenv("STARPU_PERF_MODEL_DIR", folder, true);
     /* Jobs that share a machine, under a quota or not, would all bind to its first cores. */
     g_setenv("STARPU_WORKERS_NOBIND", whole_machine ? "0" : "1", true);

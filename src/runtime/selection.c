@@ -102,40 +102,56 @@ static void choose_cuda(selection *self, const GArray *found, const device_wish 
     take(self, KIND_CUDA, wish, found, ids, found->len, team);
 }
 
-/* NVIDIA's OpenCL driver shows the CUDA devices again, in an order of its own. They come last, and only on request. */
-static void choose_opencl(selection *self, const GArray *found, const GArray *of_cuda, const device_wish *wish,
-                          const ranks *team)
+/* The devices that the job may have: those that are the CPU itself only if no other will do. `why` says why `all` is
+ * empty. */
+static GArray *offer_opencl(selection *self, GArray *all, const vsp_error *why, const device_wish *wish)
 {
-    unsigned ids[MOST_DEVICES], count = 0;
+    g_autoptr(GArray) usual = list_devices(self, KIND_OPENCL, false, NULL);
+    const int asked = wish->workers[KIND_OPENCL];
+    const bool takes_cpus = asked < 0 ? wish->wants_opencl && !usual->len : asked > (int)usual->len;
 
-    for (int again = 0; again <= (wish->workers[KIND_OPENCL] >= 0 || wish->wants_opencl); again++) {
-        for (unsigned i = 0; i < found->len; i++) {
-            if (is_among(AT(found, device_identity, i), of_cuda) == again)
-                ids[count++] = i;
-        }
-    }
-    if (found->len && !count)
-        explain(&self->of[KIND_OPENCL], "it shows only GPUs that CUDA drives. To use them through OpenCL: --on opencl");
-    take(self, KIND_OPENCL, wish, found, ids, count, team);
-}
-
-static GArray *list_opencl(selection *self, const device_wish *wish)
-{
-    g_autoptr(vsp_error) why = NULL;
-    g_autoptr(GArray) usual = list_devices(self, KIND_OPENCL, false, NULL),
-                      all = list_devices(self, KIND_OPENCL, true, &why);
-    int asked = wish->workers[KIND_OPENCL];
-
-    self->opencl_on_cpus = asked < 0 ? wish->wants_opencl && !usual->len : asked > (int)usual->len;
     /* The command hides the drivers from a job that has no use for them. */
     if (!asked && self->of[KIND_OPENCL].backend && !usual->len)
         explain(&self->of[KIND_OPENCL], "`workers` asks for none.");
     else if (why)
         explain(&self->of[KIND_OPENCL], "%s", vsp_error_message(why));
-    else if (!usual->len && !self->opencl_on_cpus)
+    else if (!usual->len && !takes_cpus)
         explain(&self->of[KIND_OPENCL], "it offers only the CPU itself. To use that: --workers cpu=1,opencl=%u",
                 all->len);
-    return g_array_ref(self->opencl_on_cpus ? all : usual);
+    return g_array_ref(takes_cpus ? all : usual);
+}
+
+static bool has_handle(const GArray *devices, const void *handle)
+{
+    for (guint i = 0; i < devices->len; i++) {
+        if (AT(devices, device_identity, i)->handle == handle)
+            return true;
+    }
+    return false;
+}
+
+/* Returns all of OpenCL's devices, as StarPU numbers them. It lists them once in a process, so the list can't depend on
+ * the job.
+ *
+ * NVIDIA's OpenCL driver shows the CUDA devices again, in an order of its own. They come last, and only on request. */
+static GArray *choose_opencl(selection *self, const GArray *of_cuda, const device_wish *wish, const ranks *team)
+{
+    g_autoptr(vsp_error) why = NULL;
+    GArray *found = list_devices(self, KIND_OPENCL, true, &why);
+    g_autoptr(GArray) offered = offer_opencl(self, found, why, wish);
+    unsigned ids[MOST_DEVICES], count = 0;
+
+    for (int again = 0; again <= (wish->workers[KIND_OPENCL] >= 0 || wish->wants_opencl); again++) {
+        for (unsigned i = 0; i < found->len; i++) {
+            const device_identity *one = AT(found, device_identity, i);
+            if (has_handle(offered, one->handle) && is_among(one, of_cuda) == again)
+                ids[count++] = i;
+        }
+    }
+    if (offered->len && !count)
+        explain(&self->of[KIND_OPENCL], "it shows only GPUs that CUDA drives. To use them through OpenCL: --on opencl");
+    take(self, KIND_OPENCL, wish, found, ids, count, team);
+    return found;
 }
 
 static char *make_key(const selection *self, GArray *const found[KIND_COUNT])
@@ -176,11 +192,12 @@ bool selection_make(selection *self, const backend *const *backends, const devic
     for (device_kind kind = KIND_CPU; kind < KIND_COUNT; kind++)
         self->of[kind].backend = backends[kind];
 
-    g_autoptr(GArray) of_cuda = list_devices(self, KIND_CUDA, false, &why), of_opencl = list_opencl(self, wish);
+    g_autoptr(GArray) of_cuda = list_devices(self, KIND_CUDA, false, &why);
     if (why)
         explain(&self->of[KIND_CUDA], "%s", vsp_error_message(why));
     choose_cuda(self, of_cuda, wish, team);
-    choose_opencl(self, of_opencl, of_cuda, wish, team);
+
+    g_autoptr(GArray) of_opencl = choose_opencl(self, of_cuda, wish, team);
     self->key = make_key(self, (GArray *[KIND_COUNT]){[KIND_OPENCL] = of_opencl, [KIND_CUDA] = of_cuda});
     for (device_kind kind = KIND_OPENCL; kind < KIND_COUNT; kind++) {
         const chosen_devices *got = &self->of[kind];

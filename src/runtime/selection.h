@@ -24,7 +24,6 @@ typedef struct {
 
 typedef struct {
     chosen_devices of[KIND_COUNT]; /* the CPU's lists no device */
-    bool opencl_on_cpus;
     bool is_narrowed; /* a device stays closed because the job says where it is to run */
     char *key;        /* differs whenever StarPU's measurements of the buses would */
 } selection;

@@ -53,7 +53,7 @@ def test_each_definition_replaces_the_last_but_not_in_a_running_job():
 
 @needs("cc")
 @pytest.mark.parametrize("kind", [pytest.param(kind, marks=needs(kind)) for kind in ("opencl", "cuda")])
-def test_compiled_text_runs_on_a_device_beside_a_python_function(kind):
+def test_compiled_text_runs_on_a_device_beside_a_python_function_after_a_job_without_it(kind):
     script = f"""
 import vesper
 
@@ -61,6 +61,7 @@ import vesper
 def doubled(rows):
     return 2 * rows.x
 
+vesper.Job().run("rows", source={{"x": [0]}})
 job = vesper.Job().set("job.workers", "cpu=1,{kind}=1").add("factory", "doubled").add("factory", "moved", on="{kind}")
 for step in (1, 2):
     vesper.compile({KERNEL!r}, options=[f"-DSTEP_SIZE={{step}}", "--no-check"])
