@@ -162,7 +162,7 @@ static bool find_column(const importer *self, const arrow_schema *schema, const 
 static bool find_columns(importer *self)
 {
     const arrow_schema *members = self->schema->children[0];
-    uint64_t first;
+    uint64_t first = 0;
 
     if (!read_offsets(self, &first))
         return false;
