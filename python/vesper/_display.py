@@ -39,7 +39,8 @@ def plain_table(lines: list[list[str]]) -> str:
 
 def html_table(caption: str, lines: list[list[str]]) -> str:
     def row(texts: Iterable[str], tag: str, style: str = "") -> str:
-        cells = (f'<{tag} style="text-align:right;padding:2px 8px;{style}">{escaped(cell(text))}</{tag}>' for text in texts)
+        opening = f'<{tag} style="text-align:right;padding:2px 8px;{style}">'
+        cells = (f"{opening}{escaped(cell(text))}</{tag}>" for text in texts)
         return f"<tr>{''.join(cells)}</tr>"
 
     names, types, *body = lines

@@ -24,8 +24,8 @@ typedef struct {
 
 typedef struct {
     chosen_devices of[KIND_COUNT]; /* the CPU's lists no device */
-    bool is_narrowed; /* a device stays closed because the job says where it is to run */
-    char *key;        /* differs whenever StarPU's measurements of the buses would */
+    bool is_narrowed;              /* a device stays closed because the job says where it is to run */
+    char *key;                     /* differs whenever StarPU's measurements of the buses would */
 } selection;
 
 /* `team` is this process's ranks, or NULL. */

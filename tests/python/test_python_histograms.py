@@ -83,7 +83,8 @@ def test_other_axes_and_profiles_become_hists_own():
 def test_several_weights_are_an_axis_that_select_removes():
     both = histogram(**X, weights=["rows.w", "rows.y"], weight_labels=["central", "odd"])
     expected = hist.Hist(X_AXIS, "weight").fill(ROWS["x"], weight=ROWS["y"])
-    assert list(both.axes[0]) == ["central", "odd"] and np.allclose(hist.Hist(both)["odd", :].values(), expected.values())
+    assert list(both.axes[0]) == ["central", "odd"]
+    assert np.allclose(hist.Hist(both)["odd", :].values(), expected.values())
     assert_alike(both.select(weight="odd"), expected)
 
 

@@ -14,8 +14,8 @@ import awkward as ak
 import numpy as np
 import pyarrow as pa
 import pytest
-from IPython import InteractiveShell
 import vesper
+from IPython import InteractiveShell
 from support import DATA, TIMEPIX_JOB, needs, read_h5, run
 
 
