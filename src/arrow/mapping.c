@@ -253,19 +253,21 @@ static bool choose_columns(const mapper *self, table_draft *draft)
     bool lacking = false;
     g_autofree const char **names = name_wanted_members(self, draft, &lacking);
     const bool of_lists = draft->shape ? draft->shape->in_list : members_are_lists(draft->members);
+    const arrow_field *first = NULL;
 
     for (guint i = 0; i < draft->members->len; i++) {
         const member *one = AT(draft->members, member, i);
         const bool fits = one->is_usual && one->field->in_list == of_lists && !one->field->unusable;
         const bool written = is_written(self, draft, one);
-        if (fits && !draft->shape)
-            draft->shape = one->field;
+        first = first || !fits ? first : one->field;
         if (written && one->field->unusable)
             list_add_once(self->left_out, one->field);
         if ((names[i] || (fits && !one->field->is_count && (written || lacking || one->field->natural.length > 1))) &&
             !add_column(self, draft, one, names[i] ? names[i] : one->column))
             return false;
     }
+    /* Only a table without columns needs a further field to tell its rows. */
+    draft->shape = draft->shape ? draft->shape : first;
     return draft->shape || self->is_empty || !draft->members->len || !AT(draft->members, member, 0)->field->unusable ||
            field_refuse(AT(draft->members, member, 0)->field, self->error);
 }

@@ -164,7 +164,7 @@ def test_columns_go_with_filters_and_results(workers):
     write_two()
     job = """[job]\nplugins = common\n[source]\nfiles = in.h5
 [factory big]\ntype = cut\nx = a.x\nlow = 3
-[factory h]\ntype = histogram\nx = a.x\nbins = 1\nlow = 0\nhigh = 4
+[factory h]\ntype = histogram\nx = a.x\nbins = 1\nlow = 0\nhigh = 3.5
 [sink rows]\ntables = a\ncolumns = y\nrequire = big\nfile = rows.csv
 [sink result]\ntables = h\ncolumns = count\nfile = h.csv\n"""
     run(job, *workers)

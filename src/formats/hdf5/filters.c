@@ -7,6 +7,7 @@
 #include <string.h>
 #include <zstd.h>
 
+#include "formats/hdf5/buffer.h"
 #include "formats/hdf5/shuffle.h"
 
 /* Chunks of the filters LZ4 and bitshuffle start with their size in 8 bytes and that of a block in 4. Each block starts
@@ -180,7 +181,8 @@ bool filters_undo(const filter_chain *self, uint32_t skipped, const char *packed
     if (!has_first || !has_second)
         return has_first || has_second ? undo_step(&self->steps[has_second], from, to, size) : copy(from, to, size);
 
-    g_autofree char *between = g_try_malloc(size);
+    g_auto(chunk_buffer) memory = {0};
+    char *between = chunk_buffer_allocate(&memory, size);
     return between && undo_step(&self->steps[1], from, between, size) &&
            undo_step(self->steps, (input){between, size}, to, size);
 }

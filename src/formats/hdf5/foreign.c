@@ -7,7 +7,8 @@
 
 enum {
     GROUP_BYTES = 8 << 20, /* if all columns are read */
-    MOST_GROUP_ROWS = 1 << 17
+    MOST_GROUP_ROWS = 1 << 17,
+    MOST_GROUPS = 1 << 24
 };
 
 /* Each column is one leaf of the schema: first the table's, and then any of the pulses. */
@@ -286,6 +287,8 @@ static bool open_table(foreign_table *self, vsp_source *source, vsp_error **erro
     }
 
     const uint64_t usual = usual_group_rows(self);
+    if (MAX(self->rows, self->pulses.count) / usual > MOST_GROUPS)
+        return vsp_error_set(error, VSP_ERROR_DATA, "it " HOLLOW ".");
     for (uint64_t row = 0; !has_pulses && row < self->rows; row += usual)
         g_array_append_vals(self->group_rows, &(uint64_t){MIN(usual, self->rows - row)}, 1);
     if (has_pulses && !nexus_divide(&self->pulses, usual, self->group_rows, self->first_hits, error))

@@ -317,20 +317,40 @@ int h5_shape(hid_t dataset, hsize_t shape[H5S_MAX_RANK])
     return H5Sget_simple_extent_dims(space, shape, NULL);
 }
 
-/* Only what is packed more tightly than deflate can do it has its chunks counted. */
+/* The values that a virtual dataset takes from others. A part that may grow counts for all. */
+static double count_mapped(hid_t making)
+{
+    size_t parts = 0;
+    double values = 0;
+
+    H5Pget_virtual_count(making, &parts);
+    for (size_t i = 0; i < parts; i++) {
+        g_auto(h5_id) part = H5Pget_virtual_vspace(making, i);
+        values += (double)(hsize_t)H5Sget_select_npoints(part);
+    }
+    return values;
+}
+
+/* Only what is packed more tightly than deflate can do it has its chunks counted. Zstandard reaches 32,768 to 1. */
 bool h5_is_hollow(hid_t dataset)
 {
     g_auto(h5_id) type = H5Dget_type(dataset), space = H5Dget_space(dataset), making = H5Dget_create_plist(dataset);
     hsize_t shape[H5S_MAX_RANK], chunk[H5S_MAX_RANK], stored = 0;
     const int rank = h5_shape(dataset, shape);
-    double bytes = (double)H5Tget_size(type), chunks = 1;
+    double values = 1, chunks = 1;
 
     for (int i = 0; i < rank; i++)
-        bytes *= (double)shape[i];
-    if (bytes <= 0x1p29 || bytes <= 2000 * (double)H5Dget_storage_size(dataset))
+        values *= (double)shape[i];
+
+    const double bytes = values * (double)H5Tget_size(type);
+    if (bytes <= 0x1p29)
         return false;
-    if (H5Pget_layout(making) != H5D_CHUNKED || H5Pget_chunk(making, H5S_MAX_RANK, chunk) != rank)
-        return H5Pget_layout(making) != H5D_VIRTUAL || bytes > 0x1p44;
+    if (H5Pget_layout(making) == H5D_VIRTUAL)
+        return count_mapped(making) < values / 2;
+
+    const double ratio = bytes / (double)MAX(H5Dget_storage_size(dataset), 1);
+    if (ratio <= 2000 || ratio > 40000 || H5Pget_chunk(making, H5S_MAX_RANK, chunk) != rank)
+        return ratio > 2000;
     for (int i = 0; i < rank; i++)
         chunks *= ceil((double)shape[i] / (double)chunk[i]);
     return H5Dget_num_chunks(dataset, space, &stored) < 0 || (double)stored < chunks / 2;

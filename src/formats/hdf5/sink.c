@@ -305,13 +305,20 @@ static bool add_table(group *to, const vsp_table *table)
     return true;
 }
 
-/* Without compression, most batches need no call of HDF5, and so don't wait for a source that is in one. */
+static bool index_if_due(state *self, vsp_error **error)
+{
+    const bool is_due = self->packing.filter || self->driven.allocated - self->indexed >= BYTES_INDEXED_AT_ONCE;
+    g_autoptr(h5_lock) held = is_due ? h5_enter() : NULL;
+
+    return !is_due || outcome(self->driven.output, index_chunks(self), error);
+}
+
+/* Numbers are added without HDF5, so a source that needs it doesn't wait while this waits for the workers. */
 static bool write_h5(void *data, const vsp_table *events, const vsp_table *const *tables, vsp_error **error)
 {
     state *self = data;
-    const bool indexes = self->packing.filter || self->driven.allocated - self->indexed >= BYTES_INDEXED_AT_ONCE;
-    g_autoptr(h5_lock) held = indexes || self->has_text ? h5_enter() : NULL;
-    bool written = (!indexes || index_chunks(self)) && add_table(GROUP_AT(self, EVENTS), events);
+    g_autoptr(h5_lock) held = self->has_text ? h5_enter() : NULL;
+    bool written = index_if_due(self, error) && add_table(GROUP_AT(self, EVENTS), events);
 
     for (guint i = FIRST_TABLE; written && i < self->groups->len; i++)
         written = add_table(GROUP_AT(self, i), tables[i - FIRST_TABLE]);

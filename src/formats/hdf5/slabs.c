@@ -1,5 +1,6 @@
 #include "formats/hdf5/slabs.h"
 
+#include "formats/hdf5/buffer.h"
 #include "formats/hdf5/storage.h"
 
 enum {
@@ -12,6 +13,7 @@ typedef struct {
     unsigned users; /* the thread that loads it is one */
     bool is_loaded;
     char *bytes;
+    chunk_buffer memory;
     vsp_error *error;
 } slab;
 
@@ -31,7 +33,7 @@ static void slab_free(void *data)
     slab *self = data;
 
     vsp_error_free(self->error);
-    g_free(self->bytes);
+    chunk_buffer_clear(&self->memory);
     g_free(self);
 }
 
@@ -76,9 +78,12 @@ static slab *find(const slab_cache *self, uint64_t index)
     return NULL;
 }
 
+/* One for each worker but the one that loads the slab in hand. There are two chores for each, and two more. */
 static uint64_t slabs_ahead(const slab_cache *self)
 {
-    return CLAMP(MOST_BYTES_AHEAD / self->row_bytes / self->slab_rows, 1, vsp_chore_count() / 2);
+    const uint64_t workers = vsp_chore_count() / 2 - 1;
+
+    return CLAMP(MOST_BYTES_AHEAD / self->row_bytes / self->slab_rows, 1, MAX(workers, 2) - 1);
 }
 
 /* Reads come in the order of their rows, but for those that are under way together. */
@@ -104,7 +109,8 @@ static slab *load(slab_cache *self, uint64_t index)
 
     g_ptr_array_add(self->slabs, made);
     g_mutex_unlock(&self->lock);
-    made->bytes = g_try_malloc_n(rows, self->row_bytes);
+    made->bytes =
+        rows <= SIZE_MAX / self->row_bytes ? chunk_buffer_allocate(&made->memory, rows * self->row_bytes) : NULL;
     if (made->bytes)
         h5_storage_read(self->storage, index * self->slab_rows, rows, made->bytes, &made->error);
     else

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <inttypes.h>
 
+#include "formats/hdf5/buffer.h"
 #include "formats/hdf5/filters.h"
 #include "formats/hdf5/input_driver.h"
 
@@ -202,11 +203,12 @@ static void place(const h5_storage *self, const hsize_t *start, int i, const cha
 }
 
 /* `to` is where the chunk's first row goes. */
-static bool unpack(const h5_storage *self, found_chunk *found, const hsize_t *start, char *to, vsp_error **error)
+static bool unpack(const h5_storage *self, const found_chunk *found, const hsize_t *start, char *to, vsp_error **error)
 {
     const bool is_read = found->bytes, is_whole = !self->splits_rows && *self->chunk <= *self->shape - *start;
-    g_autofree char *packed = is_read ? g_steal_pointer(&found->bytes) : g_try_malloc(found->stored.size);
-    g_autofree char *plain = is_whole ? NULL : g_try_malloc(self->chunk_bytes);
+    g_auto(chunk_buffer) for_packed = {0}, for_plain = {0};
+    char *packed = is_read ? found->bytes : chunk_buffer_allocate(&for_packed, found->stored.size);
+    char *plain = is_whole ? NULL : chunk_buffer_allocate(&for_plain, self->chunk_bytes);
 
     if (!packed || (!is_whole && !plain))
         return vsp_error_set(error, VSP_ERROR_SYSTEM, "there is no memory for a chunk of %zu bytes.",
