@@ -87,6 +87,9 @@ VSP_API void *vsp_columnar_data(void *state);
 /* For the sink of such a format, in close(), if its type has attach() but no note(): the records that note() would have
  * been given, also before a checkpoint, as a JSON array of objects with the members of vsp_provenance. */
 VSP_API const char *vsp_sink_provenance(const vsp_sink *sink);
+/* From a sink's check() on: whether its table of that name has one row an event, because the source has made it of
+ * fields that are no lists. A later file may still have lists there. */
+VSP_API bool vsp_sink_is_single(const vsp_sink *sink, const char *table);
 
 VSP_END_DECLS
 

@@ -295,6 +295,21 @@ bool vsp_sink_arrow_batch(const vsp_sink *sink, vsp_arrow_shape shape, size_t ta
     return true;
 }
 
+/* Other sources only guess at it, and a join has events that an input lacks. */
+bool vsp_sink_is_single(const vsp_sink *sink, const char *table)
+{
+    const vsp_source *source = sink->source;
+
+    if (sink->level != VSP_LEVEL_EVENT || source->type->read != vsp_columnar_read)
+        return false;
+    for (guint i = 0; i < source->layouts->len; i++) {
+        const layout *one = source->layouts->pdata[i];
+        if (g_str_equal(one->schema.name, table))
+            return one->single;
+    }
+    return false;
+}
+
 const vsp_sink *vsp_plan_sink(const vsp_plan *plan, const char *name)
 {
     for (guint i = 0; i < plan->sinks->len; i++) {

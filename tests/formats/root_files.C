@@ -50,6 +50,7 @@ void write_tree(const char *path, int compression, std::string how)
     ROOT::RVec<int> charges;
     std::string remark;
     std::vector<ROOT::Math::XYZTVector> vectors;
+    std::map<std::string, int> named;
     TClonesArray clones("TNamed");
     TLorentzVector unsplit;
     float counted[3];
@@ -80,6 +81,7 @@ void write_tree(const char *path, int compression, std::string how)
     tree.Branch("point", &point, "x/D:y[2]/S");
     tree.Branch("nested", &nested);
     tree.Branch("vectors", &vectors);
+    tree.Branch("named", &named);
     tree.Branch("clones", &clones);
     tree.Branch("unsplit", &unsplit, 32000, 0);
     tree.Branch("summary", &summary);
@@ -88,7 +90,7 @@ void write_tree(const char *path, int compression, std::string how)
         event = e;
         summary.n = one_list.n = count = e % 4;
         energies.clear(), truths.clear(), names.clear(), charges.clear(), vectors.clear(), summary.shorts.clear();
-        clones.Delete();
+        clones.Delete(), named.clear();
         for (int i = 0; i < count; i++) {
             const int value = 10 * e + i;
             counted[i] = one_list.a[i] = pt[i] = value;
@@ -99,6 +101,7 @@ void write_tree(const char *path, int compression, std::string how)
             energies.push_back(value), charges.push_back(-value), summary.shorts.push_back(value);
             names.push_back(text_of(value));
             vectors.emplace_back(value, 1, 2, 3);
+            named[std::to_string(i)] = value;
             new (clones[i]) TNamed(text_of(value).c_str(), "");
         }
         summary.met = summary.narrow = summary.pair[0] = point.x = point.y[0] = ranged = e;

@@ -72,6 +72,7 @@ def test_every_kind_of_branch_in_every_compression_and_layout_of_baskets(by_root
         "listed": {"a": ("f4", ITEM)},
         "point": {"x": ("f8", ONE), "y": ("i2", arrays(ONE, -ONE))},
         "vectors": VECTORS,
+        "named": {"first": (str, [list("012"[: e % 4]) for e in ENTRY]), "second": ("i4", ITEM)},
         "clones": {"fName": (str, texts(ITEM)), "fTitle": (str, texts(0 * ITEM))},
         "summary": members | {"label": (str, texts(ONE)), "title": (str, texts(ONE))},
         "summary_counted": {"value": ("f4", ITEM)},

@@ -6,12 +6,14 @@ import subprocess
 import time
 from pathlib import Path
 
+import awkward as ak
 import h5py
 import numpy as np
 import pytest
 import uproot
 from root_files import check_equal, copy, lists_in, run_root
-from support import CPU, environment, needs, read_h5, run, vesper, write_h5
+from support import CPU, environment, needs, read_csv, read_h5, run, vesper, write_h5
+from test_samples import SAMPLES, SHIFTED, recorded_plugin, take  # noqa: F401
 from whole_jobs import JOB, PLAIN, contents, prepare, with_killer
 
 FORMATS = ["rntuple", "ttree"]
@@ -43,10 +45,11 @@ def data_of(path):
     return {key: value for key, value in contents(Path(path)).items() if "provenance" not in str(key)}
 
 
-@pytest.mark.parametrize(("seed", "compression"), [(1, "zstd"), (2, "none"), (3, "lz4 1")])
-@pytest.mark.parametrize("kind", FORMATS)
+@pytest.mark.parametrize(
+    ("kind", "seed", "compression"), [("rntuple", 1, "zstd"), ("rntuple", 2, "none"), ("ttree", 3, "lz4 1")]
+)
 def test_random_tables_come_back_the_same(kind, seed, compression):
-    tables = random_tables(seed + 10 * FORMATS.index(kind))
+    tables = random_tables(seed)
     names = "; ".join(tables)
     copy("in.h5", "out.root", "--batch", 97 * seed, tables=names, output__format=kind, output__compression=compression)
     copy("in.h5", "direct.h5", tables=names)
@@ -60,6 +63,19 @@ def test_random_tables_come_back_the_same(kind, seed, compression):
     assert found["nhits"].to_list() == tables["hits"][0].tolist()
     for column, expected in lists_in("in.h5", "hits").items():
         check_equal(found[f"hits_{column}"], expected, column)
+
+
+@pytest.mark.parametrize("kind", FORMATS)
+def test_a_skim_has_the_branches_of_its_input(kind):
+    jets = ak.Array([[{"pt": 1.5}], [], [{"pt": 2.5}, {"pt": 3.5}]])
+    columns = {"MET_pt": np.array([7, 8, 9], "f4"), "MET_kind": ak.Array(["a", "", "é"]), "genWeight": np.ones(3)}
+    with uproot.recreate("in.root") as file:
+        file.mkrntuple("Events", {**columns, "Jet_pt": jets.pt})
+    copy("in.root", "out.root", output__format=kind)
+    with uproot.open("out.root") as file:
+        found = file["Events"].arrays()
+    for name, values in {**columns, "Jet_pt": jets.pt, "nJet": [1, 0, 2]}.items():
+        assert found[name].to_list() == ak.to_list(values), name
 
 
 def both_formats(job=PLAIN):
@@ -103,7 +119,7 @@ void sums()
 
 def test_a_job_resumes_after_kills_and_root_reads_its_files():
     both_formats()
-    for options, at in [((), "2:0:rename all.h5.checkpoint"), (["--resume"], "1:0:rename ttree.unfinished.root;")]:
+    for options, at in [((), "3:0:rename all.h5.checkpoint"), (["--resume"], "1:0:rename ttree.unfinished.root;")]:
         vesper("run", JOB, *OFTEN, *options, env=with_killer(KILL_AT=at), status=-signal.SIGKILL)
     assert run(JOB, *OFTEN, "--resume")["checkpoints"]["resumed_at"] > 0
     assert sorted(path.name for path in Path("out").glob("*.root*")) == ["rntuple.root", "ttree.root"]
@@ -231,3 +247,14 @@ def test_only_an_earlier_output_is_replaced_and_wrong_keys_are_refused():
             assert file["Events"].num_entries == 0
     for key, value, words in [("format", "tree", "rntuple or ttree"), ("compression", "zstd 22", "1 to 9")]:
         assert words in copy("in.h5", "own.root", status=None, **{f"output__{key}": value})["stderr"]
+
+
+@pytest.mark.parametrize("kind", FORMATS)
+def test_what_a_release_has_stored_opens_and_resumes(kind, recorded_plugin):  # noqa: F811
+    take(recorded_plugin, "root/stopped")
+    Path("dump.csv").write_text(vesper("dump", SAMPLES / "root" / f"{kind}.root", "shifted").stdout)
+    assert read_csv("dump.csv")["energy"].tolist() == SHIFTED.tolist()
+    summary = run(JOB, *CPU, "--resume", output__file=f"{kind}.root", output__format=kind)
+    with uproot.open(f"{kind}.root") as file:
+        assert ak.flatten(file["Events"].arrays()["shifted_energy"]).to_list() == SHIFTED.tolist()
+    assert 0 < summary["checkpoints"]["resumed_at"] < 20

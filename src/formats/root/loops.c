@@ -62,3 +62,19 @@ VECTORS bool narrow_offsets(uint32_t *restrict to, const uint64_t *restrict from
         descends |= to[i] < to[i - 1];
     return high <= INT32_MAX && !descends && (!count || to[0] >= least);
 }
+
+#define JOIN_EACH(type)                                                                                                \
+    for (size_t i = 0; i < count; i++) {                                                                               \
+        type value = 0;                                                                                                \
+        for (size_t byte = 0; byte < sizeof value; byte++)                                                             \
+            value |= (type)from[byte * count + i] << 8 * byte;                                                         \
+        ((type *)to)[i] = value;                                                                                       \
+    }
+
+VECTORS void join_split(void *restrict to, const uint8_t *restrict from, size_t count, size_t width)
+{
+    if (width == 4)
+        JOIN_EACH(uint32_t)
+    else
+        JOIN_EACH(uint64_t)
+}

@@ -14,6 +14,10 @@ bool count_items(uint32_t *ends, const uint32_t *starts, size_t count, uint32_t 
 /* Sets to[i] to from[i] - base. False unless they ascend from `least`, and stay below 2^31. */
 bool narrow_offsets(uint32_t *to, const uint64_t *from, size_t count, uint64_t base, uint32_t least);
 
+/* RNTuple splits values into a run of all their first bytes, one of all their second and so on. This joins values of 4
+ * or 8 bytes again, which ROOT does a byte at a time. */
+void join_split(void *to, const uint8_t *from, size_t count, size_t width);
+
 VSP_END_DECLS
 
 #endif

@@ -1,6 +1,7 @@
 /* Reading an RNTuple a page at a time. An RNTupleReader serves one thread, starts another, and needs a dictionary for
  * each class, so this uses the layer below it: the descriptor, sealed pages and the columns' own unpacking. */
 #include <algorithm>
+#include <numeric>
 #include <set>
 
 #include <ROOT/RColumnElementBase.hxx>
@@ -279,6 +280,21 @@ class Column
         return packed;
     }
 
+    /* Floats and offsets are most of any file. Split offsets are differences. */
+    void decode(const RColumnElementBase &element, uint8_t *to, const uint8_t *from, uint64_t count) const
+    {
+        using enum ROOT::ENTupleColumnType;
+        const ROOT::ENTupleColumnType type = column->GetType();
+        auto *ends = reinterpret_cast<uint64_t *>(to);
+
+        if ((type != kSplitReal32 && type != kSplitReal64 && type != kSplitIndex64) ||
+            element.GetBitsOnStorage() != 8 * element.GetSize())
+            return element.Unpack(to, from, count);
+        join_split(to, from, count, element.GetSize());
+        if (type == kSplitIndex64)
+            std::partial_sum(ends, ends + count, ends);
+    }
+
     void unseal(const Page &page, std::span<const uint8_t> packed, const RColumnElementBase &element, uint8_t *to,
                 Scratch &scratch) const
     {
@@ -291,11 +307,11 @@ class Column
         } else if (element.IsMappable()) {
             unpack(packed, to, size);
         } else if (packed.size() == size) {
-            element.Unpack(to, packed.data(), count);
+            decode(element, to, packed.data(), count);
         } else {
             uint8_t *plain = scratch.take(size).data();
             unpack(packed, plain, size);
-            element.Unpack(to, plain, count);
+            decode(element, to, plain, count);
         }
     }
 

@@ -73,6 +73,11 @@ Settings settings_of(const vsp_sink *sink)
     return made;
 }
 
+template <typename Node> std::span<Node *const> children_of(const Node &parent)
+{
+    return {parent.children, static_cast<size_t>(parent.n_children)};
+}
+
 /* The fields of a file, from the schema of the sink's batches. */
 class Layout
 {
@@ -91,11 +96,11 @@ class Layout
             vsp_free(value);
         }
         metadata[KEY_DATA_SET] = settings.name;
-        for (const ArrowSchema *top : std::span(schema.children, static_cast<size_t>(schema.n_children)))
-            add_top(*top);
+        for (const ArrowSchema *top : children_of(schema))
+            add_top(*top, !vsp_sink_is_single(sink, top->name));
         schema.release(&schema);
         for (const Field &field : fields) {
-            if (settings.is_tree && field.type == VSP_TEXT && (!field.shape.empty() || !field.is_list))
+            if (settings.is_tree && field.type == VSP_TEXT && !field.shape.empty())
                 fail(VSP_ERROR_USAGE, "a TTree can't have %s, which is an array of text.", field.name.c_str());
         }
     }
@@ -112,19 +117,23 @@ class Layout
                              static_cast<const uint8_t *>(leaf->buffers[1 + is_text])});
         };
 
-        for (const ArrowArray *top : std::span(batch.children, static_cast<size_t>(batch.n_children))) {
-            const uint32_t *offsets = nullptr;
-            if (top->n_children && top->n_buffers > 1) {
-                offsets = static_cast<const uint32_t *>(top->buffers[1]);
-                const std::span<uint32_t> lengths = scratch.take<uint32_t>(static_cast<uint64_t>(batch.length));
-                std::transform(offsets + 1, offsets + batch.length + 1, offsets, lengths.begin(), std::minus());
-                found.push_back({nullptr, nullptr, reinterpret_cast<const uint8_t *>(lengths.data())});
-                top = top->children[0];
-            }
-            if (!top->n_children)
+        for (const ArrowArray *top : children_of(batch)) {
+            if (!top->n_children) {
                 add(top, nullptr);
-            for (const ArrowArray *member : std::span(top->children, static_cast<size_t>(top->n_children)))
-                add(member, offsets);
+                continue;
+            }
+
+            const auto *offsets = static_cast<const uint32_t *>(top->buffers[1]);
+            const std::span<uint32_t> lengths = scratch.take<uint32_t>(static_cast<uint64_t>(batch.length));
+            const Field &first = fields[found.size()];
+            std::transform(offsets + 1, offsets + batch.length + 1, offsets, lengths.begin(), std::minus());
+            if (first.is_hidden)
+                found.push_back({nullptr, nullptr, reinterpret_cast<const uint8_t *>(lengths.data())});
+            else if (std::ranges::count(lengths, 1U) != batch.length)
+                fail(VSP_ERROR_DATA, "%s is a list in this file of the input, and wasn't in the first.",
+                     first.name.c_str());
+            for (const ArrowArray *member : children_of(*top->children[0]))
+                add(member, first.is_hidden ? offsets : nullptr);
         }
         return found;
     }
@@ -154,20 +163,21 @@ class Layout
             field.type = static_cast<vsp_type>(field.type + 1);
     }
 
-    /* A number of the event, a table of one row an event as a struct, or any other table as a list of those. */
-    void add_top(const ArrowSchema &top)
+    /* A number of the event, or a table as a list of structs. */
+    void add_top(const ArrowSchema &top, bool is_list)
     {
         const std::string table = top.name;
-        const bool is_list = !strcmp(top.format, "+l");
-        const ArrowSchema &row = is_list ? *top.children[0] : top;
         const size_t counter = fields.size();
 
         if (!top.n_children)
             return set_type(add(table, table), &top);
-        if (is_list)
-            add("n" + table, "").type = VSP_INT32;
-        for (const ArrowSchema *column : std::span(row.children, static_cast<size_t>(row.n_children))) {
-            const bool is_loose = row.n_children == 1 && !strcmp(column->name, "value");
+        if (is_list) {
+            WrittenField &lengths = add("n" + table, "");
+            lengths.type = VSP_INT32;
+            lengths.is_hidden = true;
+        }
+        for (const ArrowSchema *column : children_of(*top.children[0])) {
+            const bool is_loose = top.children[0]->n_children == 1 && !strcmp(column->name, "value");
             WrittenField &field = add(is_loose ? table : table + "_" + column->name, table + "." + column->name);
             field.is_list = is_list;
             field.counter = counter;

@@ -331,6 +331,7 @@ class GroupReader
         if (ahead == fetched.end())
             input.read({one.offset, one.size, record.data()});
         read_header(header, record);
+        expect(static_cast<uint64_t>(header.GetSeekKey()) == one.offset, "a basket isn't where it says");
 
         const auto start = static_cast<size_t>(header.GetKeylen()), size = static_cast<size_t>(header.GetObjlen());
         if (start + size == record.size())

@@ -11,12 +11,23 @@ namespace root
 namespace
 {
 
+/* Once compressed. A tree holds a whole cluster in memory, and ROOT's own 30 MB would take a hundred. */
+constexpr Long64_t CLUSTER_BYTES = 4 << 20;
+
 /* Where a branch finds the entry that is being filled. */
 struct Slot {
     TBranch *branch = nullptr;
     size_t item = 0; /* bytes */
     std::vector<uint8_t> numbers;
     std::vector<std::string> texts, *texts_address = &texts;
+    std::string text, *text_address = &text;
+
+    void *address(const Field &field)
+    {
+        return field.type != VSP_TEXT ? numbers.data()
+               : field.is_list        ? static_cast<void *>(&texts_address)
+                                      : &text_address;
+    }
 };
 
 /* Such as "Muon_pt[nMuon]/F". */
@@ -41,6 +52,8 @@ class TreeWriter final : public Writer
             fail(VSP_ERROR_USAGE, "it doesn't fit the checkpoint.");
         tree = key ? file.read<TTree>(key) : std::make_unique<TTree>(setup.name.c_str(), "", 0, &file);
         tree->SetAutoSave(0);
+        if (!key)
+            tree->SetAutoFlush(-CLUSTER_BYTES);
         for (const WrittenField &field : fields) {
             Slot &slot = slots.emplace_back();
             const char *name = field.name.c_str();
@@ -49,14 +62,14 @@ class TreeWriter final : public Writer
             if (key)
                 slot.branch = tree->GetBranch(name);
             else if (field.type == VSP_TEXT)
-                slot.branch = tree->Branch(name, &slot.texts_address);
+                slot.branch =
+                    field.is_list ? tree->Branch(name, &slot.texts_address) : tree->Branch(name, &slot.text_address);
             else
                 slot.branch =
                     tree->Branch(name, slot.numbers.data(), leaf_list(field, fields[field.counter].name).c_str());
             if (!slot.branch)
                 fail(VSP_ERROR_SYSTEM, "ROOT can't make the branch \"%s\".", name);
-            slot.branch->SetAddress(field.type == VSP_TEXT ? static_cast<void *>(&slot.texts_address)
-                                                           : slot.numbers.data());
+            slot.branch->SetAddress(slot.address(field));
         }
     }
 
@@ -88,6 +101,10 @@ class TreeWriter final : public Writer
   private:
     static void place(Slot &slot, const Values &from, size_t first, size_t end)
     {
+        if (from.text_offsets && !from.offsets) {
+            slot.text.assign(from.bytes + from.text_offsets[first], from.bytes + from.text_offsets[end]);
+            return;
+        }
         if (from.text_offsets) {
             slot.texts.clear();
             for (size_t i = first; i < end; i++)
