@@ -6,6 +6,7 @@
 #include <glib/gstdio.h>
 #include <sys/stat.h>
 #include <unistd.h>
+#include <vesper/explain.h>
 #include <vesper/inspect.h>
 
 #include "cli/build_record.h"
@@ -80,7 +81,7 @@ static GStrvBuilder *command_for(const language *of)
 /* With no `error` it is silent too. `output`, unless NULL, gets what the compiler prints. */
 static bool call(const language *of, GStrvBuilder *line, const char *subject, char **output, vsp_error **error)
 {
-    const GSpawnFlags silent = G_SPAWN_STDOUT_TO_DEV_NULL | G_SPAWN_STDERR_TO_DEV_NULL;
+    const GSpawnFlags silent = (output ? 0 : G_SPAWN_STDOUT_TO_DEV_NULL) | G_SPAWN_STDERR_TO_DEV_NULL;
     g_auto(GStrv) words = g_strv_builder_end(line);
     /* A compiler cache doesn't know that comments and other back ends' code are embedded too. */
     g_auto(GStrv) environment = g_environ_setenv(g_get_environ(), "CCACHE_DISABLE", "1", true);
@@ -113,15 +114,33 @@ static bool is_for_linker(const char *flag)
     return g_str_has_prefix(flag, "-l") || g_str_has_prefix(flag, "-L") || g_str_has_prefix(flag, "-Wl,");
 }
 
-/* `words` are a compiler and its options, without any output. */
-static bool record_build(char *const *words, const char *source, build_facts facts, const char *path, vsp_error **error)
+/* In these, `words` are a compiler and its options, without any output. */
+static bool preprocess(char *const *words, const char *options, const char *source, char **output, vsp_error **error)
 {
     g_autoptr(GStrvBuilder) line = g_strv_builder_new();
-    g_autofree char *preprocessed = NULL;
 
     g_strv_builder_addv(line, (const char **)words);
-    g_strv_builder_add_many(line, "-w", "-E", "-dD", "-dI", source, NULL);
-    if (!call(language_of(source), line, source, &preprocessed, error))
+    add_words(line, options);
+    g_strv_builder_add_many(line, "-w", "-E", source, NULL);
+    return call(language_of(source), line, source, output, error);
+}
+
+/* A macro with too few arguments fails the first call, which still lists the definitions. Any other failure is left to
+ * the compiler to tell. */
+static bool check_macros(char *const *words, const char *source, vsp_error **error)
+{
+    g_autofree char *definitions = NULL, *text = NULL;
+
+    preprocess(words, "-dM", source, &definitions, NULL);
+    return !definitions || !preprocess(words, VSP_I_KEEP_MACROS, source, &text, NULL) ||
+           vsp_i_check_macros(text, definitions, error);
+}
+
+static bool record_build(char *const *words, const char *source, build_facts facts, const char *path, vsp_error **error)
+{
+    g_autofree char *preprocessed = NULL;
+
+    if (!check_macros(words, source, error) || !preprocess(words, "-dD -dI", source, &preprocessed, error))
         return false;
     facts.preprocessed = preprocessed;
     return write_build_record(&facts, path, error);

@@ -1,4 +1,4 @@
-/* Every maths function, each in a loop of its own. */
+/* Every maths function. */
 #include <vesper.h>
 
 #define IN_DOUBLE(name) , (double, name)
@@ -16,19 +16,25 @@ VSP_TABLE(float_arguments, (float, x), (float, y));
 TABLE(double_results, (double, builtin)FUNCTIONS(IN_DOUBLE, IN_DOUBLE));
 TABLE(float_results, (float, builtin)FUNCTIONS(IN_FLOAT, IN_FLOAT));
 
-#define EACH_ROW(column, value)                                                                                        \
-    VSP_FOR_ROWS(i, in)                                                                                                \
-        out.column[i] = value;
-#define OF_ONE(name) EACH_ROW(name, name(in.x[i]))
-#define OF_TWO(name) EACH_ROW(name, name(in.x[i], in.y[i]))
-#define OF_ONE_FLOAT(name) EACH_ROW(name, name##f(in.x[i]))
-#define OF_TWO_FLOATS(name) EACH_ROW(name, name##f(in.x[i], in.y[i]))
+#define OF_ONE(name) out.name[i] = name(in.x[i]);
+#define OF_TWO(name) out.name[i] = name(in.x[i], in.y[i]);
+#define OF_ONE_FLOAT(name) out.name[i] = name##f(in.x[i]);
+#define OF_TWO_FLOATS(name) out.name[i] = name##f(in.x[i], in.y[i]);
 
-VSP_KERNEL(maths_in_double, IN(double_arguments, in),
-           OUT_LIKE(double_results, out, in)){FUNCTIONS(OF_ONE, OF_TWO) EACH_ROW(builtin, vsp_builtin(atan, in.x[i]))}
+VSP_KERNEL(maths_in_double, IN(double_arguments, in), OUT_LIKE(double_results, out, in))
+{
+    VSP_FOR_ROWS(i, in) {
+        FUNCTIONS(OF_ONE, OF_TWO)
+    }
+    VSP_FOR_ROWS(i, in)
+        out.builtin[i] = vsp_builtin(atan, in.x[i]);
+}
 
 VSP_KERNEL(maths_in_float, IN(float_arguments, in), OUT_LIKE(float_results, out, in))
 {
-    FUNCTIONS(OF_ONE_FLOAT, OF_TWO_FLOATS)
-    EACH_ROW(builtin, vsp_builtin(atanf, in.x[i]))
+    VSP_FOR_ROWS(i, in) {
+        FUNCTIONS(OF_ONE_FLOAT, OF_TWO_FLOATS)
+    }
+    VSP_FOR_ROWS(i, in)
+        out.builtin[i] = vsp_builtin(atanf, in.x[i]);
 }

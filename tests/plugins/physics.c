@@ -160,3 +160,18 @@ VSP_STEP(of_maps, IN(point, points), CONDITION(binned, scale), CONDITION(field_n
 }
 
 VSP_FACTORY(physics, STEP(first_pair), STEP(of_vectors), STEP(of_matrices), STEP(of_maps));
+
+VSP_TABLE(single_pair, (float, x), (float, y));
+VSP_TABLE(single_result, (float, value));
+
+/* It needs no double, though its file and the headers have plenty. */
+VSP_KERNEL(physics_in_float, IN(single_pair, in), OUT_LIKE(single_result, out, in))
+{
+    VSP_FOR_ROWS(i, in) {
+        const vsp_vec4f v = vsp_vec4f_pt_eta_phi_mass(in.x[i], in.y[i], 1, 2);
+        const vsp_placementf module = vsp_placementf_of_angles(vsp_vec4f_spatial(v), 1, 2, 3);
+        float m[2][2] = {{v.t, 1}, {1, v.t}};
+        vsp_matrix_invert_positive(m, m);
+        out.value[i] = m[0][1] + vsp_vec3f_eta(vsp_placementf_global_point(module, module.u));
+    }
+}

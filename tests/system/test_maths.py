@@ -30,11 +30,17 @@ def test_a_device_has_the_bits_of_the_cpu_unless_it_is_asked_for_its_own(where):
 
 
 @needs("opencl")
-def test_those_in_float_need_no_double(single):  # noqa: F811
+def test_those_in_float_need_no_double_and_nor_do_the_headers_in_float(single):  # noqa: F811
     x, y = arguments(np.float32, 200)
     found, summary = results("float", x, y, *OPENCL, env=single)
     assert devices_used(summary) == {"opencl0"}
     assert_same_bits(found, results("float", x, y, *CPU)[0])
+
+    x = np.linspace(1, 3, 50, dtype=np.float32)
+    keys = {"plugin": "physics", "f__type": "physics_in_float"}
+    found, summary = results("float", x, x, *OPENCL, env=single, **keys)
+    assert devices_used(summary) == {"opencl0"} and np.isfinite(found["value"]).all()
+    assert_same_bits(found, results("float", x, x, *CPU, **keys)[0])
     check_with_a_compiler_that_has_no_double()
 
 
@@ -43,13 +49,13 @@ def test_those_in_float_need_no_double(single):  # noqa: F811
 def test_their_loops_vectorise_and_keep_their_bits():
     source = ROOT / "tests" / "plugins" / "maths.c"
     vesper("build", "--no-check", source, "-o", "fast.so", "-fopt-info-vec-optimized=report", env={"CC": "gcc"})
-    vesper("build", "--no-check", source, "-o", "plain.so", "-O1", env={"CC": "gcc"})
-    assert Path("report").read_text().count("loop vectorized using 32 byte vectors") >= 50
+    loops = re.findall(r"maths.c:(\d+):.*loop vectorized using 64 byte vectors", Path("report").read_text())
+    assert len(set(loops)) == 2
     called = subprocess.run(["nm", "-Du", "fast.so"], capture_output=True, text=True, check=True).stdout
     assert len(re.findall(r"_ZGVd", called)) == len(re.findall(r"_ZGVe", called)) == 50
     for name, kind in TYPES.items():
         x, y = arguments(kind, 2000)
-        assert_same_bits(results(name, x, y, *CPU, plugin="fast")[0], results(name, x, y, *CPU, plugin="plain")[0])
+        assert_same_bits(results(name, x, y, *CPU, plugin="fast")[0], results(name, x, y, *CPU)[0])
 
 
 IN_CXX = """#include <vesper.h>
