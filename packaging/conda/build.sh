@@ -2,7 +2,8 @@
 # conda-forge's StarPU lacks the patches of scripts/starpu/, so the package carries its own.
 set -euo pipefail
 
-starpu=$(VESPER_CACHE=$SRC_DIR/cache scripts/build-starpu lean)
+# It isn't valid C23, which is the default from GCC 15 on.
+starpu=$(CFLAGS="$CFLAGS -std=gnu17" VESPER_CACHE=$SRC_DIR/cache scripts/build-starpu lean)
 private=$PREFIX/lib/vesper/starpu
 mkdir -p "$private/lib"
 cp -a "$starpu/include" "$private"
