@@ -9,7 +9,7 @@ from typing import Any
 
 import h5py
 import numpy as np
-from measure import TWO_CORES, Row, compare, seconds_of
+from measure import TWO_CORES, Command, Row, compare, seconds_of
 
 ROWS = 1 << 24
 CHUNK_ROWS = 1 << 21
@@ -31,7 +31,7 @@ def against_h5py(folder: Path, name: str, options: Mapping[str, Any], rounds: in
             small[f"hits/{column}"] = values[:1]
 
     def ours() -> float:
-        command = ["vesper", "run", job, "--quiet", *TWO_CORES]
+        command: Command = ["vesper", "run", job, "--quiet", *TWO_CORES]
         return seconds_of(command, ROWS) - seconds_of([*command, f"--param=source.files={tiny}"], 1)
 
     def peer() -> float:

@@ -47,7 +47,7 @@ def rdataframe(folder: Path) -> Path:
     os.environ["PATH"] += f"{os.pathsep}{tools}"
     if not program.exists():
         flags = call([tools / "root-config", "--cflags", "--libs"], "RDataFrame").split()
-        options = ["-O3", "-march=native", "-fno-math-errno", "-o", program]
+        options: list[str | Path] = ["-O3", "-march=native", "-fno-math-errno", "-o", program]
         source = ROOT / "bench" / "rdataframe_peer.cpp"
         call([tools / "c++", *options, source, *flags, "-lROOTNTupleUtil"], "RDataFrame")
     return program
