@@ -13,7 +13,7 @@ LAYERS = (
     "distribute run trace arrow formats testing cli"
 ).split()
 # These use the public headers, and otherwise only their own.
-OUTSIDE = ["src/cli", "src/formats/hdf5", "codelets", "examples"]
+OUTSIDE = ["src/cli", "src/formats/arrow", "src/formats/hdf5", "src/formats/root", "codelets", "examples"]
 
 
 def private_includes(root: Path) -> Iterator[tuple[str, int, str]]:
