@@ -16,7 +16,7 @@ import numpy as np
 
 from . import _arrow, _native
 from ._arrow import Array
-from ._errors import UsageError
+from ._errors import DataError, UsageError
 from ._items import TEXT, TYPE_CODES
 from ._table import Layout, Table, Text
 
@@ -213,22 +213,27 @@ class Histogram(Table):
         return from_uhi(self._to_uhi_())
 
     @cached_property
-    def _picture(self) -> str:
-        """The sink `plot` draws it, as it would for a job."""
+    def _picture(self) -> str | None:
+        """The sink `plot` draws it, as it would for a job. None unless its rows are bins."""
         from ._job import Job
 
+        if not len(self):
+            return None
         labels = {f"{axis}_label": [self._layout.keys[axis]] for axis in "xy" if axis in self._layout.keys}
         with tempfile.TemporaryDirectory(prefix="vesper-plot-") as folder:
             path = Path(folder, "histogram.svg")
             job = Job().add("sink", "picture", tables=self.name, file=path, **labels)
-            job._start(None, self, None, None, None, takes_any_runtime=True).finish(progress=False)
+            try:
+                job._start(None, self, None, None, None, takes_any_runtime=True).finish(progress=False)
+            except DataError:
+                return None
             return path.read_text(encoding="utf-8")
 
     def _repr_svg_(self) -> str | None:
-        return self._picture if len(self) else None
+        return self._picture
 
     def _repr_html_(self) -> str:
-        if not len(self):
+        if self._picture is None:
             return super()._repr_html_()
         # As an image, since the ids within several inline pictures would clash.
         picture = base64.b64encode(self._picture.encode()).decode()

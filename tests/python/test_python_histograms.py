@@ -103,3 +103,8 @@ def test_a_notebook_gets_the_plot_with_its_text_as_text():
     drawn = histogram(source={name: ROWS["x"]}, **{**X, "x": f"rows.{name}"})
     picture = base64.b64decode(re.search('base64,([^"]*)', drawn._repr_html_())[1])
     assert f"rows.{name}" in "".join(ElementTree.fromstring(picture).itertext())
+
+
+def test_a_table_with_only_a_histograms_column_names_is_shown_as_a_table():
+    table = vesper.Job().run("rows", source={"value": [1.5, 2.5], "count": [2, 3]})["rows"]
+    assert "<table>" in table._repr_html_() and table._repr_svg_() is None
