@@ -117,7 +117,8 @@ class Converter:
             data = np.frombuffer(b"".join(encoded), np.uint8)
             return _arrow.strings(name, _arrow.offsets_of(list(map(len, encoded))), data)
         if items and all(issubclass(kind, Mapping) for kind in kinds):
-            return _arrow.record(name, (self.objects(str(key), [one.get(key) for one in items]) for key in items[0]))
+            keys = dict.fromkeys(key for one in items for key in one)
+            return _arrow.record(name, (self.objects(str(key), [one.get(key) for one in items]) for key in keys))
         if items and all(hasattr(kind, "__len__") and not issubclass(kind, str | bytes | Mapping) for kind in kinds):
             if kinds == {np.ndarray} and len({(item.dtype, item.shape[1:]) for item in items}) == 1:
                 inner = self.numpy(name, np.concatenate(items))

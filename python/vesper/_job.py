@@ -87,6 +87,8 @@ class Job:
     def add(self, kind: str, name: str, keys: Mapping[str, Any] | None = None, /, **more: Any) -> Job:
         """Adds the section [KIND NAME], and returns the job. Keys such as "in.hits" go in `keys`."""
         values = {key: spelled(value) for key, value in {**(keys or {}), **more}.items()}
+        if alike := [key for key in values if sum(key.lower() == other.lower() for other in values) > 1]:
+            raise UsageError(f"{name}: {' and '.join(alike)} are the same key, since case doesn't count. Rename one.")
         if kind != name or name not in self.sections:
             _native.add_section(self._handle, kind, name)
         for key, value in values.items():

@@ -221,3 +221,13 @@ import awkward as ak
 print(vesper.Job().run("Muon", source=[ak.Array({{"Muon_pt": {PT}}})])["Muon"].to_awkward().pt.tolist())
 """
     assert subprocess.check_output([sys.executable, "-c", script], text=True, timeout=300) == f"{PT}\n"
+
+
+def test_a_key_that_the_first_dict_lacks_is_not_lost():
+    with pytest.raises(vesper.DataError, match=r"Jet\.eta.* null"):
+        vesper.Job().run("Jet", source={"Jet": [[{"pt": 1.0}], [{"pt": 2.0, "eta": 3.0}]]})
+
+
+def test_keys_that_differ_only_in_case_are_refused():
+    with pytest.raises(vesper.UsageError, match="m and M are the same key"):
+        vesper.Job().add("table", "masses", m="Jet.mass", M="sum(Jet.p4).mass")
