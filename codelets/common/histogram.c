@@ -155,12 +155,13 @@ VSP_STEP(add_entries, EXACT_COLUMN(x), IN(entry, entries), OPTIONAL_COLUMN(weigh
 #define AXIS_KEYS(prefix)                                                                                              \
     PARAM(uint32_t, prefix##bins, 0, "how many bins"),                                                                 \
         PARAM(double, prefix##low, "nan", "the first bin's lower edge"),                                               \
-        PARAM(double, prefix##high, "nan", "the last bin's upper edge, which it includes"),                            \
+        PARAM(double, prefix##high, "nan", "the last bin's upper edge"),                                               \
         PARAM(vsp_text, prefix##scale, "", "linear, log or integer"),                                                  \
         PARAM_LIST(double, prefix##edges, "", "of bins of any widths"),                                                \
         PARAM_LIST(vsp_text, prefix##categories, "", "texts, or integers as in 11: electron; 13: muon")
 #define HISTOGRAM_ITEMS                                                                                                \
     STEP(locate_entries), STEP(add_entries), AXIS_KEYS(), AXIS_KEYS(x_), AXIS_KEYS(y_), AXIS_KEYS(z_), AXIS_KEYS(t_),  \
+        PARAM(bool, include_high, true, "whether an axis's last bin has its upper edge, or else the overflow"),        \
         PARAM_LIST(vsp_text, weight_labels, "", "a name for each of the `weights`"),                                   \
         PARAM(uint32_t, weight_count, 0, "how many rows `weights` has in each event"), FINISH(histogram_result)
 

@@ -284,6 +284,8 @@ static bool add_axis(vsp_setup *setup, uint32_t index, histogram_shape *shape, G
                       prefixed.names[first_of(prefixed.given)]);
     if (!read_axis(keys, to, fields, numbers))
         return false;
+    if (!vsp_param_integer(keys->params, "include_high"))
+        fields[FIELD_BEYOND] = fields[FIELD_HIGH];
     memcpy(&g_array_index(numbers, double, index *AXIS_FIELDS), fields, sizeof fields);
     to->bins = (uint32_t)fields[FIELD_BINS];
     to->key = g_strdup(keys->names[to->is_integer ? KEY_HIGH : first_of(keys->given)]);

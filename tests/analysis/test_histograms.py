@@ -272,3 +272,15 @@ def test_mistakes(keys, message):
     Path("job.ini").write_text(f"{job}[factory h]\ntype = histogram\nx = rows.x\n{keys}\n")
     done = vesper("run", "job.ini", *CPU, status=1 if "neither" in message else 2)
     assert message in done.stderr and not Path("out.h5").exists()
+
+
+def test_the_upper_edge_is_the_overflows_on_request():
+    values = [0, 1, np.nextafter(2, 0), 2, 2, 3]
+    write_h5("in.h5", {"rows": ([len(values)], {"x": np.array(values)})})
+    axes = {"equal": "bins = 2\nlow = 0\nhigh = 2", "listed": "edges = 0; 1; 2"}
+    job = "[source]\nfiles = in.h5\n[sink output]\ntables = equal; listed\nfile = out.h5\n[job]\nplugins = common\n"
+    for name, keys in axes.items():
+        job += f"[factory {name}]\ntype = histogram\nx = rows.x\ninclude_high = false\n{keys}\n"
+    run(job, *CPU)
+    for name in axes:
+        assert read_h5("out.h5", name)["count"][:-1].tolist() == filled(Regular(2, 0, 2), values).value.tolist()
