@@ -18,6 +18,7 @@ SUITES = [
     "formats",
     "from_python",
     "adl",
+    "variations",
     "maths",
     "placement",
     "gpu",

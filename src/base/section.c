@@ -2,7 +2,8 @@
 
 const char *section_kind_name(section_kind kind)
 {
-    static const char *const names[] = {"job", "source", "condition", "factory", "sink", "define", "filter", "table"};
+    static const char *const names[] = {"job",    "source", "condition", "factory",  "sink",
+                                        "define", "filter", "table",     "variation"};
 
     return names[kind];
 }
@@ -54,6 +55,14 @@ void section_free(section *self)
 bool is_first_source(const section *self)
 {
     return self->kind == SECTION_SOURCE && g_str_equal(self->name, "source");
+}
+
+const char *nominal_name(const char *name)
+{
+    const char *label = strchr(name, '@');
+    g_autofree char *plain = label ? g_strdup_printf("%.*s%s", (int)(label - name), name, strchrnul(label, '.')) : NULL;
+
+    return plain ? g_intern_string(plain) : name;
 }
 
 const setting *section_find(const section *self, const char *key)

@@ -17,6 +17,7 @@ typedef enum {
     SECTION_DEFINE, /* these three hold expressions, which expr/ turns into factories */
     SECTION_FILTER,
     SECTION_TABLE,
+    SECTION_VARIATION,
     SECTION_KINDS
 } section_kind;
 
@@ -48,6 +49,10 @@ section *section_copy(const section *original);
 void section_free(section *self);
 /* Whether it is [source] rather than [source NAME]. */
 bool is_first_source(const section *self);
+
+/* What a variation makes again is named as the original, then "@" and its label. This gives the original's name, which
+ * lives at least as long as the one given. */
+const char *nominal_name(const char *name);
 
 /* Keys match in any letter case. */
 const setting *section_find(const section *self, const char *key);

@@ -8,6 +8,7 @@
 #include "base/define.h"
 #include "checkpoint/released.h"
 #include "conditions/providers.h"
+#include "job/variation.h"
 #include "text/released.h"
 
 enum {
@@ -144,7 +145,7 @@ static void add_section(listing *to, const vsp_params *keys, const char *encodin
 
 static void add_code(listing *to, const factory *of)
 {
-    const char *released = to->format == 1 ? released_checksum(of->declared->type) : NULL;
+    const char *released = released_checksum(of->declared->type, to->format);
     GString *texts = g_string_new(NULL);
 
     for (const char *name = of->declared->type->sources, *text; name < of->declared->type->sources_end;
@@ -188,6 +189,15 @@ static void add_selection(listing *to, const vsp_params *keys)
     if (params_find(keys, "columns")->item->type == VSP_TEXT)
         add_param(to, keys->section, params_find(keys, "columns"));
     add(to, key_name(keys->section, "require"), g_strdup(required ? required->value : ""));
+    if (section_find(keys->section, "variation"))
+        add(to, key_name(keys->section, "variation"), section_text(keys->section, "variation"));
+}
+
+/* What they change is in the sections that they add. Their order is that of the folds. */
+static void add_variants(listing *to, const GPtrArray *variants)
+{
+    for (guint i = 0; i < variants->len; i++)
+        add(to, g_strdup_printf("the variation \"%s\"", VARIANT(variants, i)->label), g_strdup_printf("%u", i));
 }
 
 GPtrArray *plan_identify(const vsp_plan *self, bool is_portable, uint64_t format)
@@ -222,6 +232,7 @@ GPtrArray *plan_identify(const vsp_plan *self, bool is_portable, uint64_t format
         else
             add_section(&all, SINK(self, i)->params, NULL);
     }
+    add_variants(&all, self->declared->variants);
     add_plugins(&all, self);
     return all.texts;
 }

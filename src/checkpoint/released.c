@@ -5,23 +5,23 @@
 
 /* `dimuon` and the folds of `common` mean the same still. Where `timepix` doesn't, the rest of this file finds out. */
 static const struct {
-    const char *folder, *checksum;
-} changed_plugins[] = {{"codelets/common/", "11413 bytes, CRC d3f61900"},
-                       {"codelets/dimuon/", "1918 bytes, CRC 25ac53fd"},
-                       {"codelets/timepix/", "72942 bytes, CRC 6f93525a"}};
+    const char *folder, *checksums[2]; /* in formats 1 and 2 */
+} changed_plugins[] = {{"codelets/common/", {"11413 bytes, CRC d3f61900", "12128 bytes, CRC e4e4f2f6"}},
+                       {"codelets/dimuon/", {"1918 bytes, CRC 25ac53fd"}},
+                       {"codelets/timepix/", {"72942 bytes, CRC 6f93525a"}}};
 
 /* As codelets/timepix/released_clock.h has it. */
 static const char cause_prefix[] = "unlike 0.1.0: ";
 
 static const char negative_slopes[] = "the energy of pixels with a < 0";
 
-const char *released_checksum(const vsp_factory_type *type)
+const char *released_checksum(const vsp_factory_type *type, uint64_t format)
 {
     g_autofree char *digest = code_identity(type);
 
     for (size_t i = 0; !digest && i < G_N_ELEMENTS(changed_plugins); i++) {
         if (strstr(type->file, changed_plugins[i].folder))
-            return changed_plugins[i].checksum;
+            return changed_plugins[i].checksums[format > 1];
     }
     return NULL;
 }

@@ -5,8 +5,8 @@
 
 #include "stream/opened.h"
 
-/* What format 1 has for the code of that type, if its plugin comes with Vesper and has changed. Else NULL. */
-const char *released_checksum(const vsp_factory_type *type);
+/* What that format has for the code of that type, if its plugin comes with Vesper and has changed. Else NULL. */
+const char *released_checksum(const vsp_factory_type *type, uint64_t format);
 /* What a source's count says that 0.1.0 did otherwise, or NULL if it is an ordinary count. */
 const char *released_cause(const source_count *count);
 /* Once a shard has read its input: what 0.1.0 did otherwise in that job, or NULL. */

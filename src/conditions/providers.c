@@ -161,7 +161,7 @@ static store_series *open_stored(condition_set *set, condition *self, const char
             return NULL;
     }
 
-    store_series *series = store_open_series(store, *name ? name : self->name, self->tag, error);
+    store_series *series = store_open_series(store, *name ? name : nominal_name(self->name), self->tag, error);
     if (series)
         series->encoding = encoding;
     return series;
@@ -259,7 +259,7 @@ bool provider_open(condition_set *set, condition *self, vsp_error **error)
         self->origin = g_strdup("nothing learned yet");
         self->state = learned_payloads_new(VSP_LEVEL_JOB);
     } else {
-        self->state = self->provider->open(self->params, self->name, error);
+        self->state = self->provider->open(self->params, nominal_name(self->name), error);
     }
     if (self->state)
         return true;

@@ -11,7 +11,7 @@ enum {
 
 struct translation {
     definitions *definitions;
-    needs *needs; /* NULL if there are no definitions */
+    needs *needs; /* NULL until they have been found */
     vsp_type real;
 };
 
@@ -49,12 +49,13 @@ translation *translation_new(vsp_job *job, const job_options *options, vsp_error
         return NULL;
     }
     self->definitions = definitions_read(job, source_has, error);
-    if (!self->definitions)
-        return NULL;
-    if (!self->definitions->list->len && !job_has_expressions(job))
-        return g_steal_pointer(&self);
+    return self->definitions ? g_steal_pointer(&self) : NULL;
+}
+
+bool translation_find_needs(translation *self, const job_options *options, vsp_error **error)
+{
     self->needs = needs_find(self->definitions, options, self->real, error);
-    return self->needs ? g_steal_pointer(&self) : NULL;
+    return self->needs != NULL;
 }
 
 void translation_free(translation *self)
@@ -66,7 +67,7 @@ void translation_free(translation *self)
 
 bool translation_is_empty(const translation *self)
 {
-    return !self->needs;
+    return !self->definitions->list->len && !job_has_expressions(self->definitions->job);
 }
 
 void translation_add_wanted(const translation *self, GArray *wanted)
@@ -302,15 +303,16 @@ bool translation_finish(translation *self, const source_description *source, con
     return true;
 }
 
-bool job_save_expressions(const vsp_job *job, unsigned *count, vsp_error **error)
+bool job_save_expressions(const declared_job *declared, unsigned *count, vsp_error **error)
 {
+    const vsp_job *job = declared->job;
     g_autoptr(GHashTable) saved = g_hash_table_new(g_str_hash, g_str_equal);
 
     if (!job->path)
         return vsp_error_set(error, VSP_ERROR_USAGE,
                              "compiled expressions are kept beside a job's file, and this job has none.");
-    for (guint i = 0; i < job->sections->len; i++) {
-        const section *one = JOB_SECTION(job, i);
+    for (guint i = 0; i < declared->factories->len; i++) {
+        const section *one = DECLARED_FACTORY(declared, i)->section;
         char *type = one->is_generated ? section_find(one, "type")->value : NULL;
         if (type && g_hash_table_add(saved, type) && !kernel_save(type, job->path, error))
             return false;

@@ -12,7 +12,7 @@
 #ifndef EXPR_TRANSLATION_H
 #define EXPR_TRANSLATION_H
 
-#include "job/job.h"
+#include "job/declared.h"
 #include "job/source.h"
 #include "runtime/runtime.h"
 
@@ -23,9 +23,11 @@ typedef struct translation translation;
 translation *translation_new(vsp_job *job, const job_options *options, vsp_error **error);
 void translation_free(translation *self);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(translation, translation_free)
-/* Whether the job has no expressions. The rest is only for one that has. */
+/* Whether the job has no expressions. */
 bool translation_is_empty(const translation *self);
 
+/* Checks them as far as that can be done without the source. It comes before the rest. */
+bool translation_find_needs(translation *self, const job_options *options, vsp_error **error);
 /* Adds all that the job wants of its source to an array of wanted_table. */
 void translation_add_wanted(const translation *self, GArray *wanted);
 /* Puts factories in the place of the job's expressions, once its source is open. */
@@ -35,6 +37,6 @@ bool translation_finish(translation *self, const source_description *source, con
 void translation_explain(const translation *self, vsp_error **error);
 
 /* Keeps the compiled expressions of a job that has been translated beside its file, and counts their kernels. */
-bool job_save_expressions(const vsp_job *job, unsigned *count, vsp_error **error);
+bool job_save_expressions(const declared_job *declared, unsigned *count, vsp_error **error);
 
 #endif

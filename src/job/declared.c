@@ -2,6 +2,7 @@
 
 #include "base/registry.h"
 #include "conditions/providers.h"
+#include "job/variation.h"
 
 static const vsp_item table_items[] = VSP_ITEMS(PARAM_LIST(vsp_text, tables, REQUIRED, "the tables to write"));
 static const vsp_item column_items[] =
@@ -66,6 +67,7 @@ static bool declare_sink(declared_sink *self, vsp_error **error)
     g_ptr_array_add(others, "type");
     g_ptr_array_add(others, "tables");
     g_ptr_array_add(others, "require");
+    g_ptr_array_add(others, "variation");
     /* A misspelt key is the better message, so `tables` is missed only after that check. */
     if ((!self->type->without_file && !params_declare(self->params, file_items, error)) ||
         !params_declare(self->params, self->type->items, error) || !declare_columns(self, error) ||
@@ -78,6 +80,11 @@ static bool declare_sink(declared_sink *self, vsp_error **error)
     }
     if (!*self->names)
         return vsp_param_refuse(self->params, "tables", error, "it names no table.");
+    self->required = section_text(self->params->section, "require");
+    self->variation = section_text(self->params->section, "variation");
+    /* A payload with the rows of all variations would be no condition. */
+    if (!self->variation && g_str_equal(self->type->name, "store"))
+        self->variation = g_strdup(NOMINAL);
     self->path = self->type->without_file ? NULL : vsp_param_text(self->params, "file");
     return true;
 }
@@ -90,6 +97,7 @@ declared_sink *declared_sink_new(const section *from, vsp_error **error)
         return NULL;
 
     declared_sink *self = g_memdup2(&(declared_sink){type, params_new(from)}, sizeof *self);
+    self->varied = g_array_new(false, false, sizeof(varied_table));
     if (declare_sink(self, error))
         return self;
     declared_sink_free(self);
@@ -98,16 +106,21 @@ declared_sink *declared_sink_new(const section *from, vsp_error **error)
 
 void declared_sink_free(declared_sink *self)
 {
+    for (guint i = 0; i < self->varied->len; i++)
+        g_free(AT(self->varied, varied_table, i)->name);
+    g_array_unref(self->varied);
+    g_free(self->required);
+    g_free(self->variation);
     params_free(self->params);
     g_free(self);
 }
 
-static bool add_section(declared_job *self, const section *from, vsp_error **error)
+bool declared_job_add(declared_job *self, const section *from, vsp_error **error)
 {
     condition *made = from->kind == SECTION_CONDITION ? condition_add(self->conditions, from) : NULL;
     const char *origin = made ? condition_origin(from, error) : "type";
 
-    if (from->kind == SECTION_SOURCE || holds_expressions(from))
+    if (from->kind == SECTION_SOURCE || from->kind == SECTION_VARIATION || holds_expressions(from))
         return true;
     if (from->kind == SECTION_SINK) {
         declared_sink *sink = declared_sink_new(from, error);
@@ -135,10 +148,14 @@ declared_job *declared_job_new(const vsp_job *job, const job_options *options, c
 {
     g_autoptr(declared_job) self = g_new(declared_job, 1);
 
-    *self = (declared_job){job, options, conditions, g_ptr_array_new(),
-                           g_ptr_array_new_with_free_func((GDestroyNotify)declared_sink_free)};
+    *self = (declared_job){job,
+                           options,
+                           conditions,
+                           g_ptr_array_new(),
+                           g_ptr_array_new_with_free_func((GDestroyNotify)declared_sink_free),
+                           .varied_sections = g_ptr_array_new_with_free_func((GDestroyNotify)section_free)};
     for (guint i = SECTION_SOURCE + 1; i < job->sections->len; i++) {
-        if (!add_section(self, JOB_SECTION(job, i), error))
+        if (!declared_job_add(self, JOB_SECTION(job, i), error))
             return NULL;
     }
     return g_steal_pointer(&self);
@@ -155,6 +172,7 @@ void declared_job_free(declared_job *self)
     }
     g_ptr_array_unref(self->factories);
     g_ptr_array_unref(self->sinks);
+    g_ptr_array_unref(self->varied_sections);
     g_free(self);
 }
 

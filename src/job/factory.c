@@ -17,6 +17,22 @@ declaration *declaration_find(const declared_factory *self, const char *name)
     return NULL;
 }
 
+/* NOLINTNEXTLINE(misc-no-recursion): for companions */
+bool type_has_key(const vsp_factory_type *type, const char *key)
+{
+    bool has = g_str_has_prefix(key, "in.") || g_str_has_prefix(key, "out.");
+
+    for (size_t i = 0; i < G_N_ELEMENTS(own_keys); i++)
+        has |= !g_ascii_strcasecmp(key, own_keys[i]);
+    FOR_EACH_ITEM(item, type) {
+        if (item->kind == VSP_ITEM_PREPARE || item->kind == VSP_ITEM_FINISH)
+            has |= type_has_key((const vsp_factory_type *)item->function, key);
+        else if (item->kind == VSP_ITEM_PARAM || item->flags & VSP_ITEM_IS_COLUMN)
+            has |= !g_ascii_strcasecmp(key, item->name);
+    }
+    return has;
+}
+
 static void declaration_free(void *data)
 {
     declaration *self = data;
@@ -165,7 +181,7 @@ static bool bind(declared_factory *self, declaration *one, const char *key, vsp_
     guint count = g_strv_length(one->bound);
     if (!(one->item->flags & VSP_ITEM_IS_LIST) && (count > 1 || (!count && !(one->item->flags & VSP_ITEM_IS_OPTIONAL))))
         return section_refuse(self->section, key, error, "%s.%s takes one name.", self->name, key);
-    if (!declaration_is_read(one) && !is_name(one->bound[0]))
+    if (!declaration_is_read(one) && !is_name(one->bound[0]) && !strchr(self->name, '@'))
         return section_refuse(self->section, key, error, "a table's name is of letters, digits, \"_\" and \"-\".");
     return true;
 }

@@ -88,6 +88,8 @@ declared_factory *declared_factory_new_conversion(const section *made, const vsp
 declared_factory *declared_factory_alloc(const section *from, const vsp_factory_type *type, const char *name,
                                          factory_role role);
 void declared_factory_free(declared_factory *self);
+/* Whether a section of that type may have the key. */
+bool type_has_key(const vsp_factory_type *type, const char *key);
 /* By the name that the type gives it. NULL if there is none. */
 declaration *declaration_find(const declared_factory *self, const char *name);
 /* A usage error at the key that binds the declaration. Returns false. */

@@ -115,7 +115,7 @@ section *job_add_section(vsp_job *self, const char *kind, const char *name, cons
         g_autofree char *hint = suggest(kind, kinds, NULL);
         vsp_error_set(error, VSP_ERROR_USAGE,
                       "%s: the sections are [job], [source], [source NAME], [condition NAME], [define], [filter NAME], "
-                      "[table NAME], [factory NAME] and [sink NAME].%s",
+                      "[table NAME], [factory NAME], [variation NAME] and [sink NAME].%s",
                       place, strstr(hint, kind) ? "" : hint);
     } else if (!is_name(name)) {
         vsp_error_set(error, VSP_ERROR_USAGE,

@@ -20,7 +20,7 @@ typedef struct {
 
 static size_t word_length(const char *at)
 {
-    return strspn(at, G_CSET_A_2_Z G_CSET_a_2_z G_CSET_DIGITS "_-.:");
+    return strspn(at, G_CSET_A_2_Z G_CSET_a_2_z G_CSET_DIGITS "_-.:@");
 }
 
 static bool take(parser *self, const char *word)

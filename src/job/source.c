@@ -74,3 +74,14 @@ void wanted_tables_add_written(GArray *self, const char *name, const GPtrArray *
     for (guint i = 0; i < patterns->len; i++)
         g_ptr_array_add(wanted->written, g_strdup(patterns->pdata[i]));
 }
+
+bool source_add_joined(const source_description *self, const char *name, GPtrArray *names)
+{
+    const guint before = names->len;
+
+    for (guint i = 0; self->stems && i < self->stems->len; i++) {
+        if (g_str_equal(self->stems->pdata[i], name))
+            g_ptr_array_add(names, (char *)((const layout *)self->layouts->pdata[i])->schema.name);
+    }
+    return names->len > before;
+}

@@ -46,6 +46,9 @@ typedef struct {
     GHashTable *properties;   /* a name to a double */
 } source_description;
 
+/* Adds the names of the tables that `join` has made of one of that name. False if there are none. */
+bool source_add_joined(const source_description *self, const char *name, GPtrArray *names);
+
 #define SOURCE_SECTION(description, index) AT((description)->sections, const source_section_description, index)
 
 #endif

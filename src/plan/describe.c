@@ -129,7 +129,7 @@ char *plan_describe(const job_plan *plan, const device_set *uncompiled)
     }
     for (guint i = 0; i < plan->declared->factories->len; i++) {
         const declared_factory *one = DECLARED_FACTORY(plan->declared, i);
-        if (!g_hash_table_contains(planned, one))
+        if (!g_hash_table_contains(planned, one) && !strchr(one->name, '@'))
             g_string_append_printf(text, "%s %s doesn't run: no sink needs it\n", section_kind_name(one->section->kind),
                                    one->name);
     }

@@ -2,6 +2,7 @@
 #include "plan/plan.h"
 
 #include "job/requirement.h"
+#include "plan/labels.h"
 
 #define CONDITION_STYLE "fillcolor=\"#fdf1d3\", color=\"#b98a1d\""
 #define FILTER_COLOUR "\"#1a8a68\""
@@ -332,9 +333,11 @@ char *plan_dot(const job_plan *plan)
     for (guint i = 0; i < plan->sinks->len; i++) {
         const plan_sink *sink = PLAN_SINK(plan, i);
         const section *from = sink->declared->params->section;
-        g_autofree char *required = section_text(from, "require");
-        add_reading(&self, from->name, (const plan_table *const *)sink->tables->pdata, sink->tables->len);
-        add_requiring(&self, from->name, required);
+        g_autoptr(GPtrArray) tables = g_ptr_array_new();
+        for (guint k = 0; k < sink->tables->len; k++)
+            labels_add_parts(LISTED(sink->tables, k), tables);
+        add_reading(&self, from->name, (const plan_table *const *)tables->pdata, tables->len);
+        add_requiring(&self, from->name, sink->declared->required);
     }
     return g_string_free(g_string_append(self.text, "}\n"), false);
 }

@@ -3,6 +3,7 @@
 
 #include "conditions/providers.h"
 #include "job/requirement.h"
+#include "job/variation.h"
 
 /* Whether the command line or the program has set it, over a job file. A file may hold factories for another choice of
  * tables, but what is set for this one run is meant for this run. */
@@ -73,7 +74,7 @@ static bool check_conditions(const job_plan *self, vsp_error **error)
         const condition *one = PLAN_CONDITION(self, i);
         const section *from = one->params->section;
         const setting *given = first_for_this_run(self, from);
-        if (plan_reads_condition(self, one) ||
+        if (plan_reads_condition(self, one) || strchr(one->name, '@') ||
             (!one->provider && !declared_job_find_condition(self->declared, one->name).maker))
             continue;
         if (!g_hash_table_contains(read, one) && !condition_is_learned(one) && !may_be_left_over) {
@@ -169,7 +170,7 @@ static bool check_factories(const job_plan *self, vsp_error **error)
     for (guint i = 0; i < self->declared->factories->len; i++) {
         const declared_factory *one = DECLARED_FACTORY(self->declared, i);
         const factory *wired = g_hash_table_lookup(planned, one);
-        if (one->role != ROLE_MAIN)
+        if (one->role != ROLE_MAIN || strchr(one->name, '@'))
             continue;
         if (!g_hash_table_contains(running, one->section) && !one->condition &&
             !check_idle_factory(self, one, named, error))
@@ -178,6 +179,30 @@ static bool check_factories(const job_plan *self, vsp_error **error)
             return vsp_param_refuse(one->params, "on_error", error,
                                     "\"%s\" works on %s, so there is no event to go on without.", one->name,
                                     one->condition ? "conditions" : "the results of folds");
+    }
+    return true;
+}
+
+/* A program that takes tables, or a sink that picks a variation, has chosen what it wants of the file. */
+static bool check_variations(const job_plan *self, vsp_error **error)
+{
+    bool chooses = chooses_tables(self) || self->job->kept->len;
+
+    for (guint i = 0; i < self->declared->sinks->len; i++) {
+        const section *from = DECLARED_SINK(self->declared, i)->params->section;
+        chooses |= from->receiver || section_find(from, "variation");
+    }
+    for (guint i = 0; !chooses && self->declared->variants && i < self->declared->variants->len; i++) {
+        const variant *one = VARIANT(self->declared->variants, i);
+        bool runs = false;
+        for (guint k = 0; k < self->order->len; k++)
+            runs |= g_str_has_suffix(FACTORY(self, k)->name, one->suffix);
+        if (!runs)
+            return section_refuse(
+                one->from, NULL, error,
+                "variation \"%s\" changes no result that a sink writes. To write its tables of single "
+                "events, give a sink `variation = %s`.",
+                one->from->name, one->label);
     }
     return true;
 }
@@ -220,6 +245,6 @@ static bool check_keys(const job_plan *self, vsp_error **error)
 bool plan_check_effects(const job_plan *self, vsp_error **error)
 {
     /* The job that wrote the shards has run already, so it is too late to mend it. */
-    return self->job->shards ||
-           (check_conditions(self, error) && check_factories(self, error) && check_keys(self, error));
+    return self->job->shards || (check_conditions(self, error) && check_factories(self, error) &&
+                                 check_variations(self, error) && check_keys(self, error));
 }

@@ -41,6 +41,13 @@ bool factory_waits_for_failures(const declared_job *job, const declared_factory 
     return others_skip;
 }
 
+const char *unfolded_name(const declared_factory *maker, const vsp_column *range)
+{
+    g_autofree char *name = g_strconcat(range->name, strchrnul(maker->section->name, '@'), NULL);
+
+    return g_intern_string(name);
+}
+
 static bool note_name(ordering *self, declared_factory *maker, const declaration *one, const char *name)
 {
     const declared_factory *other = g_hash_table_lookup(self->order->makers, name);
@@ -62,7 +69,7 @@ static bool note_outputs(ordering *self, declared_factory *maker)
             return false;
         for (uint32_t k = 0; one->item->flags & VSP_ITEM_IS_UNFOLD && k < one->layout->all_columns; k++) {
             const vsp_column *column = &one->layout->columns[k];
-            if (column->type == VSP_RANGE && !note_name(self, maker, one, column->name))
+            if (column->type == VSP_RANGE && !note_name(self, maker, one, unfolded_name(maker, column)))
                 return false;
         }
     }
@@ -167,8 +174,6 @@ static bool visit(ordering *self, declared_factory *one)
 
 static bool visit_sink(ordering *self, const declared_sink *sink)
 {
-    g_autofree char *required = section_text(sink->params->section, "require");
-
     for (char **name = sink->names; *name; name++) {
         named_condition named = declared_job_find_condition(self->job, *name);
         if (!is_the_sources(self, *name)) {
@@ -181,7 +186,13 @@ static bool visit_sink(ordering *self, const declared_sink *sink)
             return false;
         }
     }
-    return visit_filters(self, sink->params->section, required);
+    for (guint i = 0; i < sink->varied->len; i++) {
+        const char *name = AT(sink->varied, varied_table, i)->name;
+        condition *learned = declared_job_find_condition(self->job, name).condition;
+        if (!(is_the_sources(self, name) ? note_learning(self, learned) : visit_maker(self, name)))
+            return false;
+    }
+    return visit_filters(self, sink->params->section, sink->required);
 }
 
 /* A COLUMN takes any type of number, so it is asked for after the inputs that need a certain type. */

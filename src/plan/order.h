@@ -18,6 +18,8 @@ bool job_order_find(job_order *self, const declared_job *job, vsp_error **error)
 void job_order_clear(job_order *self);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(job_order, job_order_clear)
 
+/* The table that a range of an UNFOLD becomes: it is named as that column, with any variant's suffix. */
+const char *unfolded_name(const declared_factory *maker, const vsp_column *range);
 /* Whether a factory would notice if it saw an event twice. */
 bool factory_has_state(const declared_factory *one);
 /* Whether it gets its events only once all other factories have had the chance to fail them: see skipping.c. */

@@ -1,5 +1,6 @@
 #include "plan/planner.h"
 
+#include "job/variation.h"
 #include "plan/placement.h"
 #include "plan/wiring.h"
 
@@ -35,14 +36,17 @@ static char *write_configuration(const job_plan *self)
     for (guint i = 0; i < self->source.sections->len; i++)
         params_write(SOURCE_SECTION(&self->source, i)->params, text);
     for (guint i = 0; i < self->conditions->list->len; i++) {
-        if (!PLAN_CONDITION(self, i)->inputs && plan_reads_condition(self, PLAN_CONDITION(self, i)))
+        if (!PLAN_CONDITION(self, i)->inputs && plan_reads_condition(self, PLAN_CONDITION(self, i)) &&
+            !strchr(PLAN_CONDITION(self, i)->name, '@'))
             params_write(PLAN_CONDITION(self, i)->params, text);
     }
     g_string_append(text, self->job->expressions ? self->job->expressions : "");
     for (guint i = 0; i < self->order->len; i++) {
-        if (FACTORY(self, i)->role == ROLE_MAIN && !FACTORY(self, i)->declared->section->is_generated)
+        if (FACTORY(self, i)->role == ROLE_MAIN && !FACTORY(self, i)->declared->section->is_generated &&
+            !strchr(FACTORY(self, i)->name, '@'))
             params_write(FACTORY(self, i)->declared->params, text);
     }
+    variations_write(self->job, text);
     for (guint i = 0; i < self->sinks->len; i++)
         params_write(PLAN_SINK(self, i)->declared->params, text);
     g_string_truncate(text, text->len - 1);

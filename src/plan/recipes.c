@@ -70,7 +70,7 @@ static recipe *build_for(const factory *self, const source_facts *source, const 
     recipe_request request = {.type = declared->type,
                               .params = declared->params,
                               .state = self->state,
-                              .name = self->name,
+                              .name = nominal_name(self->name),
                               .seed = self->seed,
                               .bindings = bindings,
                               .binding_count = declared->declarations->len,

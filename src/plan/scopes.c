@@ -325,7 +325,8 @@ const plan_table *scope_bring(draft *self, const plan_table *table, const scope 
         return to->events;
     for (guint i = 0; i < self->plan->tables->len; i++) {
         const plan_table *known = TABLE(self->plan, i);
-        if (known->scope == to && known->copy_of == table && known->layout->object_type == table->layout->object_type)
+        if (known->scope == to && known->copy_of == table && known->layout->object_type == table->layout->object_type &&
+            g_str_equal(known->layout->schema.name, table->layout->schema.name))
             return known;
     }
 

@@ -102,9 +102,11 @@ static bool add_range(draft *self, const plan_table *made, const plan_table *row
         return factory_refuse(made->producer, self->error,
                               "\"%s\" must be one range into a table of events that the factory reads or makes.",
                               column->name);
-    draft_name(self, column->name,
-               inserted_gather(self->plan, target, without_references(column->name, &target->layout->schema, true),
-                               level, rows, index));
+
+    const char *name = unfolded_name(made->producer->declared, column);
+    draft_name(self, name,
+               inserted_gather(self->plan, target, without_references(name, &target->layout->schema, true), level, rows,
+                               index));
     return true;
 }
 

@@ -17,7 +17,7 @@ plan_table *add_condition_table(draft *self, condition *of, layout *columns, con
 
 static const plan_table *find_condition_table(draft *self, named_condition named, const declaration *read)
 {
-    const char *name = named.table ? named.table : named.condition->name;
+    const char *name = named.table ? named.table : nominal_name(named.condition->name);
 
     for (guint i = 0; i < self->plan->condition_tables->len; i++) {
         const plan_table *table = self->plan->condition_tables->pdata[i];

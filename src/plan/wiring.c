@@ -3,6 +3,7 @@
 #include "base/registry.h"
 #include "plan/columns.h"
 #include "plan/inserted.h"
+#include "plan/labels.h"
 #include "plan/scopes.h"
 #include "plan/sink_columns.h"
 #include "table/totals.h"
@@ -29,16 +30,10 @@ static bool add_source_tables(draft *self)
 /* The tables that the names stand for, where `join` has made several of one. */
 static GPtrArray *expand(const draft *self, char **names)
 {
-    const source_description *source = &self->plan->source;
     GPtrArray *all = g_ptr_array_new();
 
     for (char **name = names; *name; name++) {
-        guint before = all->len;
-        for (guint i = 0; source->stems && i < source->stems->len; i++) {
-            if (g_str_equal(source->stems->pdata[i], *name) && !g_hash_table_contains(self->tables, *name))
-                list_add(all, ((const layout *)source->layouts->pdata[i])->schema.name);
-        }
-        if (all->len == before)
+        if (g_hash_table_contains(self->tables, *name) || !source_add_joined(&self->plan->source, *name, all))
             g_ptr_array_add(all, *name);
     }
     return all;
@@ -364,8 +359,8 @@ static const plan_table *find_written(draft *self, const section *sink, const ch
 static bool wire_sink(draft *self, const declared_sink *sink)
 {
     const section *from = sink->params->section;
-    g_autoptr(GPtrArray) names = expand(self, sink->names), telling = g_ptr_array_new();
-    g_autofree char *required = section_text(from, "require"), *what = g_strdup_printf("sink \"%s\"", from->name);
+    g_autoptr(GPtrArray) names = expand(self, sink->names), telling = g_ptr_array_new(), varied = g_ptr_array_new();
+    g_autofree char *what = g_strdup_printf("sink \"%s\"", from->name);
     GPtrArray *tables = g_ptr_array_new();
 
     g_ptr_array_add(self->plan->owned.lists, tables);
@@ -379,16 +374,25 @@ static bool wire_sink(draft *self, const declared_sink *sink)
         else if (!all)
             return false;
     }
+    for (guint i = 0; i < sink->varied->len; i++) {
+        list_add(varied, find_written(self, from, AT(sink->varied, varied_table, i)->name));
+        if (!varied->pdata[i])
+            return false;
+    }
+    labels_substitute(self, sink, varied, tables);
     for (guint i = 0; i < tables->len; i++) {
         if (tells_level(tables->pdata[i]))
             g_ptr_array_add(telling, tables->pdata[i]);
     }
+    if (!sink->variation)
+        g_ptr_array_extend(telling, varied, NULL, NULL);
 
-    const scope *of = scope_for(self, telling, 0, required, from, what);
+    const scope *of = scope_for(self, telling, 0, sink->required, from, what);
     for (guint i = 0; of && i < tables->len; i++)
         tables->pdata[i] = (void *)scope_bring(self, tables->pdata[i], of);
     g_array_append_vals(self->plan->sinks, &(plan_sink){sink, tables, of}, 1);
-    return of && (!sink->columns || choose_sink_columns(self, sink, tables, of));
+    return of && labels_stack(self, sink, varied, tables) &&
+           (!sink->columns || choose_sink_columns(self, sink, tables, of));
 }
 
 static bool keep_table(draft *self, const char *name)

@@ -6,6 +6,8 @@
 #include "distribute/payloads.h"
 #include "distribute/shard.h"
 #include "job/file_list.h"
+#include "job/variation.h"
+#include "job/vary.h"
 #include "plan/planner.h"
 #include "run/expressions.h"
 #include "stream/job_source.h"
@@ -22,11 +24,14 @@ static bool declare(vsp_plan *self, vsp_error **error)
     plan_divert_only(self);
     for (guint i = SECTION_SOURCE + 1; self->options.validates && i < self->job->sections->len; i++)
         section_unset(JOB_SECTION(self->job, i), "on");
-    if (!plan_translate_expressions(self, error))
+    self->variants = variants_new(self->job, error);
+    if (!self->variants || !plan_translate_expressions(self, error))
         return false;
     self->conditions->budget = self->options.conditions_cache;
     self->declared = declared_job_new(self->job, &self->options, self->conditions, error);
-    return self->declared != NULL;
+
+    const source_description source = self->source ? source_describe(self->source) : (source_description){0};
+    return self->declared && declared_job_vary(self->declared, self->variants, &source, error);
 }
 
 static bool add_source_and_sinks(vsp_plan *self, vsp_error **error)
@@ -139,6 +144,7 @@ void vsp_plan_free(vsp_plan *plan)
     }
     plan_free((job_plan *)plan->plan);
     declared_job_free(plan->declared);
+    g_clear_pointer(&plan->variants, g_ptr_array_unref);
     source_free(plan->source);
     params_free(plan->options.params);
     vsp_job_free(plan->job);

@@ -15,6 +15,7 @@ struct vsp_plan {
     /* What the plan is made from. */
     vsp_job *job; /* a copy of the caller's */
     job_options options;
+    GPtrArray *variants;
     declared_job *declared;
     vsp_runtime *runtime;
 

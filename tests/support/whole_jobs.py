@@ -15,7 +15,7 @@ JOB = Path("job.ini")
 
 START = """
 [job]
-plugins = graphs; resuming
+plugins = graphs; resuming; common
 [source]
 files = in.h5
 """
@@ -81,6 +81,55 @@ file = out/shifted.h5
 [sink values]
 tables = offset
 file = out/offset.csv
+"""
+VARIED = """
+[condition offset]
+intervals = offsets.csv
+[factory shift]
+[factory busy]
+type = enough
+least = 30
+[factory pick]
+require = busy
+[factory split]
+require = busy
+[factory spectrum]
+type = histogram
+require = busy
+x = shifted.energy
+edges = -2; 0; 1; 5
+profile = hits.energy
+[factory flow]
+type = cutflow
+cuts = busy
+[factory in_windows]
+type = add_up
+in.hits = window_hits
+[factory untouched]
+type = add_up
+[factory run_means]
+type = mean
+x = shifted.energy
+per = run
+[variation least]
+busy.least = 20; 30
+[variation width]
+split.width = 5
+[variation flat]
+labels = low; high
+offset.file = offset3.csv; offset7.csv
+spectrum.edges = "-9; 0; 1; 9"
+[sink of_job]
+tables = spectrum; flow; in_windows; untouched
+file = out/of_job.h5
+[sink of_runs]
+tables = run_means
+file = out/of_runs.h5
+[sink chosen]
+tables = hits; large
+require = busy
+variation = least:20
+file = out/chosen.h5
 """
 STATE_AND_FAILURES = """
 [factory remember]
@@ -217,6 +266,7 @@ DIVISIBLE = {
     "compressed": prepare_compressed,
     "filters-and-folds": lambda: prepare(FOLDS),
     "passes": lambda: prepare(PASSES),
+    "variations": lambda: prepare(VARIED, hits=30),
     "failures": lambda: prepare(FAILURES),
     "timepix": prepare_timepix,
     "csv": prepare_csv,
