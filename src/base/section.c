@@ -101,8 +101,13 @@ void section_set(section *self, const setting *value)
     *copy = (setting){g_strdup(value->key),   g_strstrip(g_strdup(value->value)),
                       g_strdup(value->place), g_strdup(value->folder),
                       value->overrides,       g_strdup(value->written)};
+
+    /* The keys of a table are its columns, which keep their order. */
+    guint index = self->settings->len;
+    const bool stays =
+        self->kind == SECTION_TABLE && g_ptr_array_find(self->settings, section_find(self, copy->key), &index);
     section_unset(self, copy->key);
-    g_ptr_array_add(self->settings, copy);
+    g_ptr_array_insert(self->settings, stays ? (int)index : -1, copy);
 }
 
 bool section_refuse(const section *self, const char *key, vsp_error **error, const char *format, ...)
