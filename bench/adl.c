@@ -1,105 +1,68 @@
-/* Queries 5 and 6 of the ADL benchmarks (github.com/iris-hep/adl-benchmarks-index), as an analyst would write them. */
+/* The ADL queries 5 and 6 as hand-written kernels, which their expressions are measured against. */
 #include <vesper.h>
+#include <vesper/vectors.h>
 
-VSP_TABLE(muon, (float, pt), (float, eta), (float, phi), (float, mass), (int32_t, charge));
-VSP_TABLE(jet, (float, pt), (float, eta), (float, phi), (float, mass), (float, btag));
+VSP_TABLE(particle, (float, pt), (float, eta), (float, phi), (float, mass));
+VSP_TABLE(charged, (int32_t, charge));
+VSP_TABLE(tagged, (float, btag));
 VSP_TABLE(missing, (float, pt));
-VSP_TABLE(momentum, (double, x), (double, y), (double, z), (double, energy));
+VSP_TABLE(momentum, (double, x), (double, y), (double, z), (double, t));
 VSP_TABLE(trijet, (double, pt), (float, btag));
 
-typedef struct {
-    double x, y, z, energy;
-} vector;
-
-VSP_FUNCTION vector vector_of(double pt, double eta, double phi, double mass)
+VSP_STEP(make_momenta, IN(particle, particles), SCRATCH(momentum, momenta, particles))
 {
-    vector made = {pt * cos(phi), pt * sin(phi), pt * sinh(eta), 0};
-
-    made.energy = sqrt(pt * pt + made.z * made.z + mass * mass);
-    return made;
+    VSP_FOR_ROWS(i, particles) {
+        vsp_vec4 made =
+            vsp_vec4_pt_eta_phi_mass(particles.pt[i], particles.eta[i], particles.phi[i], particles.mass[i]);
+        momenta.x[i] = made.x;
+        momenta.y[i] = made.y;
+        momenta.z[i] = made.z;
+        momenta.t[i] = made.t;
+    }
 }
 
-VSP_FUNCTION vector sum_of(vector a, vector b)
-{
-    vector sum = {a.x + b.x, a.y + b.y, a.z + b.z, a.energy + b.energy};
+#define MOMENTUM(row) vsp_vec4_of(momenta.x[row], momenta.y[row], momenta.z[row], momenta.t[row])
 
-    return sum;
-}
-
-VSP_FUNCTION double mass_of(vector v)
-{
-    return sqrt(vsp_max(0.0, v.energy * v.energy - v.x * v.x - v.y * v.y - v.z * v.z));
-}
-
-#define VECTOR_OF(table, row) vector_of((table).pt[row], (table).eta[row], (table).phi[row], (table).mass[row])
-
-VSP_KERNEL(adl_5, HELP("the missing momentum of events with two opposite muons of 60 to 120 GeV"), IN(muon, muons),
-           IN(missing, met), EMIT(missing, selected))
+VSP_STEP(find_dimuon, IN(charged, particles), IN(momentum, momenta), IN(missing, MET), EMIT(missing, selected))
 {
     VSP_FOR_EVENTS(event) {
         bool found = false;
-        VSP_FOR_RANGE(i, vsp_rows_of(muons, event)) {
-            VSP_FOR_RANGE(k, vsp_between(i + 1, vsp_end(muons, event))) {
-                if (muons.charge[i] == muons.charge[k])
-                    continue;
-                double mass = mass_of(sum_of(VECTOR_OF(muons, i), VECTOR_OF(muons, k)));
-                found = found || (mass >= 60 && mass <= 120);
+        VSP_FOR_RANGE(i, vsp_rows_of(particles, event)) {
+            VSP_FOR_RANGE(k, vsp_between(i + 1, vsp_end(particles, event))) {
+                double mass = vsp_vec4_mass(vsp_vec4_add(MOMENTUM(i), MOMENTUM(k)));
+                found |= (particles.charge[i] != particles.charge[k]) & (mass >= 60) & (mass <= 120);
             }
         }
         if (found) {
             VSP_EMIT(row, selected);
-            selected.pt[row] = met.pt[vsp_first(met, event)];
+            selected.pt[row] = MET.pt[vsp_first(MET, event)];
         }
     }
 }
 
-VSP_STEP(make_momenta, IN(jet, jets), SCRATCH(momentum, momenta, jets))
+VSP_FACTORY(adl_5, HELP("the missing momentum of events with two opposite muons of 60 to 120 GeV"), STEP(make_momenta),
+            STEP(find_dimuon));
+
+VSP_STEP(choose_trijet, IN(tagged, particles), IN(momentum, momenta), EMIT(trijet, trijets))
 {
     VSP_FOR_EVENTS(event) {
-        if (vsp_count(jets, event) < 3)
+        uint32_t end = vsp_end(particles, event), a = 0, b = 0, c = 0;
+        double least = INFINITY;
+        if (vsp_count(particles, event) < 3)
             continue;
-        VSP_FOR_RANGE(i, vsp_rows_of(jets, event)) {
-            vector made = VECTOR_OF(jets, i);
-            momenta.x[i] = made.x;
-            momenta.y[i] = made.y;
-            momenta.z[i] = made.z;
-            momenta.energy[i] = made.energy;
-        }
-    }
-}
-
-VSP_FUNCTION vector momentum_at(VSP_IN(momentum) momenta, uint32_t row)
-{
-    vector found = {momenta.x[row], momenta.y[row], momenta.z[row], momenta.energy[row]};
-
-    return found;
-}
-
-VSP_STEP(choose_trijet, IN(jet, jets), IN(momentum, momenta), EMIT(trijet, trijets))
-{
-    VSP_FOR_EVENTS(event) {
-        uint32_t end = vsp_end(jets, event);
-        double least = INFINITY, pt = 0;
-        float btag = 0;
-        VSP_FOR_RANGE(i, vsp_rows_of(jets, event)) {
-            VSP_FOR_RANGE(j, vsp_between(i + 1, end)) {
+        VSP_FOR_RANGE(i, vsp_between(vsp_first(particles, event), end - 2)) {
+            VSP_FOR_RANGE(j, vsp_between(i + 1, end - 1)) {
+                vsp_vec4 two = vsp_vec4_add(MOMENTUM(i), MOMENTUM(j));
                 VSP_FOR_RANGE(k, vsp_between(j + 1, end)) {
-                    vector sum =
-                        sum_of(sum_of(momentum_at(momenta, i), momentum_at(momenta, j)), momentum_at(momenta, k));
-                    double distance = fabs(mass_of(sum) - 172.5);
-                    if (distance < least) {
-                        least = distance;
-                        pt = sqrt(sum.x * sum.x + sum.y * sum.y);
-                        btag = vsp_max(vsp_max(jets.btag[i], jets.btag[j]), jets.btag[k]);
-                    }
+                    double distance = fabs(vsp_vec4_mass(vsp_vec4_add(two, MOMENTUM(k))) - 172.5);
+                    if (distance < least)
+                        least = distance, a = i, b = j, c = k;
                 }
             }
         }
-        if (least < INFINITY) {
-            VSP_EMIT(row, trijets);
-            trijets.pt[row] = pt;
-            trijets.btag[row] = btag;
-        }
+        VSP_EMIT(row, trijets);
+        trijets.pt[row] = vsp_vec4_pt(vsp_vec4_add(vsp_vec4_add(MOMENTUM(a), MOMENTUM(b)), MOMENTUM(c)));
+        trijets.btag[row] = vsp_max(vsp_max(particles.btag[a], particles.btag[b]), particles.btag[c]);
     }
 }
 

@@ -25,10 +25,13 @@ def counts_of(command: Command) -> list[int]:
     return [*bins, last + overflow]
 
 
-def seconds_after_start(rounds: int, *sides: tuple[Command, Command]) -> list[list[float]]:
-    """Each side is a command, and the same on a file of a few events, whose median time is its start-up."""
-    times = alternate(rounds, *(partial(seconds_of, command) for side in sides for command in side))
+def start_ups_off(times: list[list[float]]) -> list[list[float]]:
+    """Each side has a command's times, and then its times on a file of a few events, whose median is its start-up."""
     return [[one - statistics.median(few) for one in whole] for whole, few in zip(times[::2], times[1::2])]
+
+
+def seconds_after_start(rounds: int, *sides: tuple[Command, Command]) -> list[list[float]]:
+    return start_ups_off(alternate(rounds, *(partial(seconds_of, command) for side in sides for command in side)))
 
 
 def against_rdataframe(name: str, rounds: int, peer: Path, files: list[Path], target: float | None, note: str) -> Row:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
+import adl
 from commands import timed
 from measure import EFFORT, Command, Row, alternate, compare, fastest, output_of, require, seconds_of, summary_of
 from timepix import JOB, Beam, by_hand, with_own_plugins
@@ -155,4 +156,5 @@ def measure(folder: Path, rounds: int, device: str) -> Iterator[Row]:
         yield Row("Timepix and streaming on a GPU", [], "", note="skipped: there is no CUDA device")
         return
     yield from throughputs(folder, rounds, device)
+    yield from adl.on_device(folder, rounds, device)
     yield from kernels(folder, device)

@@ -7,18 +7,22 @@
 #include <string>
 #include <vector>
 
-#include <ROOT/RDataFrame.hxx>
 #include <ROOT/RNTupleImporter.hxx>
 #include <TInterpreter.h>
 #include <TROOT.h>
 
-using ROOT::RDataFrame;
-using ROOT::RVecF;
-using Results = std::vector<ROOT::RDF::RResultPtr<TH1D>>;
+#include "rdataframe_queries.hpp"
 
 /* Each names its columns' types, so that the interpreter compiles nothing. */
 static const std::map<std::string, Results (*)(RDataFrame &)> queries = {
-    {"q2", [](RDataFrame &events) { return Results{events.Histo1D<RVecF>({"", "", 100, 15, 60}, "Jet_pt")}; }},
+    {"q1", [](RDataFrame &events) { return Results{events.Histo1D<float>({"", "", 100, 0, 200}, "MET_pt")}; }},
+    {"q2", [](RDataFrame &events) { return Results{events.Histo1D<ROOT::RVecF>({"", "", 100, 15, 60}, "Jet_pt")}; }},
+    {"q3", central_jets},
+    {"q4", two_hard_jets},
+    {"q5", dimuons},
+    {"q6", trijets},
+    {"q7", isolated_jets},
+    {"q8", three_leptons},
 };
 
 int main(int count, char **arguments)

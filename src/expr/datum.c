@@ -167,8 +167,11 @@ static const datum *component(const checker *self, const datum *of, const char *
 static const datum *within_cell(const checker *self, const datum *cell, const char *name)
 {
     if (cell->table->origin == FROM_CONDITION && !cell->table->columns)
-        return refuse(self, "a condition's table is named between backticks, as in `%s.%s`.%s.", cell->table->name,
-                      cell->column->name, name);
+        return refuse(
+            self,
+            "\"%s\" is taken for a column, which has no \"%s\". In square brackets a dot stands for what they "
+            "follow, and one of a condition's tables is named as `%s.%s`, between backticks.",
+            cell->column->name, name, cell->table->name, cell->column->name);
     if (self->is_lenient)
         return cell;
     if (cell->column->type == VSP_REFERENCE)

@@ -263,6 +263,11 @@ static void add_step(drafting *self, const char *name, const GPtrArray *items, c
 {
     g_autofree char *earlier = self->result->steps;
 
+    /* A loop over events doesn't vectorise, so building it for each width of vectors would only take longer. */
+    if (!table)
+        g_string_append(self->steps, "#ifndef VSP_DEVICE\n#undef VSP_I_VECTOR_ENTRY_POINTS\n#undef VSP_I_VECTOR_NAMES\n"
+                                     "#define VSP_I_VECTOR_ENTRY_POINTS(...)\n"
+                                     "#define VSP_I_VECTOR_NAMES(step) NULL, NULL\n#endif\n");
     g_string_append_printf(self->steps, "VSP_STEP(%s", name);
     for (guint i = 0; i < items->len; i++)
         g_string_append_printf(self->steps, ",\n         %s", (const char *)items->pdata[i]);

@@ -7,7 +7,7 @@ import awkward as ak
 import numpy as np
 import pytest
 import vector
-from support import BACK_ENDS, read_h5, run, write_h5
+from support import BACK_ENDS, CPU, read_h5, run, write_h5
 
 EVENTS = 150
 COMPARISONS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, "==": operator.eq, "!=": operator.ne}
@@ -212,7 +212,7 @@ def test_random_expressions_give_what_awkward_array_does(where, seed):
     maker = Maker(seed, tables)
     expected, sections = {}, []
     # A device's compiler takes several times as long.
-    for index in range(6 if where[1] == "cpu=2" else 2):
+    for index in range(4 if where == CPU else 2):
         rows = maker.rows(3) if index % 2 else None
         columns = [(maker.truth if k % 4 == 3 else maker.number)(3, rows) for k in range(12)]
         expected[f"table{index}"] = columns

@@ -12,6 +12,7 @@ from support import ROOT, needs
 def test_the_pages_examples_work_as_written():
     matplotlib.use("agg")
     shutil.copytree(ROOT / "examples" / "timepix", "examples/timepix")
+    shutil.copytree(ROOT / "examples" / "adl", "examples/adl")
     names = {}
     for text in re.findall(r"^```python\n(.*?)^```$", (ROOT / "docs" / "python.md").read_text(), re.M | re.S):
         exec(text, names)

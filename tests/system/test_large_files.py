@@ -111,10 +111,10 @@ def test_a_column_that_nothing_uses_is_not_read():
         assert np.array_equal(file["counts/count"][1:-2], np.bincount(content["hits/small"]))
 
 
-def test_an_index_on_a_column_that_is_left_out_is_refused_for_the_index():
+def test_an_index_on_a_column_that_is_not_there_is_refused_with_those_that_are():
     write_input()
-    error = run(HISTOGRAM, counts__weight="hits.wide[0]", status=2)["error"]
-    assert '"hits" has no array "wide", and only an array takes an index. Its arrays are triple.' in error
+    error = run(HISTOGRAM, counts__weight="hits.tripel[0]", status=2)["error"]
+    assert '"hits" has no column "tripel". Did you mean "triple"?' in error
 
 
 def test_offsets_that_descend_far_into_a_file_are_refused():

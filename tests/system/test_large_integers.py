@@ -79,6 +79,6 @@ def test_a_plain_column_does_not_round_them(way):
     assert error.startswith('run 0, event 2: factory "mean": rows.x has a whole number beyond 2^53')
 
 
-def test_a_column_that_is_no_array_takes_no_index():
+def test_a_row_of_a_column_takes_no_further_index():
     write_column([1, 2], "f8")
-    assert 'column "x" is no array' in run(SKIM, *CPU, window__x="rows.x[0]", status=2)["error"]
+    assert "rows are needed here" in run(SKIM, *CPU, window__x="rows.x[0][0]", status=2)["error"]
