@@ -1,5 +1,7 @@
 #include "arrow/mapping.h"
 
+#include <inttypes.h>
+
 #include "arrow/collections.h"
 #include "base/value.h"
 #include "plan/table.h"
@@ -191,6 +193,27 @@ static vsp_column column_for(const arrow_field *field, const char *name, const v
     return (vsp_column){name, wanted->type, wanted->length, wanted->target && own.target ? own.target : wanted->target};
 }
 
+/* A column has only the integers of its times, so all files must count them alike. */
+static bool check_unit(const mapper *self, const char *table, const char *column, const arrow_field *field)
+{
+    settled_mapping *settled = self->settled;
+
+    if (!field->unit_ns || self->is_empty)
+        return true;
+    if (!settled->units)
+        settled->units = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
+
+    g_autofree char *key = g_strconcat(table, ".", column, NULL);
+    const int64_t *earlier = g_hash_table_lookup(settled->units, key);
+    if (!earlier)
+        g_hash_table_insert(settled->units, g_steal_pointer(&key), g_memdup2(&field->unit_ns, sizeof field->unit_ns));
+    return !earlier || *earlier == field->unit_ns ||
+           vsp_error_set(self->error, VSP_ERROR_DATA,
+                         "the field \"%s\" counts in units of %" PRId64 " ns, and an earlier file's in units of %" PRId64
+                         " ns. Save them in one unit, or read them in separate jobs.",
+                         field->label, field->unit_ns, *earlier);
+}
+
 static bool add_column(const mapper *self, table_draft *draft, const member *from, const char *name)
 {
     const arrow_field *field = from->field;
@@ -203,6 +226,8 @@ static bool add_column(const mapper *self, table_draft *draft, const member *fro
                              other->field->label, name, draft->name);
     if (field->unusable)
         return field_refuse(field, self->error);
+    if (!check_unit(self, draft->name, name, field))
+        return false;
     draft->shape = draft->shape ? draft->shape : field;
     if (field->in_list != draft->shape->in_list)
         return vsp_error_set(
@@ -510,6 +535,7 @@ void settled_mapping_clear(settled_mapping *self)
 {
     g_free(self->own_table);
     g_free(self->model);
+    g_clear_pointer(&self->units, g_hash_table_unref);
 }
 
 /* Some field is always read, since only that shows that a group has the rows that it claims. */

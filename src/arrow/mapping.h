@@ -24,6 +24,7 @@ typedef struct {
     char *own_table; /* the name of the table that is no collection */
     char *model;     /* the first file with rows */
     bool has_ids[ID_COLUMNS];
+    GHashTable *units; /* from "TABLE.COLUMN" to the int64_t unit_ns of a column of times. It may be NULL */
 } settled_mapping;
 
 typedef struct {

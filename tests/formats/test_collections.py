@@ -159,6 +159,15 @@ def test_a_flat_ntuple_is_one_table_and_has_collections_too():
     assert read_h5("out.h5", "events")["time"].tolist() == [3_000_000, 4_000_000]
 
 
+def test_files_with_times_in_different_units_are_not_mixed():
+    write({"when": pa.array([2_000_000], pa.timestamp("us"))})
+    write({"when": pa.array([3_000_000_000], pa.timestamp("ns"))}, "ns.parquet")
+    files = "in.parquet; ns.parquet"
+    assert 'ns.parquet: the field "when" counts in units of 1 ns' in copy("*", source__files=files, status=1)["stderr"]
+    copy("events", source__files=files, source__time_column="when")
+    assert read_h5("out.h5", "events")["time"].tolist() == [2_000_000_000, 3_000_000_000]
+
+
 def test_many_small_files_come_in_order_and_a_bad_one_fails_in_its_turn():
     for index in range(30):
         write({"in_n": [[index], [index, 1]]}, f"{index}.parquet")
