@@ -419,6 +419,25 @@ static bool add_table(const mapper *self, const char *name)
     return !(draft.shape || draft.columns->len) || declare(self, &draft);
 }
 
+/* The file's own table takes either the lists or the single values that are in no collection. */
+static bool add_other_loose_tables(const mapper *self)
+{
+    const mapping *result = self->result;
+    const arrow_field *shape = NULL;
+
+    for (guint i = 0; i < result->tables->len; i++) {
+        if (g_str_equal(MAPPED(result, i)->layout->schema.name, self->settled->own_table))
+            shape = MAPPED(result, i)->shape;
+    }
+    for (guint i = 0; shape && i < result->fields->len; i++) {
+        const arrow_field *one = FIELD(result->fields, i);
+        if (one->is_loose && !one->is_hidden && !one->unusable && one->in_list != shape->in_list &&
+            !add_table(self, one->table))
+            return false;
+    }
+    return true;
+}
+
 static bool add_all_tables(const mapper *self)
 {
     const mapping *result = self->result;
@@ -437,7 +456,7 @@ static bool add_all_tables(const mapper *self)
         if (!add_table(self, names->pdata[i]))
             return false;
     }
-    return true;
+    return add_other_loose_tables(self);
 }
 
 /* Where the job wants a table that only this file could have and it lacks, all are declared, so that planning can list

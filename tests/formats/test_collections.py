@@ -168,6 +168,13 @@ def test_files_with_times_in_different_units_are_not_mixed():
     assert read_h5("out.h5", "events")["time"].tolist() == [2_000_000_000, 3_000_000_000]
 
 
+def test_all_tables_include_the_single_values_beside_a_table_of_lists():
+    write({"x": [[1, 2], [3]], "y": [[4, 5], [6]], "weight": [0.5, 0.25]})
+    copy("*", source__table="hits")
+    assert lists("hits") == {"x": [[1, 2], [3]], "y": [[4, 5], [6]]}
+    assert lists("weight") == {"value": [[0.5], [0.25]]}
+
+
 def test_many_small_files_come_in_order_and_a_bad_one_fails_in_its_turn():
     for index in range(30):
         write({"in_n": [[index], [index, 1]]}, f"{index}.parquet")
