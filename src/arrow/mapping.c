@@ -1,6 +1,7 @@
 #include "arrow/mapping.h"
 
 #include <inttypes.h>
+#include <json-glib/json-glib.h>
 
 #include "arrow/collections.h"
 #include "base/value.h"
@@ -70,6 +71,36 @@ static bool refuse_id(const mapper *self, int id, const char *name, const arrow_
                          self->source->params->section->name, id_keys[id], hint);
 }
 
+/* Of an index that counts in even steps, pandas stores only the ends, in its metadata. */
+static bool check_not_only_an_index(const mapper *self, int id, const char *name)
+{
+    g_autofree char *text = arrow_metadata(self->schema, "pandas");
+    g_autoptr(JsonNode) root = text ? json_from_string(text, NULL) : NULL;
+
+    if (!root)
+        return true;
+
+    g_autoptr(JsonReader) index = json_reader_new(root);
+    if (!json_reader_read_member(index, "index_columns") || !json_reader_read_element(index, 0) ||
+        !json_reader_read_member(index, "name") || json_reader_get_null_value(index))
+        return true;
+
+    const char *own = json_reader_get_string_value(index);
+    if (!own || g_ascii_strcasecmp(own, name))
+        return true;
+    json_reader_end_member(index);
+
+    const bool starts_at_0 = json_reader_read_member(index, "start") && !json_reader_get_int_value(index);
+    json_reader_end_member(index);
+
+    const bool steps_by_1 = json_reader_read_member(index, "step") && json_reader_get_int_value(index) == 1;
+    return (id == ID_EVENT && starts_at_0 && steps_by_1 && !self->settled->model) ||
+           vsp_error_set(self->error, VSP_ERROR_DATA,
+                         "\"%s\" is a RangeIndex of pandas, whose values aren't stored. Make it a column with "
+                         "reset_index(), or leave %s.%s empty.",
+                         own, self->source->params->section->name, id_keys[id]);
+}
+
 /* The job's key comes first, then what the file says, and then the default, which a file needn't have. */
 static bool find_id(const mapper *self, int id)
 {
@@ -83,6 +114,8 @@ static bool find_id(const mapper *self, int id)
         found->is_hidden = true;
         self->result->ids[id] = found;
     }
+    if (!found && *name && !self->is_empty && !check_not_only_an_index(self, id, name))
+        return false;
     /* The configuration that an output keeps has every default spelled out. */
     return self->result->ids[id] || !*name || !is_given || self->is_empty || !g_strcmp0(usual, name) ||
            refuse_id(self, id, name, found);

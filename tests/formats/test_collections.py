@@ -3,6 +3,7 @@
 import decimal
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -173,6 +174,18 @@ def test_all_tables_include_the_single_values_beside_a_table_of_lists():
     copy("*", source__table="hits")
     assert lists("hits") == {"x": [[1, 2], [3]], "y": [[4, 5], [6]]}
     assert lists("weight") == {"value": [[0.5], [0.25]]}
+
+
+def test_event_numbers_that_pandas_has_not_stored_are_not_made_up():
+    frame = pd.DataFrame({"x": [1.0, 2.0]}, pd.RangeIndex(100, 102, name="event"))
+    frame.to_parquet("in.parquet")
+    assert '"event" is a RangeIndex' in copy("*", status=1)["stderr"]
+    frame.reset_index().to_parquet("in.parquet")
+    copy("*")
+    assert numbers() == [100, 101]
+    for index in (pd.RangeIndex(2, name="event"), pd.RangeIndex(5, 7), pd.Index([7, 3], name="channel")):
+        frame.set_axis(index).to_parquet("in.parquet")
+        assert "CRITICAL" not in copy("*")["stderr"] and numbers() == [0, 1]
 
 
 def test_many_small_files_come_in_order_and_a_bad_one_fails_in_its_turn():
