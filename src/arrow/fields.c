@@ -174,6 +174,7 @@ static void add_leaf(walk *self, const arrow_schema *leaf, const ancestry *above
     field->natural.type = leaf_type(leaf);
     field->unit_ns = leaf_unit_ns(leaf);
     field->is_hidden |= g_str_has_prefix(field->name, "__index_level_");
+    field->is_untyped = !field->unusable && field->in_list && !field->rank && g_str_equal(leaf->format, "n");
     if (!field->unusable && !field->natural.type)
         field->unusable = (char *)why_unusable((leaf->dictionary ? leaf->dictionary : leaf)->format);
     field->unusable = g_strdup(field->unusable);

@@ -21,6 +21,7 @@ typedef struct {
     bool in_list;                       /* a row has any number of its values */
     bool is_count;                      /* it is the number of rows of a table without columns */
     bool is_hidden;                     /* it is read only if the job names it */
+    bool is_untyped;                    /* a list whose writer has seen no value. Only a later file may have one */
     char *unusable;                     /* why it can't be a column, or NULL */
     vsp_column natural;                 /* the column that keeps its values as they are. It has no name */
     uint32_t rank, sizes[VSP_MAX_RANK]; /* of the lists of fixed size around it */

@@ -242,7 +242,8 @@ static bool check_unit(const mapper *self, const char *table, const char *column
         g_hash_table_insert(settled->units, g_steal_pointer(&key), g_memdup2(&field->unit_ns, sizeof field->unit_ns));
     return !earlier || *earlier == field->unit_ns ||
            vsp_error_set(self->error, VSP_ERROR_DATA,
-                         "the field \"%s\" counts in units of %" PRId64 " ns, and an earlier file's in units of %" PRId64
+                         "the field \"%s\" counts in units of %" PRId64
+                         " ns, and an earlier file's in units of %" PRId64
                          " ns. Save them in one unit, or read them in separate jobs.",
                          field->label, field->unit_ns, *earlier);
 }
@@ -250,6 +251,7 @@ static bool check_unit(const mapper *self, const char *table, const char *column
 static bool add_column(const mapper *self, table_draft *draft, const member *from, const char *name)
 {
     const arrow_field *field = from->field;
+    const int known = field->is_untyped && self->source->settled ? vsp_schema_find(draft->typed, name) : -1;
     const member *other;
 
     members_find(draft->members, name, &other);
@@ -257,10 +259,12 @@ static bool add_column(const mapper *self, table_draft *draft, const member *fro
         return vsp_error_set(self->error, VSP_ERROR_DATA,
                              "the fields \"%s\" and \"%s\" are both the column \"%s\" of \"%s\".", field->label,
                              other->field->label, name, draft->name);
-    if (field->unusable)
+    if (field->unusable && known < 0)
         return field_refuse(field, self->error);
     if (!check_unit(self, draft->name, name, field))
         return false;
+    /* Lists without a type haven't counted as the file's lists so far. */
+    self->result->is_flat &= !field->in_list;
     draft->shape = draft->shape ? draft->shape : field;
     if (field->in_list != draft->shape->in_list)
         return vsp_error_set(
@@ -270,7 +274,7 @@ static bool add_column(const mapper *self, table_draft *draft, const member *fro
             (field->in_list ? field : draft->shape)->label, (field->in_list ? draft->shape : field)->label, draft->name,
             (field->in_list ? draft->shape : field)->name);
 
-    const vsp_column column = column_for(field, name, draft->typed);
+    const vsp_column column = known < 0 ? column_for(field, name, draft->typed) : draft->typed->columns[known];
     g_array_append_val(draft->columns, column);
     g_ptr_array_add(draft->fields, (arrow_field *)field);
     return true;

@@ -188,6 +188,15 @@ def test_event_numbers_that_pandas_has_not_stored_are_not_made_up():
         assert "CRITICAL" not in copy("*")["stderr"] and numbers() == [0, 1]
 
 
+def test_a_later_file_may_have_only_empty_lists_without_a_type():
+    write({"event": [1], "hits_x": [[1.5]], "hits_tag": [["a"]]})
+    write({"event": [2, 3], "hits_x": [[], []], "hits_tag": [[], []]}, "dark.parquet")
+    copy("hits", source__files="in.parquet; dark.parquet")
+    assert lists("hits") == {"x": [[1.5], [], []], "tag": [["a"], [], []]}
+    write({"event": [2], "hits_x": [[None]], "hits_tag": [["b"]]}, "dark.parquet")
+    assert '"hits_x" has a null' in copy("hits", source__files="in.parquet; dark.parquet", status=1)["stderr"]
+
+
 def test_many_small_files_come_in_order_and_a_bad_one_fails_in_its_turn():
     for index in range(30):
         write({"in_n": [[index], [index, 1]]}, f"{index}.parquet")
