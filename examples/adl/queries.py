@@ -6,10 +6,12 @@ from pathlib import Path
 import numpy as np
 import vesper
 
+BINNING = {"type": "histogram", "bins": 100, "include_high": False}
+
 
 def query(x: str, low: float, high: float, **definitions: str) -> vesper.Job:
     job = vesper.Job().add("define", "define", definitions)
-    return job.add("factory", "result", type="histogram", x=x, bins=100, low=low, high=high)
+    return job.add("factory", "result", BINNING, x=x, low=low, high=high)
 
 
 QUERIES = {
@@ -19,7 +21,7 @@ QUERIES = {
     "q4": query("MET.pt if count(Jet.pt > 40) >= 2", 0, 200),
     "q5": query("MET.pt if any(60 <= dimuons.mass <= 120)", 0, 200, dimuons="pairs(Muon)[.a.charge != .b.charge]"),
     "q6": query("top.pt", 15, 40, top="min_by(triples(Jet), abs(.mass - 172.5))").add(
-        "factory", "btag", type="histogram", x="max(top.a.btag, top.b.btag, top.c.btag)", bins=100, low=0, high=1
+        "factory", "btag", BINNING, x="max(top.a.btag, top.b.btag, top.c.btag)", low=0, high=1
     ),
     "q7": query(
         "sum(jets.pt)",
