@@ -229,10 +229,11 @@ static const datum *convert_choice(const checker *self, const datum *of,
 
     const vsp_type type = common_type(self, a->node, b->node);
     const node *present = node_and(into, of->present, node_choice(into, of->node, a->present, b->present));
+    const vsp_column *either = a->column ? a->column : b->column;
     return datum_new(
         self, (datum){DATUM_NODE, present,
                       node_choice(into, of->node, node_cast(into, type, a->node), node_cast(into, type, b->node)),
-                      .column = datum_is_flag(a) && datum_is_flag(b) ? a->column : NULL});
+                      .column = datum_is_truth(a) && datum_is_truth(b) ? either : NULL});
 }
 
 static const char *const coordinates[] = {"pt", "eta", "phi", "mass", NULL};
@@ -357,6 +358,11 @@ const datum *datum_number(const checker *self, const datum *of)
 bool datum_is_flag(const datum *number)
 {
     return number->column && number->column->type == VSP_UINT8;
+}
+
+bool datum_is_truth(const datum *number)
+{
+    return number->node->type == VSP_BOOL || datum_is_flag(number);
 }
 
 const datum *datum_truth(const checker *self, const datum *of)

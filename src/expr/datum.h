@@ -62,6 +62,8 @@ const datum *datum_number(const checker *self, const datum *of);
 const datum *datum_truth(const checker *self, const datum *of);
 /* Whether that DATUM_NODE was a column of uint8, which is how files' truth values come. */
 bool datum_is_flag(const datum *number);
+/* Whether it is such a flag, or a truth value proper. */
+bool datum_is_truth(const datum *number);
 /* Of a truth value: whether it is there, and true. */
 const node *datum_holds(const checker *self, const datum *truth);
 /* Whether both are one row of one table. */

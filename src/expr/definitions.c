@@ -190,7 +190,8 @@ static bool read_requirement(reader *self, section *from)
     return true;
 }
 
-/* TABLE.COLUMN needs no backticks for an odd name, so where the text could be either, the source is asked. */
+/* TABLE.COLUMN needs no backticks for an odd name, so where the text could be either, the source is asked. If it
+ * can't be, what is no expression and has no second dot is a column. */
 static bool is_plain_column(const reader *self, const char *text)
 {
     const char *dot = strchrnul(text, '.');
@@ -204,7 +205,8 @@ static bool is_plain_column(const reader *self, const char *text)
         return true;
 
     g_autoptr(formula) parsed = formula_parse("", "", text, NULL);
-    return (!parsed || !strpbrk(text, " [(")) && self->source_has(self->all->job, table, column);
+    return (!parsed || !strpbrk(text, " [(")) &&
+           self->source_has(self->all->job, table, column, !parsed && !strchr(column, '.'));
 }
 
 static bool has_column(const definition *of, const char *name)
@@ -287,7 +289,7 @@ static void find_column_items(const vsp_factory_type *type, bool is_companion, c
 }
 
 /* If any of a factory's columns is an expression, all come from one table, whose rows are those that they share. A
- * list of plain columns stays as it is, since it may have rows of its own. */
+ * list of one plain column stays as it is, since its rows may be the list's items. */
 static bool read_entries(reader *self, section *from)
 {
     g_autofree char *name = section_text(from, "type");
@@ -309,7 +311,7 @@ static bool read_entries(reader *self, section *from)
         const bool is_list = item->flags & VSP_ITEM_IS_SEVERAL;
         setting *given = (setting *)section_find(from, item->name);
         g_auto(GStrv) items = items_of(given, item);
-        if (!given->written && !(is_list && are_plain_columns(self, items)) &&
+        if (!given->written && !(is_list && g_strv_length(items) < 2 && are_plain_columns(self, items)) &&
             !add_entry_columns(self, made, given, items, is_list))
             return false;
     }

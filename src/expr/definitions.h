@@ -33,8 +33,8 @@ typedef struct {
 
 #define DEFINITION(all, index) ((const definition *)(all)->list->pdata[index])
 
-/* Whether the source has a column of just that name. */
-typedef bool (*column_test)(const vsp_job *job, const char *table, const char *column);
+/* Whether the source has a column of just that name. One that can be read only once isn't asked. */
+typedef bool (*column_test)(const vsp_job *job, const char *table, const char *column, bool if_unknown);
 
 /* Parses the job's expressions. A key that has one in place of a column or of filters gets the name of a new definition
  * as its value. The job's plugins must have been loaded, and it must outlive the result. */

@@ -66,6 +66,15 @@ static bool is_integer(const checker *self, const datum *number)
     return number->node->type != self->graph->real || number->is_whole || self->is_lenient;
 }
 
+/* Files' truth values come as uint8, so `a & b` and `a * b` of such columns must be a flag too, or square brackets
+ * would take it for an index. Bits of any other column are as doubtful there as that column is. */
+static const vsp_column *column_of_result(const char *word, const datum *a, const datum *b)
+{
+    if (!strchr("&|", *word) && !(*word == '*' && datum_is_truth(a) && datum_is_truth(b)))
+        return NULL;
+    return !a->column || (datum_is_flag(a) && b->column) ? b->column : a->column;
+}
+
 static const datum *calculate(const checker *self, const char *word, const datum *a, const datum *b)
 {
     graph *into = self->graph;
@@ -77,6 +86,8 @@ static const datum *calculate(const checker *self, const char *word, const datum
         return power(self, a->node, b->node, present);
     if (strchr("&|", *word) && (a->node->type == VSP_BOOL || b->node->type == VSP_BOOL))
         return connect(self, *word == '&', a, b);
+    if (*word == '*' && a->node->type == VSP_BOOL && b->node->type == VSP_BOOL)
+        return datum_of(self, node_and(into, a->node, b->node), present);
     for (size_t i = 0; i < G_N_ELEMENTS(arithmetics); i++)
         how = g_str_equal(arithmetics[i].word, word) ? &arithmetics[i] : how;
     if (how && !how->reals && !(is_integer(self, a) && is_integer(self, b)))
@@ -92,7 +103,9 @@ static const datum *calculate(const checker *self, const char *word, const datum
     const bool is_constant = right->op == OP_FORM && !right->count && right != node_integer(into, VSP_INT64, 0);
     if (!in_reals && how->divides && !is_constant)
         present = node_and(into, present, FORM(into, VSP_BOOL, "$0 != 0", right));
-    return datum_of(self, FORM(into, type, in_reals ? how->reals : how->integers, left, right), present);
+    return datum_new(self,
+                     (datum){DATUM_NODE, present, FORM(into, type, in_reals ? how->reals : how->integers, left, right),
+                             .column = column_of_result(word, a, b)});
 }
 
 static const datum *vector_operation(const checker *self, const char *word, const datum *a, const datum *b)
@@ -305,7 +318,8 @@ const value *apply_subscript(const checker *self, const value **operands, unsign
         return NULL;
 
     /* A column of numbers on the same rows may be a flag or an index. */
-    const bool is_alongside = table && by->rows->table && by->rows->table->root == table->root;
+    const bool is_alongside = table && by->rows->table ? by->rows->table->root == table->root
+                                                       : !IS_OF_EVENT(of) && rows_are_same(of->rows, by->rows);
     const bool is_for_event = IS_OF_EVENT(by) || (by->rows->table && by->rows->table->single);
     const bool is_lookup = table && table->origin == FROM_CONDITION;
     if (index->node->type == VSP_BOOL || (self->is_lenient && index->column && !is_lookup) ||

@@ -15,21 +15,33 @@ struct translation {
     vsp_type real;
 };
 
-/* Opens the job's source a second time, to see what it has. NULL for one that can be read only once. */
-static vsp_source *probe(const vsp_job *job, const char *table, const vsp_schema *columns)
+/* The job's source a second time, not yet open. NULL for one that can be read only once. */
+static vsp_source *second_source(const vsp_job *job)
 {
     g_autoptr(vsp_source) source = job->fed->len || job->pushed->len ? NULL : source_of_job(job, NULL);
 
-    if (!source || !source_check_rewinds(source, NULL, NULL))
+    return source && source_check_rewinds(source, NULL, NULL) ? g_steal_pointer(&source) : NULL;
+}
+
+/* Opens that, to see what it has. */
+static vsp_source *probe(const vsp_job *job, const char *table, const vsp_schema *columns)
+{
+    g_autoptr(vsp_source) source = second_source(job);
+
+    if (!source)
         return NULL;
     wanted_tables_add(source->wanted, table, columns, WANT_ANY_NUMBERS);
     return source_open(source, NULL) ? g_steal_pointer(&source) : NULL;
 }
 
-static bool source_has(const vsp_job *job, const char *table, const char *column)
+static bool source_has(const vsp_job *job, const char *table, const char *column, bool if_unknown)
 {
-    g_autoptr(vsp_source) source = probe(job, table, &(vsp_schema){NULL, &(vsp_column){column, VSP_DOUBLE, 1}, 1});
+    g_autoptr(vsp_source) askable = second_source(job);
 
+    if (!askable)
+        return if_unknown;
+
+    g_autoptr(vsp_source) source = probe(job, table, &(vsp_schema){NULL, &(vsp_column){column, VSP_DOUBLE, 1}, 1});
     for (guint i = 0; source && i < source->layouts->len; i++) {
         const vsp_schema *its = &((const layout *)source->layouts->pdata[i])->schema;
         if (g_str_equal(its->name, table) && vsp_schema_find(its, column) >= 0)

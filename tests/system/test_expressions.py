@@ -226,3 +226,31 @@ def test_the_manuals_examples_run():
 
     key, shown = re.search(r"^\$ vesper check q6.ini -P '(.*?)'\n(.*?)^```", PAGE.read_text(), re.M | re.S).groups()
     assert vesper("check", "q6.ini", "-P", key, status=2).stderr == shown
+
+
+def test_flags_that_are_combined_select_rows():
+    """Awkward Array's users write these for truth values, which files give as uint8."""
+    flags = {"a": np.array([1, 0, 1, 1], "u1"), "b": np.array([1, 1, 0, 1], "u1"), "bits": np.arange(4, dtype="i4")}
+    write_h5("input.h5", {"Jet": ([3, 1], {"pt": np.array([1.0, 2, 4, 8]), **flags})})
+    conditions = {
+        ".a & .b": [1, 8],
+        ".a | .b": [7, 8],
+        ".a * .b": [1, 8],
+        ".a * (.pt > 1)": [4, 8],
+        "(.pt > 1) * (.pt < 8)": [6, 0],
+        "default(Jet.b[index(.) + 1], false)": [1, 0],
+    }
+    columns = "".join(f"x{k} = sum(Jet[{text}].pt)\n" for k, text in enumerate(conditions))
+    run(job(f"[table sums]\n{columns}", "sums"), *CPU)
+    assert_table("sums", **{f"x{k}": sums for k, sums in enumerate(conditions.values())})
+    for text in ["count(Jet.a & Jet.b)", "Jet[.bits & 2].pt", "sort_by(Jet, .pt)[.bits].pt"]:
+        assert "could" in run(job(f"[table a]\nx = {text}", "a"), *CPU, status=2)["error"]
+
+
+def test_a_list_of_weights_goes_with_the_rows_of_x():
+    run(job(histogram("Jet.pt[Jet.pt > 15] * 1", "weights = Jet.int; Jet.tight"), "result"), *CPU)
+    assert_table("result", sum_w=[0, 3, 9, 0, 0, 0, 1, 2, 0, 0])
+    assert (
+        "aren't those of"
+        in run(job(histogram("sort(Jet.pt)", "weights = Jet.int; Jet.tight"), "result"), *CPU, status=2)["error"]
+    )
