@@ -100,6 +100,15 @@ static const datum *calculate(const checker *self, const char *word, const datum
     if (!how)
         return datum_of(self, FORM(into, VSP_BOOL, graph_text(into, "$0 %s $1", word), left, right), present);
 
+    /* A real would lose the last digits of a large integer, which are all that a prescale looks at. */
+    if (how->divides && a->node->type == VSP_INT64 && b->is_whole) {
+        const node *exact = FORM(into, VSP_INT64, how->integers, a->node, node_cast(into, VSP_INT64, right));
+        return datum_of(self,
+                        node_choice(into, FORM(into, VSP_BOOL, "$0 != 0", right), node_cast(into, type, exact),
+                                    FORM(into, type, "$0 / $1", *word == '%' ? right : left, right)),
+                        present);
+    }
+
     const bool is_constant = right->op == OP_FORM && !right->count && right != node_integer(into, VSP_INT64, 0);
     if (!in_reals && how->divides && !is_constant)
         present = node_and(into, present, FORM(into, VSP_BOOL, "$0 != 0", right));

@@ -142,6 +142,19 @@ static bool define(variant *self, const vsp_job *nominal, const setting *given, 
     return to != NULL;
 }
 
+/* Expressions read a definition's own inputs in its place, so they wouldn't see a changed copy of it. */
+static bool check_is_stored(const variant *self, const vsp_job *nominal, const setting *given, const char *table,
+                            vsp_error **error)
+{
+    const section *own = job_find(nominal, table), *defined = job_find(nominal, "define");
+    const setting *name = defined ? section_find(defined, table) : NULL;
+
+    return !((own && own->kind == SECTION_TABLE) || (name && g_str_equal(name->key, table))) ||
+           section_refuse(
+               self->from, given->key, error,
+               "\"%s\" is defined by an expression. Vary that, or the column of the table that it is made of.", table);
+}
+
 static bool apply(variant *self, const vsp_job *nominal, const setting *given, char *value, vsp_error **error)
 {
     const char *dot = strchr(given->key, '.');
@@ -155,7 +168,7 @@ static bool apply(variant *self, const vsp_job *nominal, const setting *given, c
         return section_refuse(self->from, given->key, error, "\"%s\" is neither SECTION.KEY nor TABLE.COLUMN.",
                               given->key);
     if (!to || !is_key(to, one.key, value))
-        return replace_column(self, name, &one, error);
+        return check_is_stored(self, nominal, given, name, error) && replace_column(self, name, &one, error);
     if (to->kind == SECTION_JOB || to->kind == SECTION_SOURCE || to->kind == SECTION_SINK ||
         to->kind == SECTION_VARIATION)
         return section_refuse(self->from, given->key, error,

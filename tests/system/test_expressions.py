@@ -254,3 +254,17 @@ def test_a_list_of_weights_goes_with_the_rows_of_x():
         "aren't those of"
         in run(job(histogram("sort(Jet.pt)", "weights = Jet.int; Jet.tight"), "result"), *CPU, status=2)["error"]
     )
+
+
+def test_a_parameter_divides_a_large_integer_exactly():
+    sections = (
+        '[define]\nn = 2\nzero = 0\n[table a]\nodd = Jet.`odd "name?` % n\nhalf = Jet.int // n\nnone = Jet.int % zero'
+    )
+    run(job(sections, "a"), *CPU)
+    assert_table("a", odd=[0, 1] * 3, half=[0, 0, 1, 1, 2, 2], none=[NAN] * 6)
+
+
+def test_a_variation_of_a_defined_tables_column_is_refused():
+    sections = "[define]\njets = Jet\n[variation jes]\njets.pt = jets.pt * 2\nMET.pt = MET.pt * 2\n"
+    failed = run(job(sections + histogram("jets.pt + MET.pt"), "result"), *CPU, status=2)
+    assert '"jets" is defined by an expression' in failed["error"]
