@@ -108,6 +108,13 @@ def pack_system(bundle: Path) -> None:
             archive.add(home, "system")
 
 
+def add_adl_queries(folder: Path) -> None:
+    """Their expressions are compiled here, since the other machine may have no compiler for its processor."""
+    shutil.copy(ROOT / "examples" / "adl" / "simulated.h5", folder)
+    for job in sorted(folder.glob("q*.ini")):
+        subprocess.run(["vesper", "build", job, "--workers", "cpu=1"], stdout=subprocess.DEVNULL, check=True)
+
+
 def main(bindir: Path, libdir: Path, includedir: Path, helpers: Path, bundle: Path) -> None:
     # Under the stand-in, ldd would list its libraries in the place of CUDA's.
     os.environ.pop("LD_PRELOAD", None)
@@ -136,6 +143,8 @@ def main(bindir: Path, libdir: Path, includedir: Path, helpers: Path, bundle: Pa
         shutil.copy(ROOT / name, bundle)
     shutil.copy(ROOT / "scripts" / "run-on-gpu", bundle / "run")
     subprocess.run(["strip", "--strip-debug", *binaries(bundle)], check=True)
+    # After the stripping, which would take their checksums away.
+    add_adl_queries(bundle / "examples" / "adl")
     pack_system(bundle)
 
     size = sum(path.stat().st_size for path in bundle.rglob("*") if path.is_file()) / 2**20
