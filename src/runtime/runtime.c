@@ -336,8 +336,9 @@ vsp_runtime *runtime_start(const runtime_options *options, vsp_error **error)
     self->models = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, free_model);
     self->logs_shown = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
 
-    /* hwloc and StarPU load all OpenCL drivers, most of which are C++, unless the command has hidden them. */
-    if (g_strcmp0(g_getenv("OCL_ICD_VENDORS"), "/dev/null/none"))
+    /* hwloc and StarPU load all OpenCL drivers, most of which are C++, unless the command has hidden them. So is
+     * NVRTC. */
+    if (g_strcmp0(g_getenv("OCL_ICD_VENDORS"), "/dev/null/none") || options->devices.workers[KIND_CUDA])
         modules_preload_cxx();
 
     bool joined = !options->joins_ranks || ranks_join(&self->ranks, error);
