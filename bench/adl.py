@@ -54,7 +54,8 @@ def against_rdataframe(rounds: int, peer: Path, files: list[Path], what: str) ->
     ratios, whole = [], []
     for number in QUERIES:
         check_peer(peer, number, files[0])
-        commands = [*([peer, f"q{number}", file] for file in files), *(query(number, file) for file in files)]
+        commands: list[Command] = [[peer, f"q{number}", file] for file in files]
+        commands += [query(number, file) for file in files]
         times = alternate(rounds, *(partial(seconds_of, one) for one in commands))
         theirs, own = start_ups_off(times)
         ratios.append([a / b for a, b in zip(theirs, own)])
