@@ -46,6 +46,8 @@ static bool find_column(declaration *read, const char *text, const layout *colum
 
     const column_pick pick = {(uint32_t)index, (uint32_t)element, *bracket ? 1 : column->length};
     g_array_append_val(read->picks, pick);
+    if (column->type == VSP_TEXT)
+        read->categories = g_new0(char *, 1);
     for (uint32_t i = pick.element; i < pick.element + pick.count; i++)
         g_ptr_array_add(read->given, column->length > 1 ? g_strdup_printf("%s.%s[%u]", read->bound[0], name, i)
                                                         : g_strconcat(read->bound[0], ".", name, NULL));
@@ -62,17 +64,11 @@ bool columns_find(declaration *read, const layout *columns, vsp_error **error)
     return true;
 }
 
-bool columns_are_text(const factory *reader, const declaration *read)
-{
-    return read->picks &&
-           PORT(reader, read->port)->layout->columns[AT(read->picks, column_pick, 0)->column].type == VSP_TEXT;
-}
-
 bool columns_check_text(const factory *reader, vsp_error **error)
 {
     for (guint i = 0; i < reader->declared->declarations->len; i++) {
         const declaration *read = DECLARATION(reader->declared, i);
-        if (columns_are_text(reader, read) && !read->categories)
+        if (read->categories && !*read->categories)
             return declaration_refuse(read, reader->declared, error,
                                       "can't read \"%s\": column \"%s\" holds no numbers.", read->bound[0],
                                       read->columns[0]);

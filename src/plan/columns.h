@@ -4,10 +4,10 @@
 
 #include "plan/factory.h"
 
-/* Fills in the declaration's picks and their names. The message names no place. */
+/* Fills in the declaration's picks and their names, and gives text an empty list of categories. The message names no
+ * place. */
 bool columns_find(declaration *read, const layout *columns, vsp_error **error);
 /* After the factory's set-up, refuses a column of text for which that has given no categories. */
 bool columns_check_text(const factory *reader, vsp_error **error);
-bool columns_are_text(const factory *reader, const declaration *read);
 
 #endif

@@ -1,7 +1,5 @@
 #include "plan/factory.h"
 
-#include "plan/columns.h"
-
 struct vsp_setup {
     factory *factory;
     GHashTable *properties;
@@ -124,7 +122,7 @@ bool vsp_setup_categorize(vsp_setup *setup, const char *name, const char *const 
 {
     declaration *found = declaration_find(setup->factory->declared, name);
 
-    if (!found || !columns_are_text(setup->factory, found))
+    if (!found || !found->categories)
         return false;
     g_strfreev(found->categories);
     found->categories = g_strdupv((char **)categories);
