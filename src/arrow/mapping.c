@@ -308,12 +308,28 @@ static const char **name_wanted_members(const mapper *self, table_draft *draft, 
     return names;
 }
 
-/* A table that lacks a wanted column gets all, so that planning can list them. Arrays stay too, since a factory that
- * takes one element doesn't say so. */
+/* The same for the arrays of which a factory takes one element. */
+static void name_indexed_members(const mapper *self, const table_draft *draft, const char **names, bool *lacking)
+{
+    const wanted_table *wanted = wanted_tables_find(self->source->wanted, draft->name);
+
+    for (guint i = 0; wanted && i < wanted->indexed->len; i++) {
+        const member *found = members_find(draft->members, wanted->indexed->pdata[i], &(const member *){NULL});
+        const ptrdiff_t index = found ? found - AT(draft->members, member, 0) : 0;
+        *lacking |= !found;
+        if (found && !names[index])
+            names[index] = wanted->indexed->pdata[i];
+    }
+}
+
+/* A table that lacks a wanted column gets all, so that planning can list them. */
 static bool choose_columns(const mapper *self, table_draft *draft)
 {
     bool lacking = false;
     g_autofree const char **names = name_wanted_members(self, draft, &lacking);
+
+    name_indexed_members(self, draft, names, &lacking);
+
     const bool of_lists = draft->shape ? draft->shape->in_list : members_are_lists(draft->members);
     const arrow_field *first = NULL;
 
@@ -324,7 +340,7 @@ static bool choose_columns(const mapper *self, table_draft *draft)
         first = first || !fits ? first : one->field;
         if (written && one->field->unusable)
             list_add_once(self->left_out, one->field);
-        if ((names[i] || (fits && !one->field->is_count && (written || lacking || one->field->natural.length > 1))) &&
+        if ((names[i] || (fits && !one->field->is_count && (written || lacking))) &&
             !add_column(self, draft, one, names[i] ? names[i] : one->column))
             return false;
     }

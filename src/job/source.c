@@ -28,6 +28,7 @@ static void clear_wanted(void *data)
     layout_free(((wanted_table *)data)->layout);
     layout_free(((wanted_table *)data)->typed);
     g_ptr_array_unref(((wanted_table *)data)->written);
+    g_ptr_array_unref(((wanted_table *)data)->indexed);
 }
 
 GArray *wanted_tables_new(void)
@@ -51,8 +52,11 @@ const wanted_table *wanted_tables_find(const GArray *self, const char *name)
 void wanted_tables_add(GArray *self, const char *name, const vsp_schema *columns, unsigned how)
 {
     if (!wanted_tables_find(self, name))
-        g_array_append_vals(
-            self, &(wanted_table){layout_new(name), layout_new(name), g_ptr_array_new_with_free_func(g_free)}, 1);
+        g_array_append_vals(self,
+                            &(wanted_table){layout_new(name), layout_new(name),
+                                            .written = g_ptr_array_new_with_free_func(g_free),
+                                            .indexed = g_ptr_array_new_with_free_func(g_free)},
+                            1);
 
     wanted_table *wanted = (wanted_table *)wanted_tables_find(self, name);
     wanted->whole |= !columns;
@@ -63,6 +67,11 @@ void wanted_tables_add(GArray *self, const char *name, const vsp_schema *columns
         layout_merge(wanted->layout, columns, NULL);
     if (columns && !(how & WANT_ANY_NUMBERS))
         layout_merge(wanted->typed, columns, NULL);
+}
+
+void wanted_tables_add_indexed(GArray *self, const char *name, const char *array)
+{
+    g_ptr_array_add(wanted_tables_find(self, name)->indexed, g_strdup(array));
 }
 
 void wanted_tables_add_written(GArray *self, const char *name, const GPtrArray *patterns, unsigned how)

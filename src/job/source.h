@@ -15,6 +15,7 @@ typedef struct {
     GPtrArray *written; /* patterns for the columns that sinks take */
     bool whole;         /* a sink takes it, with those columns as the source has them */
     bool required;      /* something reads it that isn't an optional input */
+    GPtrArray *indexed; /* the names of the arrays of which a factory takes one element */
 } wanted_table;
 
 enum {
@@ -28,7 +29,9 @@ GArray *wanted_tables_new(void);
 const wanted_table *wanted_tables_find(const GArray *self, const char *name);
 /* Notes that something reads this table. `columns` is NULL for all that there are. `how` is made of WANT_ flags. */
 void wanted_tables_add(GArray *self, const char *name, const vsp_schema *columns, unsigned how);
-/* The same for a sink that takes the columns which match those patterns. */
+/* Notes that a factory takes one element of an array of a table that has been added. */
+void wanted_tables_add_indexed(GArray *self, const char *name, const char *array);
+/* As wanted_tables_add(), for a sink that takes the columns which match those patterns. */
 void wanted_tables_add_written(GArray *self, const char *name, const GPtrArray *patterns, unsigned how);
 
 typedef struct {

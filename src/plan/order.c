@@ -202,8 +202,11 @@ static void want_columns(const ordering *self, const declared_factory *reader)
         const declaration *read = DECLARATION(reader, i);
         for (char **name = read->columns; name && *name && is_the_sources(self, read->bound[0]); name++) {
             vsp_column column = {*name, VSP_DOUBLE, 1};
-            wanted_tables_add(self->order->wanted, read->bound[0], &(vsp_schema){NULL, &column, !strchr(*name, '[')},
+            g_autofree char *array = strchr(*name, '[') ? g_strndup(*name, strcspn(*name, "[")) : NULL;
+            wanted_tables_add(self->order->wanted, read->bound[0], &(vsp_schema){NULL, &column, !array},
                               WANT_ANY_NUMBERS);
+            if (array)
+                wanted_tables_add_indexed(self->order->wanted, read->bound[0], g_strstrip(array));
         }
     }
 }

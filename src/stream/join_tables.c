@@ -50,6 +50,8 @@ static void want_stem(vsp_source *input, const char *stem, const wanted_table *w
                       how | WANT_ANY_NUMBERS);
     if (!is_taken)
         wanted_tables_add(input->wanted, own, &wanted->typed->schema, how);
+    for (guint i = 0; !is_taken && i < wanted->indexed->len; i++)
+        wanted_tables_add_indexed(input->wanted, own, wanted->indexed->pdata[i]);
     if (wanted->whole)
         wanted_tables_add_written(input->wanted, own, wanted->written, how);
 }

@@ -197,6 +197,23 @@ def test_a_later_file_may_have_only_empty_lists_without_a_type():
     assert '"hits_x" has a null' in copy("hits", source__files="in.parquet; dark.parquet", status=1)["stderr"]
 
 
+def test_an_array_is_read_only_if_the_job_takes_an_element_of_it():
+    pairs = pa.list_(pa.int16(), 2)
+    arrays = {"hit_wave": pa.array([[0, 3], [1, 3]], pairs), "hit_broken": pa.array([[0, 0], [0, None]], pairs)}
+    write({"event": [1, 2], "hit_n": [1, 1], "other": [[], [1]], **arrays})
+    write({"event": [1, 2], "y": [5, 6]}, "beam.parquet")
+    joined = HISTOGRAM + "[source beam]\nfiles = beam.parquet\n"
+    for job, x, counts in [
+        (HISTOGRAM, "hit.n", [0, 2, 0, 0]),
+        (HISTOGRAM, "hit.wave[1]", [0, 0, 0, 2]),
+        (HISTOGRAM, "hit.wave[0] + hit.n", [0, 1, 1, 0]),
+        (joined + "[sink copy]\ntables = beam\nfile = beam.csv\n", "hit.wave[0]", [1, 1, 0, 0]),
+    ]:
+        run(job, *CPU, result__x=x)
+        assert read_h5("out.h5", "result")["count"][1:5].tolist() == counts
+    assert '"hit_broken" has a null' in run(HISTOGRAM, *CPU, result__x="hit.broken[0]", status=1)["stderr"]
+
+
 def test_many_small_files_come_in_order_and_a_bad_one_fails_in_its_turn():
     for index in range(30):
         write({"in_n": [[index], [index, 1]]}, f"{index}.parquet")
