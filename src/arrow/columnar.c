@@ -210,7 +210,7 @@ static bool can_leave_ids_unread(const columnar *self, const vsp_source *source)
     const mapping *fields = &self->fields;
 
     return source->ids_are_unseen && fields->ids[ID_EVENT] && !fields->ids[ID_TIME] && !mapping_groups_rows(fields) &&
-           !self->file.is_sequential;
+           !fields->may_split_events && !self->file.is_sequential;
 }
 
 static bool name_first_event(columnar *self, vsp_source *source, vsp_event_id *usual, vsp_error **error)

@@ -96,6 +96,21 @@ static bool find_starts(event_group *self, const field_values columns[ID_COLUMNS
     return true;
 }
 
+/* A table of hits that also has a list, such as each hit's waveform, would pass for one event a hit. */
+static bool check_events_differ(const event_group *self, vsp_error **error)
+{
+    const vsp_event_id *ids = self->events.ids;
+
+    for (uint32_t e = 1; e < self->events.count; e++) {
+        if (ids[e].number == ids[e - 1].number && ids[e].run == ids[e - 1].run && ids[e].block == ids[e - 1].block)
+            return vsp_error_set(error, VSP_ERROR_DATA,
+                                 "row %" PRIu64 " has the same event as the row before, but in a file with lists each "
+                                 "row is an event. Save it without the lists, or leave the key `event_column` empty.",
+                                 self->batch.first_row + e);
+    }
+    return true;
+}
+
 static bool name_events(event_group *self, const mapping *fields, vsp_error **error)
 {
     field_values columns[ID_COLUMNS] = {0};
@@ -118,7 +133,7 @@ static bool name_events(event_group *self, const mapping *fields, vsp_error **er
                                 numbers ? numbers[row] : usual.number + row, times ? times[row] : usual.time};
     }
     self->events.ids = ids;
-    return ids != NULL;
+    return ids && (!fields->may_split_events || check_events_differ(self, error));
 }
 
 event_group *group_new(const mapping *fields, const arrow_schema *schema, arrow_array *array, uint64_t first_row,

@@ -417,6 +417,9 @@ static bool declare(const mapper *self, const table_draft *draft)
 
     if (index < 0)
         return false;
+    self->result->may_split_events |= !self->result->is_flat && self->result->ids[ID_EVENT] && draft->shape &&
+                                      draft->shape->is_loose && !draft->shape->in_list &&
+                                      !g_str_equal(draft->shape->table, draft->name);
     if (is_single(self, draft))
         vsp_source_declare_single(self->source, index);
     g_array_append_vals(

@@ -32,6 +32,7 @@ typedef struct {
     GArray *tables;                     /* of mapped_table, by the source's index */
     const arrow_field *ids[ID_COLUMNS]; /* each may be NULL */
     bool is_flat;                       /* it has no lists */
+    bool may_split_events; /* it has lists, but the job reads it as it would a flat file with event numbers */
 } mapping;
 
 #define MAPPED(mapping, index) AT((mapping)->tables, mapped_table, index)

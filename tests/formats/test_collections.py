@@ -214,6 +214,16 @@ def test_an_array_is_read_only_if_the_job_takes_an_element_of_it():
     assert '"hit_broken" has a null' in run(HISTOGRAM, *CPU, result__x="hit.broken[0]", status=1)["stderr"]
 
 
+def test_a_list_in_a_table_of_hits_does_not_split_its_events_unnoticed():
+    write({"event": [1, 1, 2], "n": [1, 2, 3], "samples": [[1], [], [2, 3]]})
+    assert "row 1 has the same event" in run(AFFINE, *CPU, status=1)["stderr"]
+    assert "row 1 has the same event" in run(HISTOGRAM, *CPU, status=1)["stderr"]
+    run(AFFINE, *CPU, source__event_column="")
+    assert lists("out")["n"] == [[1], [2], [3]]
+    copy("*")
+    assert numbers() == [1, 1, 2]
+
+
 def test_many_small_files_come_in_order_and_a_bad_one_fails_in_its_turn():
     for index in range(30):
         write({"in_n": [[index], [index, 1]]}, f"{index}.parquet")
