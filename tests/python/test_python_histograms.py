@@ -108,3 +108,22 @@ def test_a_notebook_gets_the_plot_with_its_text_as_text():
 def test_a_table_with_only_a_histograms_column_names_is_shown_as_a_table():
     table = vesper.Job().run("rows", source={"value": [1.5, 2.5], "count": [2, 3]})["rows"]
     assert "<table>" in table._repr_html_() and table._repr_svg_() is None
+
+
+def test_cut_flows_and_variations_become_hists_own():
+    job = vesper.Job().add("factory", "h", type="histogram", **X)
+    job.add("factory", "right", type="cut", x="rows.x", low=5).add("factory", "up", type="cut", x="rows.y", low=0)
+    job.add("factory", "flow", type="cutflow", cuts=["right", "up"], weight="rows.w")
+    job.add("variation", "shift", {"labels": ["down", "up"], "rows.x": ["rows.x - 0.5", "rows.x + 0.5"]})
+    results = job.run(["h", "flow"], source=ROWS)
+    spectra, flows = hist.Hist(results["h"]), hist.Hist(results["flow"])
+    assert list(spectra.axes[0]) == list(flows.axes[0]) == ["nominal", "shift:down", "shift:up"]
+    assert list(flows.axes[1]) == ["(all)", "right", "up"]
+    for label, x in zip(spectra.axes[0], ROWS["x"] + [[0], [-0.5], [0.5]], strict=True):
+        expected = hist.Hist(X_AXIS).fill(x)
+        assert_alike(results["h"].select(variation=label), expected)
+        np.testing.assert_array_equal(spectra[label, :].values(flow=True), expected.values(flow=True))
+        stages = np.array([x == x, x >= 5, (x >= 5) & (ROWS["y"] >= 0)])
+        for flow in (flows[label, :], results["flow"].select(variation=label)):
+            np.testing.assert_allclose(flow.values(), stages @ ROWS["w"])
+            np.testing.assert_allclose(flow.variances(), stages @ ROWS["w"] ** 2)
