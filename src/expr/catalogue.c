@@ -67,6 +67,13 @@ static const known_table *add_output(catalogue *self, const declared_factory *ma
     g_autoptr(layout) result = folds ? totals_result_layout(made->layout, made->bound[0]) : NULL;
     known_table *table = add_table(self, made->bound[0], FROM_FACTORY, &(folds ? result : made->layout)->schema);
 
+    for (uint32_t i = 0; i < table->columns->schema.count; i++) {
+        const vsp_column *column = &table->columns->columns[i];
+        const declaration *named =
+            column->type == VSP_REFERENCE && column->target ? declaration_find(maker, column->target) : NULL;
+        if (named && named->bound && named->bound[0])
+            layout_retarget(table->columns, i, named->bound[0]);
+    }
     table->root = like ? like->root : table;
     table->single = like ? like->single : is_sized ? g_str_equal(item->detail, "1") : item->flags & VSP_ITEM_IS_UNFOLD;
     table->is_filter = item->flags & VSP_ITEM_IS_FILTER;

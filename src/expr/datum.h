@@ -38,6 +38,7 @@ struct datum {
     const char *name;
     const datum *parts[3];
     bool is_whole; /* a parameter that was written as an integer */
+    bool is_index; /* it is what int() gives, which square brackets never take for a condition */
 };
 
 const datum *datum_new(const checker *self, datum model);

@@ -21,6 +21,7 @@ static void definition_free(void *data)
 
     formula_free(self->formula);
     g_ptr_array_unref(self->columns);
+    g_ptr_array_unref(self->lone);
     g_free(self->name);
     g_free(self);
 }
@@ -58,7 +59,9 @@ static definition *add(reader *self, definition_kind kind, const char *name, sec
                          from,
                          NULL,
                          g_ptr_array_new_with_free_func((GDestroyNotify)formula_free),
-                         .has_keys = kind != DEFINES_NAME};
+                         .has_keys = kind != DEFINES_NAME,
+                         .is_internal = kind == DEFINES_ENTRIES || from->is_generated,
+                         .lone = g_ptr_array_new()};
     g_ptr_array_add(self->all->list, made);
     g_hash_table_insert(self->all->by_name, made->name, made);
     return made;
@@ -115,6 +118,28 @@ static bool read_filter(reader *self, section *from)
     return made && (made->formula = parse_setting(self, section_find(from, "keep")));
 }
 
+/* A number with a name is a parameter of its kernel, so variations that differ only in those are compiled once. The
+ * text stays as it was written, for messages. */
+static bool name_real_numbers(reader *self, section *from, formula *whole)
+{
+    for (guint i = 0; i < whole->terms->len; i++) {
+        term *number = whole->terms->pdata[i];
+        char digits[G_ASCII_DTOSTR_BUF_SIZE];
+        if (number->kind != TERM_REAL)
+            continue;
+
+        g_autofree char *name = g_strdup_printf("varied_number_%u", self->all->list->len);
+        definition *made = add(self, DEFINES_NAME, name, from, whole->place);
+        g_ascii_formatd(digits, sizeof digits, "%.16e", number->real);
+        if (!made || !(made->formula = formula_parse(whole->place, whole->key, digits, self->error)))
+            return false;
+        number->kind = TERM_NAME;
+        g_free(number->word);
+        number->word = g_steal_pointer(&name);
+    }
+    return true;
+}
+
 static bool read_table(reader *self, section *from)
 {
     const setting *rows = section_find(from, "rows"), *like = section_find(from, "like");
@@ -136,6 +161,8 @@ static bool read_table(reader *self, section *from)
         if (!column)
             return false;
         g_ptr_array_add(made->columns, column);
+        if (from->is_generated && !name_real_numbers(self, from, column))
+            return false;
     }
     return made->formula || made->columns->len ||
            section_refuse(from, NULL, self->error,
@@ -311,11 +338,31 @@ static bool read_entries(reader *self, section *from)
         const bool is_list = item->flags & VSP_ITEM_IS_SEVERAL;
         setting *given = (setting *)section_find(from, item->name);
         g_auto(GStrv) items = items_of(given, item);
-        if (!given->written && !(is_list && g_strv_length(items) < 2 && are_plain_columns(self, items)) &&
-            !add_entry_columns(self, made, given, items, is_list))
+        if (given->written || !*items)
+            continue;
+        if (is_list && !items[1] && are_plain_columns(self, items))
+            g_ptr_array_add(made->lone, given);
+        else if (!add_entry_columns(self, made, given, items, is_list))
             return false;
     }
     return are_plain || made;
+}
+
+bool definitions_add_arrays(definitions *self, const definition *to, catalogue *tables, column_test source_has,
+                            vsp_error **error)
+{
+    for (guint i = 0; i < to->lone->len; i++) {
+        setting *given = to->lone->pdata[i];
+        g_auto(GStrv) items = split_list(given->value);
+        g_auto(GStrv) names = g_strsplit(items[0], ".", 2);
+        const known_table *table = catalogue_find(tables, g_strstrip(names[0]));
+        const vsp_column *column =
+            table && !table->single ? catalogue_column(tables, table, g_strstrip(names[1])) : NULL;
+        if (column && column->length > 1 && !given->written &&
+            !add_entry_columns(&(reader){self, source_has, error}, (definition *)to, given, items, true))
+            return false;
+    }
+    return true;
 }
 
 definitions *definitions_read(vsp_job *job, column_test source_has, vsp_error **error)

@@ -2,6 +2,7 @@
 #ifndef EXPR_DEFINITIONS_H
 #define EXPR_DEFINITIONS_H
 
+#include "expr/catalogue.h"
 #include "expr/syntax.h"
 #include "job/job.h"
 
@@ -21,6 +22,8 @@ typedef struct {
     bool is_like;       /* a table with the key `like` */
     bool joins_tables;  /* entries with a list of columns of several tables */
     bool has_keys;      /* its section's `require` and `on` are its own */
+    bool is_internal;   /* the job doesn't have its name, so no message suggests that */
+    GPtrArray *lone;    /* of entries, the settings that are a list of one plain column, which they have left out */
 } definition;
 
 #define COLUMN_OF(of, index) ((const formula *)(of)->columns->pdata[index])
@@ -46,6 +49,9 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(definitions, definitions_free)
 const definition *definitions_find(const definitions *self, const char *name);
 /* Gives the keys of DEFINES_ENTRIES back the values that they were written with. */
 void definition_restore_keys(const definition *self);
+/* Adds those of its `lone` columns that are arrays for each of some rows, which must go with the rows of the others. */
+bool definitions_add_arrays(definitions *self, const definition *to, catalogue *tables, column_test source_has,
+                            vsp_error **error);
 /* Removes the job's sections of expressions, and keeps their text in it. */
 void definitions_retire_sections(definitions *self);
 

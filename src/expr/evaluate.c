@@ -72,7 +72,7 @@ static const value *refuse_name(const evaluator *self, const char *name, const b
             g_ptr_array_add(names, (char *)bound->name);
     }
     for (guint i = 0; i < self->definitions->list->len; i++) {
-        if (DEFINITION(self->definitions, i)->kind != DEFINES_ENTRIES)
+        if (!DEFINITION(self->definitions, i)->is_internal)
             g_ptr_array_add(names, DEFINITION(self->definitions, i)->name);
     }
     catalogue_names(check->tables, names);

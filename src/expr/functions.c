@@ -67,6 +67,11 @@ static const value *absolute(const checker *self, call *given)
                               all.present));
 }
 
+static const value *as_index(const checker *self, const row_set *rows, const node *number, const node *present)
+{
+    return value_new(self, rows, datum_new(self, (datum){DATUM_NODE, present, number, .is_index = true}));
+}
+
 static const value *to_integer(const checker *self, call *given)
 {
     graph *into = self->graph;
@@ -75,12 +80,11 @@ static const value *to_integer(const checker *self, call *given)
     if (!take_numbers(self, given, 0, &all))
         return NULL;
     if (all.in[0]->type != into->real)
-        return value_new(self, all.rows, datum_of(self, node_cast(into, VSP_INT64, all.in[0]), all.present));
+        return as_index(self, all.rows, node_cast(into, VSP_INT64, all.in[0]), all.present);
 
     const node *fits = FORM(into, VSP_BOOL, "fabs#($0) < 9223372036854775808.0#", all.in[0]);
-    return value_new(self, all.rows,
-                     datum_of(self, FORM(into, VSP_INT64, "$1 ? (int64_t)$0 : 0", all.in[0], fits),
-                              node_and(into, all.present, fits)));
+    return as_index(self, all.rows, FORM(into, VSP_INT64, "$1 ? (int64_t)$0 : 0", all.in[0], fits),
+                    node_and(into, all.present, fits));
 }
 
 static const value *exists(const checker *self, call *given)

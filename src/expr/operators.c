@@ -297,16 +297,63 @@ static const value *selection(const checker *self, const value **operands)
     return truth ? value_where(self, value_new(self, rows, operands[0]->datum), datum_holds(self, truth)) : NULL;
 }
 
+/* What it has at that position in its whole table. It is missing for a row that its selection leaves out. */
+static const datum *in_whole_table(const checker *self, const value *of, const node *position)
+{
+    row_set all = *of->rows;
+
+    all.nest.mask = self->graph->yes;
+    return value_nth(self, &(value){&all, datum_if(self, of->datum, of->rows->nest.mask)}, position);
+}
+
 static const value *at_row(const checker *self, const value *of, const value *row)
 {
     const node *index = datum_row_in(self, row->datum, of->rows->table);
     const node *position =
         FORM(self->graph, TYPE_ROW, "$0 == VSP_NONE ? $0 : $0 - $1", index, of->rows->nest.loops->first);
-    row_set all = *of->rows;
 
-    all.nest.mask = self->graph->yes;
-    return value_new(self, row->rows,
-                     value_nth(self, &(value){&all, datum_if(self, of->datum, of->rows->nest.mask)}, position));
+    return value_new(self, row->rows, in_whole_table(self, of, position));
+}
+
+/* A reference counts in the table that it refers to. One that is a definition is known by its name alone. */
+static const datum *at_reference(const checker *self, const value *of, const datum *reference)
+{
+    const char *name = reference->column->target;
+    const known_table *target = catalogue_find(self->tables, name);
+    const node *position = position_of(self, reference->node);
+    const term *written = PART(self->at, 0);
+
+    while (written->kind == TERM_FIELD)
+        written = PART(written, 0);
+    if (target && of->rows->table && target->root == of->rows->table->root)
+        return in_whole_table(self, of, position);
+    if (written->kind == TERM_NAME && g_str_equal(written->word, name))
+        return value_nth(self, of, position);
+    return refuse(self,
+                  "\"%s\" refers to the rows of \"%s\". Write `%s[...]`, or `[int(x)]` to count within these rows.",
+                  reference->column->name, name, name);
+}
+
+typedef enum {
+    HAS_TRUTH = 1,
+    HAS_OTHER = 2
+} ingredients;
+
+/* What a number is computed from, besides constants and parameters. */
+/* NOLINTNEXTLINE(misc-no-recursion): no deeper than the expressions that it comes of */
+static unsigned ingredients_of(const checker *self, const node *number, bool with_conditions)
+{
+    unsigned found = 0;
+
+    if (number->is_uniform || !graph_step(self->graph))
+        return 0;
+    if (number->type == VSP_BOOL || (number->op == OP_LOAD && number->type == VSP_UINT8))
+        return HAS_TRUTH;
+    if (number->op != OP_FORM && number->op != OP_COSTLY && number->op != OP_CHOICE)
+        return HAS_OTHER;
+    for (unsigned i = number->op == OP_CHOICE && !with_conditions; i < number->count && !(found & HAS_OTHER); i++)
+        found |= ingredients_of(self, number->in[i], with_conditions);
+    return found;
 }
 
 const value *apply_subscript(const checker *self, const value **operands, unsigned count, bool from_end)
@@ -331,15 +378,22 @@ const value *apply_subscript(const checker *self, const value **operands, unsign
                                                        : !IS_OF_EVENT(of) && rows_are_same(of->rows, by->rows);
     const bool is_for_event = IS_OF_EVENT(by) || (by->rows->table && by->rows->table->single);
     const bool is_lookup = table && table->origin == FROM_CONDITION;
+    const bool may_select = !is_lookup && (is_alongside || is_for_event || !table);
     if (index->node->type == VSP_BOOL || (self->is_lenient && index->column && !is_lookup) ||
-        (datum_is_flag(index) && !is_lookup && (is_alongside || is_for_event || !table)))
+        (datum_is_flag(index) && may_select))
         return selection(self, operands);
+    if (may_select && !self->is_lenient && !index->is_index &&
+        ingredients_of(self, index->node, is_alongside) == HAS_TRUTH)
+        return refuse(self, "a number that is made of truth values could select rows or name them. Select with `not`, "
+                            "`and` and `or`, or write `[int(x)]` to name.");
     if (is_alongside && index->column && index->column->type != VSP_REFERENCE)
         return refuse(self, "\"%s\" could select rows or name them. Write `[x != 0]` to select, or `[int(x)]` to name.",
                       index->column->name);
     of = value_with_rows(self, of);
     if (!of)
         return NULL;
+    if (!is_lookup && index->column && index->column->type == VSP_REFERENCE && index->column->target)
+        return value_new(self, by->rows, datum_if(self, at_reference(self, of, index), index->present));
 
     const node *number = from_end
                              ? FORM(self->graph, VSP_INT64, "$0 + $1", rows_count(self, &of->rows->nest), index->node)

@@ -166,6 +166,17 @@ static void leave_plain_columns(translation *self, catalogue *tables)
     }
 }
 
+static bool add_arrays(translation *self, catalogue *tables, vsp_error **error)
+{
+    for (guint i = 0; i < self->definitions->list->len; i++) {
+        const definition *one = DEFINITION(self->definitions, i);
+        if (one->lone->len && wanted_tables_find(self->needs->wanted, one->name) &&
+            !definitions_add_arrays(self->definitions, one, tables, source_has, error))
+            return false;
+    }
+    return true;
+}
+
 static char *joined_requirement(const output *of)
 {
     GString *text = g_string_new(NULL);
@@ -305,6 +316,8 @@ bool translation_finish(translation *self, const source_description *source, con
 
     g_autoptr(evaluator) strict = evaluator_new(self->definitions, self->needs->declared, source, self->real, error);
     leave_plain_columns(self, strict->checker.tables);
+    if (!add_arrays(self, strict->checker.tables, error))
+        return false;
 
     g_autoptr(GPtrArray) outputs = needs_outputs(self->needs, strict);
     if (!outputs)

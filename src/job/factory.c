@@ -178,6 +178,14 @@ static bool bind(declared_factory *self, declaration *one, const char *key, vsp_
                               self->name, key);
     one->bound = split_list(given ? given->value : as_section ? self->section->name : one->item->name);
     one->chosen = given != NULL;
+    for (char **name = one->bound; declaration_is_verdicts(one) && *name; name++) {
+        if (!is_name(nominal_name(*name)))
+            return section_refuse(self->section, key, error,
+                                  "`%s` takes the names of filters. Name this one in a section [filter NAME], with "
+                                  "`keep = %s`.",
+                                  key, *name);
+    }
+
     guint count = g_strv_length(one->bound);
     if (!(one->item->flags & VSP_ITEM_IS_LIST) && (count > 1 || (!count && !(one->item->flags & VSP_ITEM_IS_OPTIONAL))))
         return section_refuse(self->section, key, error, "%s.%s takes one name.", self->name, key);

@@ -73,38 +73,15 @@ static section *find_or_add(vsp_job *job, section_kind kind, const char *name, c
                                         : job_add_section(job, section_kind_name(kind), name, cause->place, error);
 }
 
-static gboolean name_number(const GMatchInfo *match, GString *text, void *defined)
-{
-    const section *of = defined;
-    g_autofree char *number = g_match_info_fetch(match, 0), *name = NULL;
-
-    for (guint i = 1; !name || section_find(of, name); i++) {
-        g_free(name);
-        name = g_strdup_printf("varied_number_%u", i);
-    }
-    section_set(defined, &(setting){name, number, of->place});
-    g_string_append(text, name);
-    return false;
-}
-
-/* A number with a name is a parameter of its kernel, so expressions that differ only in those are compiled once. */
-static char *name_real_numbers(section *defined, const char *expression)
-{
-    g_autoptr(GRegex) real =
-        g_regex_new("(?<![\\w.\\])])(\\d+\\.\\d*|\\.\\d+)([eE][-+]?\\d+)?(?![\\w.])", G_REGEX_RAW, 0, NULL);
-
-    return g_regex_replace_eval(real, expression, -1, 0, 0, name_number, defined, NULL);
-}
-
 static bool replace_column(variant *self, const char *table, const setting *column, vsp_error **error)
 {
     g_autofree char *stand_in = g_strconcat(table, "_as_varied", NULL);
     section *copy = find_or_add(self->job, SECTION_TABLE, stand_in, column, error);
-    section *defined = copy ? find_or_add(self->job, SECTION_DEFINE, "define", column, error) : NULL;
     replacement *found = NULL;
 
-    if (!defined)
+    if (!copy)
         return false;
+    copy->is_generated = true; /* so its real numbers become parameters */
     for (guint i = 0; i < self->replacements->len; i++) {
         if (g_str_equal(((replacement *)self->replacements->pdata[i])->table, table))
             found = self->replacements->pdata[i];
@@ -116,9 +93,7 @@ static bool replace_column(variant *self, const char *table, const setting *colu
         section_set(copy, &(setting){"like", (char *)table, column->place});
     }
     g_ptr_array_add(found->columns, g_strdup(column->key));
-
-    g_autofree char *expression = name_real_numbers(defined, column->value);
-    section_set(copy, &(setting){column->key, expression, column->place});
+    section_set(copy, &(setting){column->key, column->value, column->place});
     return true;
 }
 

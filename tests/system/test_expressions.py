@@ -268,3 +268,58 @@ def test_a_variation_of_a_defined_tables_column_is_refused():
     sections = "[define]\njets = Jet\n[variation jes]\njets.pt = jets.pt * 2\nMET.pt = MET.pt * 2\n"
     failed = run(job(sections + histogram("jets.pt + MET.pt"), "result"), *CPU, status=2)
     assert '"jets" is defined by an expression' in failed["error"]
+
+
+def test_an_array_of_weights_goes_with_the_rows_of_x():
+    run(job(histogram("Jet.pt[Jet.pt > 15]", "weights = Jet.shape"), "result"), *CPU)
+    assert_table("result", sum_w=[0, 6, 18, 0, 0, 0, 8, 21, 0, 0])
+    varied = "weights = Jet.shape\n[variation low]\nJet.pt = Jet.pt * 0.5"
+    run(job(histogram("Jet.pt[Jet.pt > 25]", varied), "result"), *CPU)
+    assert_table("result", sum_w=[0, 4, 18, 0, 0, 0, 5, 21, 0, 0, 0, 18, 0, 0, 0, 0, 20, 0, 0, 0])
+    failed = run(job(histogram("sort(Jet.pt)", "weights = Jet.shape"), "result"), *CPU, status=2)
+    assert "aren't those of" in failed["error"]
+
+
+def test_arithmetic_on_truth_values_is_no_index():
+    for index in ["1 - .tight", "(.pt > 30) + (.eta > 0)", "max(.tight, .pt > 30)", "1 if .tight else 0"]:
+        assert "could select rows" in run(job(f"[table a]\nx = Jet[{index}].pt", "a"), *CPU, status=2)["error"]
+    columns = "x = sum(Jet[int(1 - .tight)].pt)\ny = Jet.pt[0 if MET.pt < 15 else 1]\nz = sum(Jet[1 - .tight != 0].pt)"
+    run(job(f"[table a]\n{columns}", "a"), *CPU)
+    assert_table("a", x=[120, 0, 10, 120], y=[50, NAN, NAN, 60], z=[20, 0, 0, 60])
+
+
+def test_a_reference_counts_in_the_table_that_it_refers_to():
+    run(job("[table soft]\nrows = Jet[.pt < 40]", "Jet; soft", "skim.h5"), *CPU)
+    sections = "[define]\ngood = Jet[.tight]\n[table a]\nx = good[soft.Jet].pt\ny = good.pt[int(soft.Jet)]"
+    run(job(sections, "a"), *CPU, source__files="skim.h5")
+    assert_table("a", x=[NAN, 35, 10], y=[35, NAN, 10])
+    text = job("[table a]\nx = sort(Jet.pt)[soft.Jet]", "a")
+    assert 'refers to the rows of "Jet"' in run(text, *CPU, source__files="skim.h5", status=2)["error"]
+
+
+def test_a_variations_mistake_is_shown_as_it_was_written():
+    for text, blamed in [("Jet.pt * 1.02 + Jet.ptt", "ptt"), ("0.5 * unknown", "unknown"), ("1.5 +* 2", "*")]:
+        sections = f"[variation jes]\nJet.pt = {text}\n" + histogram("Jet.pt")
+        message, line, marks = run(job(sections, "result"), *CPU, status=2)["error"].splitlines()
+        assert "varied" not in message and line == f"    pt = {text}" and line[marks.index("^") : len(marks)] == blamed
+
+
+def test_a_cut_flow_asks_for_its_cuts_names():
+    for cuts in ["count(Jet) >= 2", "some; MET.pt > 15"]:
+        sections = f"[define]\nsome = count(Jet) > 0\n[factory flow]\ntype = cutflow\ncuts = {cuts}"
+        assert "[filter NAME]" in run(job(sections, "flow"), *CPU, status=2)["error"]
+
+
+def test_a_factorys_reference_counts_in_the_selection_that_it_has_read():
+    shutil.copy(ROOT / "examples" / "clue" / "clue.c", "clue.c")
+    vesper("build", "clue.c")
+    points = {"layer": np.zeros(3, "u4"), "x": np.array([0, 20, 40], "f4"), "y": np.zeros(3, "f4")}
+    write_h5("input.h5", {"points": ([3], {**points, "weight": np.array([1, 10, 10], "f4")})})
+    sections = (
+        "[job]\nplugins = clue\n[define]\nheavy = points[.weight > 2]\n"
+        "[factory clue]\nin.points = heavy\nlayers = 1\nwidth = 200\ndc = 3\nrho_c = 4\ndelta_c = 5\ndelta_o = 6\n"
+    )
+    run(job(sections + "[table a]\nx = heavy[clusters.seed].x", "a"), *CPU)
+    assert_table("a", x=[20, 40])
+    failed = run(job(sections + "[table a]\nx = points[clusters.seed].x", "a"), *CPU, status=2)
+    assert 'refers to the rows of "heavy"' in failed["error"]
