@@ -285,6 +285,8 @@ static bool open_table(foreign_table *self, vsp_source *source, vsp_error **erro
         if (unit > 0)
             vsp_source_set_property(source, property, unit);
     }
+    if (has_pulses || h5_kind_of(object) == FOUND_GROUP)
+        h5_add_inner_tables(self->columns, object);
 
     const uint64_t usual = usual_group_rows(self);
     if (MAX(self->rows, self->pulses.count) / usual > MOST_GROUPS)

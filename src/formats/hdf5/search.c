@@ -104,6 +104,20 @@ static bool add_members(GPtrArray *columns, hid_t group, const vsp_stream *strea
     return names || h5_give_cause(error);
 }
 
+void h5_add_inner_tables(GPtrArray *columns, hid_t group)
+{
+    g_autoptr(GPtrArray) names = h5_links(group);
+
+    for (guint i = 0; names && i < names->len; i++) {
+        g_auto(h5_id) member = H5Oopen(group, names->pdata[i], H5P_DEFAULT);
+        const found_kind kind = member < 0 ? FOUND_NOTHING : h5_kind_of(member);
+        if (kind != FOUND_NOTHING && kind != FOUND_ARRAY)
+            h5_columns_add_unusable(columns, names->pdata[i],
+                                    kind == FOUND_RECORDS ? "is a compound dataset (name it in the key `dataset`)"
+                                                          : "is a group (name it in the key `dataset`)");
+    }
+}
+
 static bool add_columns(GPtrArray *columns, hid_t file, const char *path, const vsp_stream *stream, vsp_error **error)
 {
     g_autofree char *name = g_path_get_basename(path), *above = g_path_get_dirname(path);

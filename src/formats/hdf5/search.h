@@ -29,5 +29,7 @@ GArray *h5_search(hid_t file);
 char *h5_list_paths(const GArray *objects);
 /* The columns of a group, a frame or a dataset. The stream is as for h5_storage_new(). */
 GPtrArray *h5_table_columns(hid_t file, const char *path, const vsp_stream *stream, vsp_error **error);
+/* Adds a group's subgroups and compound datasets, as columns that can't be read. */
+void h5_add_inner_tables(GPtrArray *columns, hid_t group);
 
 #endif
