@@ -80,10 +80,31 @@ static bool add_path(listing *self, const char *path, vsp_error **error)
     return true;
 }
 
+/* Arrow, Spark and Dask take such a folder for one data set. */
+static bool is_parquet_folder(const char *folder, const char *name)
+{
+    g_autofree char *path = resolve_path(folder, name);
+    g_autoptr(GDir) entries = g_dir_open(path, 0, NULL);
+    const char *entry = NULL;
+
+    while (entries && (entry = g_dir_read_name(entries)) && !g_str_has_suffix(entry, ".parquet"))
+        continue;
+    return entry != NULL;
+}
+
+static bool refuse_parquet_folder(const char *name, vsp_error **error)
+{
+    g_autofree char *pattern = g_build_filename(name, "*.parquet", NULL);
+
+    return vsp_error_set(error, VSP_ERROR_USAGE, "%s is a folder. For its files, write %s.", name, pattern);
+}
+
 static bool add_match(listing *self, const char *pattern, const char *path, vsp_error **error)
 {
     g_autofree char *real = real_path(path), *name = g_path_get_basename(path);
 
+    if (g_str_has_suffix(path, ".parquet/") && is_parquet_folder(NULL, path))
+        return refuse_parquet_folder(path, error);
     if (g_str_has_suffix(path, "/") || is_work_file(self, real))
         return true;
     if (is_output(self, real))
@@ -164,6 +185,8 @@ static bool add_name(listing *self, const char *folder, const char *name, vsp_er
 {
     g_autofree char *path = resolve_path(folder, name);
 
+    if (is_parquet_folder(folder, name))
+        return refuse_parquet_folder(name, error);
     return is_pattern(folder, name) ? add_matches(self, folder, name, error) : add_path(self, path, error);
 }
 
@@ -249,7 +272,8 @@ static bool list_section(section *from, listing *self, vsp_error **error)
     bool is_plain = true;
 
     for (char **name = names; files && *name; name++)
-        is_plain &= !is_list(files->folder, *name) && !is_pattern(files->folder, *name);
+        is_plain &= !is_list(files->folder, *name) && !is_pattern(files->folder, *name) &&
+                    !is_parquet_folder(files->folder, *name);
     if (is_plain)
         return true;
     self->encoding = encoding ? encoding : "";
