@@ -4,29 +4,31 @@
 #include "job/job.h"
 
 /* NanoAOD has nJet, older trees NJet, a split collection Jet_ and Delphes Jet_size. */
-static bool counts_one_of(const arrow_field *self, GHashTable *lists)
+static const arrow_field *find_counted(const arrow_field *self, GHashTable *lists)
 {
     const char *name = self->name;
     g_autofree char *stem = g_strndup(name, strlen(name) - (g_str_has_suffix(name, "_size") ? strlen("_size")
                                                             : g_str_has_suffix(name, "_")   ? 1
                                                                                             : 0));
+    const arrow_field *list = g_ascii_tolower(*name) == 'n' ? g_hash_table_lookup(lists, name + 1) : NULL;
 
-    return (g_ascii_tolower(*name) == 'n' && g_hash_table_contains(lists, name + 1)) ||
-           g_hash_table_contains(lists, stem);
+    return list ? list : g_hash_table_lookup(lists, stem);
 }
 
 void fields_hide_counters(GPtrArray *fields)
 {
     g_autoptr(GHashTable) lists = g_hash_table_new(g_str_hash, g_str_equal);
 
-    for (guint i = 0; i < fields->len; i++) {
-        if (FIELD(fields, i)->in_list)
-            g_hash_table_add(lists, FIELD(fields, i)->table);
+    for (guint i = fields->len; i--;) {
+        arrow_field *one = FIELD(fields, i);
+        if (one->in_list && !one->is_hidden && (!one->unusable || one->is_untyped))
+            g_hash_table_insert(lists, one->table, one);
     }
     for (guint i = 0; i < fields->len; i++) {
         arrow_field *one = FIELD(fields, i);
-        one->is_hidden |=
-            !one->in_list && !one->rank && type_is_integer(one->natural.type) && counts_one_of(one, lists);
+        if (!one->is_hidden && !one->unusable && !one->in_list && !one->rank && type_is_integer(one->natural.type))
+            one->counted = find_counted(one, lists);
+        one->is_hidden |= one->counted != NULL;
     }
 }
 
@@ -98,7 +100,7 @@ bool members_are_lists(const GArray *members)
 
     for (guint i = 0; i < members->len; i++) {
         const member *one = AT(members, member, i);
-        votes[one->field->in_list] += one->is_usual && !one->field->unusable;
+        votes[one->field->in_list] += one->is_usual && !one->field->unusable && !one->field->counted;
     }
     return votes[true] && votes[true] >= votes[false];
 }

@@ -11,7 +11,7 @@ typedef struct {
     bool is_usual; /* it is part of the whole table. Otherwise it must be named */
 } member;
 
-/* Hides the counters of collections. */
+/* Hides the fields that are named as counters of collections, and sets their `counted`. */
 void fields_hide_counters(GPtrArray *fields);
 /* The members of the collection of that name, which may be none. */
 GArray *collection_members(const GPtrArray *fields, const char *name);

@@ -11,7 +11,7 @@
 #define VALUE_COLUMN "value"
 
 /* A leaf of a schema. */
-typedef struct {
+typedef struct arrow_field {
     int index, top;                     /* among the leaves, and that of the schema's child that it is in */
     char **path;                        /* the names of the members of structs that lead to it */
     char *label;                        /* for messages: those with "." between */
@@ -26,6 +26,7 @@ typedef struct {
     vsp_column natural;                 /* the column that keeps its values as they are. It has no name */
     uint32_t rank, sizes[VSP_MAX_RANK]; /* of the lists of fixed size around it */
     int64_t unit_ns;                    /* for a time or a duration. Otherwise 0 */
+    const struct arrow_field *counted;  /* a list whose length it is, if its name tells the truth. Or NULL */
 } arrow_field;
 
 #define FIELD(fields, index) ((arrow_field *)(fields)->pdata[index])

@@ -2,6 +2,8 @@
 
 #include <inttypes.h>
 
+#include "job/job.h"
+
 static void group_clear(void *data)
 {
     event_group *self = data;
@@ -48,6 +50,31 @@ static bool read_table(event_group *self, const mapped_table *table, vsp_bulk_ro
     }
     *rows = (vsp_bulk_rows){shape.offsets, columns};
     return true;
+}
+
+static bool check_counter(event_group *self, const arrow_field *counter, vsp_error **error)
+{
+    field_values lists, found;
+
+    if (!field_read(&self->batch, counter->counted, 0, 0, &lists, error) ||
+        !field_read(&self->batch, counter, VSP_INT64, 0, &found, error))
+        return false;
+
+    const int64_t *counts = found.values;
+    uint32_t row = 0;
+    while (row < found.rows && counts[row] == lists.offsets[row + 1] - lists.offsets[row])
+        row++;
+    if (row == found.rows)
+        return true;
+
+    g_autofree char *remedy = is_name(counter->name) && !g_str_equal(counter->name, counter->counted->table)
+                                  ? g_strdup_printf("Keep it with `tables = *; %s`", counter->name)
+                                  : g_strdup("Rename it");
+    return vsp_error_set(error, VSP_ERROR_DATA,
+                         "in row %" PRIu64 " the field \"%s\" is %" PRId64 " and \"%s\" has %u values, so it is no "
+                         "counter that `tables = *` may leave out. %s, or name the tables that you want.",
+                         self->batch.first_row + row, counter->label, counts[row], counter->counted->label,
+                         lists.offsets[row + 1] - lists.offsets[row], remedy);
 }
 
 static bool times_to_ns(event_group *self, const arrow_field *field, field_values *times, vsp_error **error)
@@ -158,6 +185,10 @@ event_group *group_new(const mapping *fields, const arrow_schema *schema, arrow_
             return NULL;
         if (self->events.count < self->array.length)
             tables[i].offsets = self->starts;
+    }
+    for (guint i = 0; i < fields->counters->len; i++) {
+        if (!check_counter(self, FIELD(fields->counters, i), error))
+            return NULL;
     }
     self->batch.schema = NULL;
     self->bytes = group_bytes(self, fields, 0, self->events.count);

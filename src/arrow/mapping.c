@@ -112,6 +112,7 @@ static bool find_id(const mapper *self, int id)
 
     if (found && is_one_number(found)) {
         found->is_hidden = true;
+        found->counted = NULL;
         self->result->ids[id] = found;
     }
     if (!found && *name && !self->is_empty && !check_not_only_an_index(self, id, name))
@@ -208,8 +209,16 @@ static GArray *find_members(const mapper *self, const char *name, const vsp_sche
     const bool suits = collection->len && count_found(collection, wanted) == wanted->count &&
                        (wanted->count || (!result->is_flat && !AT(collection, member, 0)->field->is_loose));
 
-    return suits || !g_str_equal(name, self->settled->own_table) ? g_steal_pointer(&collection)
-                                                                 : own_table_members(result->fields, result->is_flat);
+    if (suits || !g_str_equal(name, self->settled->own_table))
+        return g_steal_pointer(&collection);
+
+    /* Only `tables = *` has counters checked, so to any other job they are single values like the rest. */
+    GArray *own = own_table_members(result->fields, result->is_flat);
+    for (guint i = 0; !wanted_tables_find(self->source->wanted, "*") && i < own->len; i++) {
+        member *one = AT(own, member, i);
+        one->is_usual |= one->field->counted && one->field->is_loose;
+    }
+    return own;
 }
 
 /* Where the two can't be converted the file's type stays, and planning says which factory wants another. */
@@ -350,6 +359,36 @@ static bool choose_columns(const mapper *self, table_draft *draft)
            field_refuse(AT(draft->members, member, 0)->field, self->error);
 }
 
+static bool is_a_column(const mapping *self, const arrow_field *field)
+{
+    for (guint i = 0; i < self->tables->len; i++) {
+        if (g_ptr_array_find(MAPPED(self, i)->fields, field, NULL))
+            return true;
+    }
+    return false;
+}
+
+/* The first file has settled the tables without its lists that had no type, so their values would be lost. */
+static bool check_still_untyped(const mapper *self)
+{
+    const GPtrArray *labels = self->settled->untyped;
+
+    for (guint k = 0; labels && k < labels->len; k++) {
+        g_autofree char *within = g_strconcat(labels->pdata[k], ".", NULL);
+        const arrow_field *same = fields_find(self->result->fields, labels->pdata[k]);
+        for (guint i = 0; i < self->result->fields->len; i++) {
+            const arrow_field *one = FIELD(self->result->fields, i);
+            if ((one == same || g_str_has_prefix(one->label, within)) && !one->unusable &&
+                !is_a_column(self->result, one))
+                return vsp_error_set(self->error, VSP_ERROR_DATA,
+                                     "its field \"%s\" would be lost, because the first input has only empty lists "
+                                     "without a type there. Put this one first, or save that one with the type.",
+                                     one->label);
+        }
+    }
+    return true;
+}
+
 /* A later file must fill the table that the first one has declared, and mustn't have more for a sink. */
 static bool match_columns(const mapper *self, table_draft *draft)
 {
@@ -372,7 +411,8 @@ static bool match_columns(const mapper *self, table_draft *draft)
             continue;
         draft->shape = draft->shape ? draft->shape : one->field;
         if (is_written(self, draft, one) && !g_ptr_array_find(draft->fields, one->field, NULL))
-            return vsp_error_set(self->error, VSP_ERROR_DATA,
+            return check_still_untyped(self) &&
+                   vsp_error_set(self->error, VSP_ERROR_DATA,
                                  "it has a field \"%s\" that %s lacks, so the table \"%s\" would lose it. Give the "
                                  "sink `columns`, or read the files in separate jobs.",
                                  one->field->label,
@@ -547,6 +587,41 @@ static bool match_settled_tables(const mapper *self)
     return true;
 }
 
+/* A name doesn't prove that a field is a counter, so the workers compare those that `tables = *` leaves out. With
+ * `columns = **` it leaves out none. */
+static bool choose_counters(const mapper *self)
+{
+    const vsp_source *source = self->source;
+    const wanted_table *all = wanted_tables_find(source->wanted, "*");
+    const bool keeps = all && g_ptr_array_find_with_equal_func(all->written, "**", g_str_equal, NULL);
+
+    for (guint i = 0; all && i < self->result->fields->len; i++) {
+        arrow_field *one = FIELD(self->result->fields, i);
+        if (!one->counted || is_a_column(self->result, one))
+            continue;
+        if (keeps && is_name(one->name) && !add_table(self, one->name))
+            return false;
+        if (!is_a_column(self->result, one) &&
+            (vsp_source_is_column_written(source, one->name, VALUE_COLUMN) ||
+             vsp_source_is_column_written(source, self->settled->own_table, one->name)))
+            g_ptr_array_add(self->result->counters, one);
+    }
+    return true;
+}
+
+static void remember_untyped(const mapper *self)
+{
+    settled_mapping *settled = self->settled;
+
+    if (settled->untyped)
+        return;
+    settled->untyped = g_ptr_array_new_with_free_func(g_free);
+    for (guint i = 0; i < self->left_out->len; i++) {
+        if (FIELD(self->left_out, i)->is_untyped)
+            g_ptr_array_add(settled->untyped, g_strdup(FIELD(self->left_out, i)->label));
+    }
+}
+
 static void warn_of_left_out(const mapper *self)
 {
     const guint count = self->left_out->len;
@@ -575,7 +650,8 @@ bool mapping_init(mapping *self, vsp_source *source, const arrow_schema *schema,
     g_autoptr(GPtrArray) left_out = g_ptr_array_new();
     const mapper state = {self, source, schema, settled, is_empty, left_out, error};
 
-    *self = (mapping){fields_of(schema, error), g_array_new(false, false, sizeof(mapped_table))};
+    *self = (mapping){fields_of(schema, error), g_array_new(false, false, sizeof(mapped_table)),
+                      .counters = g_ptr_array_new()};
     if (!self->fields)
         return blame_file(&state);
     if (!params_find(source->params, "time_column"))
@@ -592,8 +668,13 @@ bool mapping_init(mapping *self, vsp_source *source, const arrow_schema *schema,
         return false;
     if (!settled->own_table)
         settled->own_table = name_own_table(&state);
-    if (!match_settled_tables(&state) || !add_wanted_tables(&state))
+    if (!match_settled_tables(&state))
         return false;
+    if (!check_still_untyped(&state))
+        return blame_file(&state);
+    if (!add_wanted_tables(&state) || !choose_counters(&state))
+        return false;
+    remember_untyped(&state);
     warn_of_left_out(&state);
     return true;
 }
@@ -603,6 +684,7 @@ void mapping_clear(mapping *self)
     for (guint i = 0; self->tables && i < self->tables->len; i++)
         g_ptr_array_unref(MAPPED(self, i)->fields);
     g_clear_pointer(&self->tables, g_array_unref);
+    g_clear_pointer(&self->counters, g_ptr_array_unref);
     g_clear_pointer(&self->fields, g_ptr_array_unref);
 }
 
@@ -610,6 +692,7 @@ void settled_mapping_clear(settled_mapping *self)
 {
     g_free(self->own_table);
     g_free(self->model);
+    g_clear_pointer(&self->untyped, g_ptr_array_unref);
     g_clear_pointer(&self->units, g_hash_table_unref);
 }
 
@@ -624,6 +707,8 @@ bool *mapping_choose_fields(const mapping *self)
         for (guint c = 0; c < table->fields->len; c++)
             chosen[FIELD(table->fields, c)->index] = true;
     }
+    for (guint i = 0; i < self->counters->len; i++)
+        any = chosen[FIELD(self->counters, i)->index] = chosen[FIELD(self->counters, i)->counted->index] = true;
     for (int id = 0; id < ID_COLUMNS; id++) {
         if (self->ids[id])
             any = chosen[self->ids[id]->index] = true;

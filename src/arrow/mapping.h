@@ -24,14 +24,16 @@ typedef struct {
     char *own_table; /* the name of the table that is no collection */
     char *model;     /* the first file with rows */
     bool has_ids[ID_COLUMNS];
-    GHashTable *units; /* from "TABLE.COLUMN" to the int64_t unit_ns of a column of times. It may be NULL */
+    GHashTable *units;  /* from "TABLE.COLUMN" to the int64_t unit_ns of a column of times. It may be NULL */
+    GPtrArray *untyped; /* the labels of the lists that a sink lacks because they had no type. It may be NULL */
 } settled_mapping;
 
 typedef struct {
     GPtrArray *fields;
     GArray *tables;                     /* of mapped_table, by the source's index */
     const arrow_field *ids[ID_COLUMNS]; /* each may be NULL */
-    bool is_flat;                       /* it has no lists */
+    GPtrArray *counters;   /* the fields that are left out on condition that they are their lists' lengths */
+    bool is_flat;          /* it has no lists */
     bool may_split_events; /* it has lists, but the job reads it as it would a flat file with event numbers */
 } mapping;
 

@@ -1,7 +1,9 @@
 """The tables and events that a columnar file's fields become. The rules are the same for every such format."""
 
 import decimal
+from pathlib import Path
 
+import h5py
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -195,6 +197,62 @@ def test_a_later_file_may_have_only_empty_lists_without_a_type():
     assert lists("hits") == {"x": [[1.5], [], []], "tag": [["a"], [], []]}
     write({"event": [2], "hits_x": [[None]], "hits_tag": [["b"]]}, "dark.parquet")
     assert '"hits_x" has a null' in copy("hits", source__files="in.parquet; dark.parquet", status=1)["stderr"]
+
+
+@pytest.mark.parametrize("name", ["ntrk", "trk_size"])
+def test_a_field_named_as_a_counter_is_left_out_only_if_it_is_one(name):
+    write({name: [1, 0, 2], "trk_pt": [[1], [], [2, 3]]}, "true.parquet")
+    write({name: [1, 0, 5], "trk_pt": [[1], [], [2, 3]]}, rows=2)
+    printed = copy("*", source__files="true.parquet; in.parquet", status=1)["stderr"]
+    assert f'in.parquet: in row 2 the field "{name}" is 5' in printed and f"`tables = *; {name}`" in printed
+    copy(f"*; {name}")
+    assert lists(name) == {"value": [[1], [0], [5]]} and lists("trk") == {"pt": [[1], [], [2, 3]]}
+    assert [line.split()[0] for line in vesper("dump", "in.parquet").stdout.splitlines()] == ["trk", name]
+    copy("*", source__files="true.parquet; in.parquet", output__columns="**")
+    assert lists(name)["value"][2::3] == [[2], [5]]
+
+
+def test_a_counter_is_read_only_for_a_sink_that_would_lose_it():
+    write({"ntrk": [None, 1], "trk_pt": [[1], []]})
+    copy("trk")
+    copy("*", output__columns="pt")
+    write({"ntrk": [4, 1], "trk_pt": [[1], []], "weight": [2, 3]})
+    copy("info", source__table="info")
+    assert lists("info") == {"ntrk": [[4], [1]], "weight": [[2], [3]]}
+
+
+@pytest.mark.parametrize(
+    ("tables", "others", "name", "values"),
+    [
+        ("*", {"hits_x": [[1]]}, "hits_tag", [[7]]),
+        ("*", {"hits_x": [[1]]}, "jets", [[{"pt": 7}]]),
+        ("*", {"weight": [1]}, "hits_tag", [[7]]),
+        ("rows", {"weight": [1]}, "samples", [[7]]),
+    ],
+)
+def test_lists_without_a_type_in_the_first_file_do_not_hide_later_values(tables, others, name, values):
+    write({**others, name: [[]]}, "dark.parquet")
+    write({**others, name: values})
+    printed = copy(tables, source__files="dark.parquet; in.parquet", status=1)["stderr"]
+    assert f'in.parquet: its field "{name}' in printed and "Put this one first" in printed
+
+
+def test_tables_within_a_group_of_hdf5_are_not_left_out_in_silence():
+    with h5py.File("in.h5", "w") as file:
+        file["a/x"] = file["a/more/y"] = file["b/x"] = [1, 2]
+        file["b/more"] = np.zeros(2, [("y", "i4")])
+    for group, words in [("a", '"more" is a group'), ("b", '"more" is a compound dataset')]:
+        assert words in copy(group, source__files="in.h5", source__dataset=group)["stderr"]
+        assert lists(group) == {"x": [[1], [2]]}
+    assert "more" not in copy("a", source__files="in.h5", source__dataset="a", output__columns="x")["stderr"]
+
+
+def test_a_folder_of_parquet_files_is_refused_with_the_pattern_for_them():
+    for folder in ("parts", "set.parquet"):
+        Path(folder).mkdir()
+        write({"x": [1]}, f"{folder}/0.parquet")
+    for files, folder in [("parts", "parts"), ("parts/", "parts"), ("s*.parquet", "set.parquet")]:
+        assert f"write {folder}/*.parquet" in copy("*", source__files=files, status=2)["stderr"]
 
 
 def test_an_array_is_read_only_if_the_job_takes_an_element_of_it():
