@@ -21,6 +21,10 @@ LIMIT_MIB = 50
 THEIRS = re.compile(r"(ld-linux.*|lib(c|m|dl|rt|pthread|resolv|util|gcc_s|stdc\+\+|cuda|nvrtc|nvidia-.*))\.so")
 # With it at hand, a run on no GPU could pass for a real one. The program is linked with it.
 STAND_IN = ("*stand-in*", "cuda-program")
+# What `./quickstart extras` adds needs gigabytes of libraries.
+EXTRAS = ("python", "lib", "root.so", "arrow.so")
+# Each has a copy of the library, so they are packed.
+LARGE_HELPERS = ("by-hand", "kernel-times", "vesper-unit-test")
 UNWANTED = shutil.ignore_patterns(
     "__pycache__",
     "tests",
@@ -104,7 +108,10 @@ def pack_system(bundle: Path) -> None:
         add_libraries([home, bundle], home / "lib")
         subprocess.run(["strip", "--strip-debug", *binaries(home / "lib")], check=True)
         add_data(home / "data")
-        with tarfile.open(bundle / "system.tar.gz", "w:gz", compresslevel=6) as archive:
+        (home / "helpers").mkdir()
+        for program in LARGE_HELPERS:
+            shutil.move(bundle / "helpers" / program, home / "helpers")
+        with tarfile.open(bundle / "system.tar.gz", "w:gz", compresslevel=7) as archive:
             archive.add(home, "system")
 
 
@@ -122,8 +129,9 @@ def main(bindir: Path, libdir: Path, includedir: Path, helpers: Path, bundle: Pa
         folder for folder in os.environ["LD_LIBRARY_PATH"].split(":") if "stand-in" not in Path(folder).name
     )
     shutil.rmtree(bundle, ignore_errors=True)
-    shutil.copytree(bindir, bundle / "bin")
-    shutil.copytree(libdir / "vesper", bundle / "lib" / "vesper")
+    extras = shutil.ignore_patterns(*EXTRAS)
+    shutil.copytree(bindir, bundle / "bin", ignore=extras)
+    shutil.copytree(libdir / "vesper", bundle / "lib" / "vesper", ignore=extras)
     shutil.copy(libdir / "libvesper.so.0", bundle / "lib")
     shutil.copytree(includedir, bundle / "include")
     shutil.copytree(helpers, bundle / "helpers", ignore=shutil.ignore_patterns(*STAND_IN))
