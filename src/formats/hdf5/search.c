@@ -62,11 +62,7 @@ GArray *h5_search(hid_t file)
     searching state = {objects, holders};
 
     g_array_set_clear_func(objects, clear_object);
-#if H5_VERSION_GE(1, 12, 0)
-    const herr_t outcome = H5Ovisit3(file, H5_INDEX_NAME, H5_ITER_INC, visit, &state, H5O_INFO_BASIC);
-#else
     const herr_t outcome = H5Ovisit2(file, H5_INDEX_NAME, H5_ITER_INC, visit, &state, H5O_INFO_BASIC);
-#endif
     g_free(state.frame);
     for (guint i = objects->len; i--;) {
         if (FOUND(objects, i)->kind == FOUND_GROUP && !g_hash_table_contains(holders, FOUND(objects, i)->path))
