@@ -102,9 +102,9 @@ def test_a_stopped_build_leaves_nothing():
 
 def test_build_refuses_wrong_files():
     Path("mine.c").write_text(HEAD)
-    Path("job.ini").touch()
+    Path("job.csv").touch()
     assert "can't read absent.c" in vesper("build", "absent.c", status=2).stderr
-    assert "job.ini is no .c" in vesper("build", "job.ini", status=2).stderr
+    assert "job.csv is no .c" in vesper("build", "job.csv", status=2).stderr
     assert "would replace mine.c" in vesper("build", "mine.c", "-o", "mine.c", status=2).stderr
     Path("notes.txt").write_text("precious")
     assert "would replace notes.txt" in vesper("build", "mine.c", "-o", "notes.txt", status=2).stderr
