@@ -3,7 +3,7 @@
 import csv
 import importlib.util
 import statistics
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
@@ -56,7 +56,7 @@ def against_jobs(folder: Path, rounds: int, files: list[Path], note: str) -> Ite
     # The varied column is rounded to a float again, which can move an entry to the next bin.
     require(max(abs(a - b) for a, b in zip(found, alone, strict=True)) <= 10, "the histograms differ")
 
-    runs = [(seconds_for_each, single), (seconds_of, varied)]
+    runs: list[tuple[Callable[[Command], float], Path]] = [(seconds_for_each, single), (seconds_of, varied)]
     times = alternate(rounds, *(partial(run, command_for(job, path)) for path in files for run, job in runs))
     starts = [statistics.median(few) for few in times[2:]]
     for name, target, less in [("as whole commands", 4, [0.0, 0.0]), ("without start-up", None, starts)]:
