@@ -44,7 +44,7 @@ from test_engine import JOB, alone
         ),
         ("tables = out", "tabels = out", 'Did you mean "tables"?'),
         ("file = out.h5", "file = absent/out.h5", "job.ini:15: can't write absent/out.h5: No such file"),
-        ("file = out.h5", "file = out.root", "job.ini:15: the name of out.root doesn't tell its format"),
+        ("file = out.h5", "file = out.xlsx", "job.ini:15: the name of out.xlsx doesn't tell its format"),
         ("tables = out\nfile = out.h5", "tables = out; middle\nfile = out.csv", "CSV holds one table"),
         ("[factory second]", "[factory first]", 'job.ini:10: the name "first" is taken, at job.ini:6'),
         ("[factory second]", "[factroy second]", 'Did you mean "factory"?'),
