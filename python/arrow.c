@@ -347,8 +347,10 @@ FUNCTION(give_condition)
         return none_or_raise(error);
     }
     while (taken--) {
-        schemas[taken].release(&schemas[taken]);
-        batches[taken].release(&batches[taken]);
+        if (schemas[taken].release)
+            schemas[taken].release(&schemas[taken]);
+        if (batches[taken].release)
+            batches[taken].release(&batches[taken]);
     }
     return NULL;
 }

@@ -39,7 +39,7 @@ static void widen(piece *restrict to, const void *restrict from, vsp_type type, 
         EACH_INTEGER(WIDEN, large, uint64_t)
         EACH_REAL(WIDEN, real, double)
     default:
-        break;
+        g_assert_not_reached();
     }
 }
 

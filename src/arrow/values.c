@@ -48,7 +48,8 @@ static void *allocate(const cursor *self, uint64_t count, size_t size)
 
 static bool refuse(const cursor *self, const char *problem)
 {
-    return vsp_error_set(self->error, VSP_ERROR_DATA, "the field \"%s\" %s.", self->field->label, problem);
+    vsp_error_set(self->error, VSP_ERROR_DATA, "the field \"%s\" %s.", self->field->label, problem);
+    return false;
 }
 
 static bool refuse_element(const cursor *self, uint64_t element, const char *what, const char *rest)

@@ -10,13 +10,17 @@ enum {
 
 static GRecMutex lock;
 static char reason[200];
-static bool has_misread;
+/* Why the system has failed a read. Calls that only look for something clear `reason`, but not this. */
+static char misread[sizeof reason];
 
 static herr_t take_reason(unsigned depth, const H5E_error2_t *entry, void *data G_GNUC_UNUSED)
 {
     const char *system = strstr(entry->desc, "error message = '");
 
-    has_misread |= !depth && system && entry->min_num == H5E_READERROR;
+    if (!depth && system && entry->min_num == H5E_READERROR) {
+        g_strlcpy(misread, strchr(system, '\'') + 1, sizeof misread);
+        misread[strcspn(misread, "'")] = 0;
+    }
     if ((!depth && !*reason) || g_str_has_prefix(entry->desc, "required filter")) {
         g_strlcpy(reason, system ? strchr(system, '\'') + 1 : entry->desc, sizeof reason);
         reason[strcspn(reason, system ? "'" : "\n")] = 0;
@@ -42,14 +46,13 @@ h5_lock *h5_enter(void)
     /* HDF5's own clean-up at exit crashes on a file that it has failed to close. */
     H5dont_atexit();
     H5Eset_auto2(H5E_DEFAULT, note_failure, NULL);
-    *reason = 0;
-    has_misread = false;
+    *reason = *misread = 0;
     return held;
 }
 
 bool h5_has_misread(void)
 {
-    return has_misread;
+    return *misread;
 }
 
 bool h5_fail(vsp_error **error, vsp_error_code code, const char *format, ...)
@@ -59,7 +62,9 @@ bool h5_fail(vsp_error **error, vsp_error_code code, const char *format, ...)
     va_start(arguments, format);
     g_autofree char *message = g_strdup_vprintf(format, arguments);
     va_end(arguments);
-    return vsp_error_set(error, code, "%s%s%s.", message, *reason ? ": " : "", reason);
+
+    const char *cause = *misread ? misread : reason;
+    return vsp_error_set(error, code, "%s%s%s.", message, *cause ? ": " : "", cause);
 }
 
 bool h5_give_cause(vsp_error **error)
