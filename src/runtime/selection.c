@@ -95,7 +95,7 @@ static void take(selection *all, device_kind kind, const device_wish *wish, cons
 
 static void choose_cuda(selection *self, const GArray *found, const device_wish *wish, const ranks *team)
 {
-    unsigned ids[MOST_DEVICES];
+    unsigned ids[MOST_DEVICES] = {0};
 
     for (unsigned i = 0; i < found->len; i++)
         ids[i] = i;
@@ -139,7 +139,7 @@ static GArray *choose_opencl(selection *self, const GArray *of_cuda, const devic
     g_autoptr(vsp_error) why = NULL;
     GArray *found = list_devices(self, KIND_OPENCL, true, &why);
     g_autoptr(GArray) offered = offer_opencl(self, found, why, wish);
-    unsigned ids[MOST_DEVICES], count = 0;
+    unsigned ids[MOST_DEVICES] = {0}, count = 0;
 
     for (int again = 0; again <= (wish->workers[KIND_OPENCL] >= 0 || wish->wants_opencl); again++) {
         for (unsigned i = 0; i < found->len; i++) {

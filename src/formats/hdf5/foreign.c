@@ -115,9 +115,8 @@ static bool read_group(void *data, const vsp_group_request *request, struct Arro
 
     vsp_arrow_array_init(batch, (int64_t)request->rows);
 
-    struct ArrowArray *hits =
-        is_hit_leaf(self, request, 0) ? add_hit_list(self, request, batch, &first_hit, error) : batch;
-    bool fine = hits != NULL;
+    struct ArrowArray *hits = batch;
+    bool fine = !is_hit_leaf(self, request, 0) || (hits = add_hit_list(self, request, batch, &first_hit, error));
     for (size_t i = 0; fine && i < request->leaf_count; i++)
         fine = is_hit_leaf(self, request, i)
                    ? read_column(self, request->leaves[i], first_hit, (uint64_t)hits->length, hits, error)

@@ -136,8 +136,8 @@ static void check_export(const vsp_table *table, const vsp_device *on, ArrowDevi
 {
     struct ArrowSchema schema;
     struct ArrowDeviceArray list;
-    int32_t starts[EVENTS];
-    int64_t values[ROWS - 3];
+    int32_t starts[EVENTS] = {0};
+    int64_t values[ROWS - 3] = {0};
 
     g_assert_true(vsp_table_to_arrow(table, VSP_ONLY(on), VSP_NOW, &schema, &list, NULL));
     g_assert_cmpint(list.device_type, ==, type);
