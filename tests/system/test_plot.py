@@ -148,7 +148,7 @@ def test_a_stack_adds_up_and_the_ratio_is_to_it():
     picture = draw_both(tables="a; b; c", stack="true; true; false", ratio=True, ratio_range="0; 2")
     places = {one.text: one.y for one in texts("out.svg") if one.anchor == "end"}
     for centre, ratio in (2.5, 1.5), (7.5, 0.5):
-        at = places["1"] + (ratio - 1) * (places["2"] - places["1"])
+        at = places["1.0"] + (ratio - 1) * (places["2.0"] - places["1.0"])
         assert picture[int(2 * at) + 2, int(2 * x(centre)) + 2] == INK
 
 

@@ -267,19 +267,21 @@ VSP_I_SELDOM real_angle real_reduce_any_angle(real_t x)
 {
     const uint64_t digits = (real_bits_of(x) & (((real_bits)1 << REAL_FRACTION) - 1)) | (uint64_t)1 << REAL_FRACTION;
     const uint32_t skipped = (uint32_t)(real_bits_of(x) >> REAL_FRACTION) + 62 - REAL_BIAS - REAL_FRACTION;
-    uint64_t carry = 0, upper = 0, lower = 0;
+    /* Shifts across two longer words would become an instruction that Oclgrind lacks. */
+    uint32_t product[6];
+    uint64_t carry = 0;
 
     for (uint32_t i = 6; i--;) {
         const uint32_t at = skipped / 32 + i;
         const uint64_t word = (uint32_t)(((uint64_t)real_2_pi[at] << 32 | real_2_pi[at + 1]) >> (32 - skipped % 32));
         const uint64_t sum = word * (uint32_t)digits + (uint32_t)carry;
         carry = word * (digits >> 32) + (carry >> 32) + (sum >> 32);
-        lower = lower >> 32 | upper << 32;
-        upper = upper >> 32 | sum << 32;
+        product[i] = (uint32_t)sum;
     }
 
+    const uint64_t upper = (uint64_t)product[0] << 32 | product[1], lower = (uint64_t)product[2] << 32 | product[3];
     const uint64_t is_negative = upper >> 61 & 1;
-    const uint64_t fraction[2] = {(upper << 2 | lower >> 62) ^ (0 - is_negative), lower << 2 ^ (0 - is_negative)};
+    const uint64_t fraction[2] = {(upper << 2 | product[2] >> 30) ^ (0 - is_negative), lower << 2 ^ (0 - is_negative)};
     real_pair size = {0, 0};
     real_t place = is_negative ? -2 : 2;
     for (uint32_t i = 0; i < (REAL_WIDTH + 64) / 16; i++) {
