@@ -36,7 +36,10 @@ def test_the_library_exports_just_what_the_headers_declare():
     exported = re.findall(
         r" [A-Z] (\S+)", re.sub(r".* A VESPER_.*", "", output_of("nm", "-D", "--defined-only", library))
     )
-    assert {name.partition("@@VESPER_")[0] for name in exported} == declared | {"vsp_register"}
+    # The maths functions are declared by a macro, and each has its forms for vectors.
+    maths = re.findall(r"\w+\((\w+)\)", re.search(r"#define VSP_I_MATHS\(.*?\)(.*?[^\\])\n", text, re.S)[1])
+    declared |= {"vsp_register", *(f"vsp_i_{name}{suffix}" for name in maths for suffix in ("", "f"))}
+    assert {re.sub(r"^_ZGV[b-e]N\d+v+_|@@VESPER_.*", "", name) for name in exported} == declared
     assert all("@@VESPER_" in name for name in exported) and "[libvesper.so.0]" in output_of("readelf", "-d", library)
 
 
