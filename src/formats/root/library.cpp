@@ -81,10 +81,9 @@ void fail(vsp_error_code code, const char *format, ...)
 
 void fail(vsp_error *error)
 {
-    Failure failure{vsp_error_get_code(error), vsp_error_message(error)};
+    const std::unique_ptr<vsp_error, decltype(&vsp_error_free)> owned(error, vsp_error_free);
 
-    vsp_error_free(error);
-    throw failure;
+    throw Failure{vsp_error_get_code(error), vsp_error_message(error)};
 }
 
 void check_reports()

@@ -184,6 +184,7 @@ class Column
 
     uint64_t bytes_of(const RClusterDescriptor::RPageInfo &page) const
     {
+        /* NOLINTNEXTLINE(clang-analyzer-core.CallAndMessage): without a column there are no pages */
         return (uint64_t{page.GetNElements()} * column->GetBitsOnStorage() + 7) / 8;
     }
 

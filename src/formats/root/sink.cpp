@@ -57,7 +57,7 @@ Settings settings_of(const vsp_sink *sink)
     const vsp_params *params = vsp_sink_params(sink);
     const char *format = vsp_param_text(params, "format"), *tree = vsp_param_text(params, "tree");
     const char *usual = vsp_sink_level(sink) == VSP_LEVEL_EVENT ? "Events" : "Results";
-    const Settings made = {!g_ascii_strcasecmp(format, "ttree"), compression_of(params), *tree ? tree : usual};
+    Settings made = {!g_ascii_strcasecmp(format, "ttree"), compression_of(params), *tree ? tree : usual};
     vsp_error *error = nullptr;
 
     if (!made.is_tree && g_ascii_strcasecmp(format, "rntuple"))
