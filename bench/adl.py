@@ -62,7 +62,8 @@ def against_rdataframe(rounds: int, peer: Path, files: list[Path], what: str) ->
         whole.append([a / b for a, b in zip(times[0], times[2])])
         note = " against ".join(f"{EVENTS / statistics.median(side) / 1e6:.0f} M events/s" for side in (own, theirs))
         yield Row(f"ADL query {number} from {what}, against compiled RDataFrame", ratios[-1], "x", 2, note=note)
-    means = [statistics.geometric_mean(one) for one in zip(*ratios)]
+    # A short query can take less than the start-up that is taken off it. Such a round has no mean.
+    means = [statistics.geometric_mean(one) for one in zip(*ratios) if min(one) > 0]
     yield Row("Their geometric mean", means, "x", 3, note="on two threads, with each side's start-up taken off")
     yield Row("As whole commands, the query that gains least", min(whole, key=statistics.median), "x", 1)
 
