@@ -56,6 +56,9 @@ static void estimate_launches(batch_sizer *self, double bytes, double ns)
     } else if (bytes >= 2 * self->quickest_bytes) {
         const double ns_per_byte = (ns - self->quickest_ns) / (bytes - self->quickest_bytes);
         self->launch_ns = MAX(self->quickest_ns - ns_per_byte * self->quickest_bytes, 0);
+    } else {
+        /* That one may have been stalled, and have left batches too small to tell again. This lets one grow. */
+        self->launch_ns += (self->quickest_ns - self->launch_ns) / WORK_PER_LAUNCH;
     }
 }
 

@@ -322,4 +322,6 @@ def test_batches_grow_on_a_device_whose_launches_are_slow():
     job = "[job]\nplugins = commanded\n[source]\nfiles = in.csv\n[factory affine]\n"
     job += "[sink output]\ntables = out\nfile = out.h5"
     summary = run(job, "--on", "cuda", under=stand_in.under(LATENCY=10000))
-    assert read_h5("out.h5", "out")["n"].tolist() == list(range(2000)) and summary["batches"] < 100
+    assert read_h5("out.h5", "out")["n"].tolist() == list(range(2000))
+    # There are about 15. Each stall of the machine adds a few, and batches that don't grow would make 2000.
+    assert summary["batches"] < 1000

@@ -94,6 +94,32 @@ TEST("/batch-sizer/a-slow-launch-does-not-shrink-batches")
     g_assert_cmpuint(load.ns, >, 7 * 20000000);
 }
 
+TEST("/batch-sizer/a-stall-does-not-hide-a-slow-launch-for-good")
+{
+    const model job = {100, 1, 2, .launch_ns = 10000000};
+
+    for (int before = 0; before < 8; before++) {
+        batch_sizer sizer;
+
+        sizer_init(&sizer, SIZE_FOR_GPU, plenty);
+        batch_load stalled = run_batches(&sizer, &job, before);
+        stalled.device_ns = stalled.ns += 1000000000;
+        sizer_learn(&sizer, &stalled);
+        g_assert_cmpuint(run_batches(&sizer, &job, 30).source_bytes, >, 100 * job.event_bytes);
+    }
+}
+
+TEST("/batch-sizer/events-that-outlast-a-task-stay-few-to-a-batch")
+{
+    const model job = {100, 100000, 2, .launch_ns = 1000};
+    batch_sizer sizer;
+
+    sizer_init(&sizer, SIZE_FOR_DEVICE_ON_CORES, plenty);
+    run_batches(&sizer, &job, 10);
+    for (int i = 0; i < 100; i++)
+        g_assert_cmpuint(run_batches(&sizer, &job, 1).source_bytes, <=, 2 * job.event_bytes);
+}
+
 TEST("/batch-sizer/large-folds-keep-batches-large")
 {
     assert_near(settle(SIZE_FOR_CORES, &(model){100, 1000, 1, .fold_bytes = 8 * MIB}).source_bytes, 4 * MIB);
