@@ -118,6 +118,11 @@ def pytest_unconfigure(config):
     passed, failed, errors, skipped = (len(stats.get(key, [])) for key in ("passed", "failed", "error", "skipped"))
     if any("cuda" in report.keywords for report in stats.get("passed", [])) and missing("gpu"):
         print("The CUDA tests ran on the stand-in, and not on a GPU.")
+    if "VESPER_FAILURES" in os.environ:
+        with open(os.environ["VESPER_FAILURES"], "a") as failures:
+            for report in stats.get("failed", []) + stats.get("error", []):
+                causes = [line[:300] for line in report.longreprtext.splitlines() if line.startswith("E ")]
+                print(report.nodeid, *causes[:6], sep="\n", file=failures)
     line = f"{passed} passed, {failed + errors} failed, {skipped} skipped"
     print(line)
     if "VESPER_TALLY" in os.environ:
