@@ -90,6 +90,11 @@ AS_IF([test "$with_hdf5" != no],
 HDF5_CFLAGS="$HDF5_CFLAGS -DH5_USE_110_API"
 AM_CONDITIONAL([HAVE_HDF5], [test "$have_hdf5" = yes])
 
+AC_ARG_WITH([zmq], [AS_HELP_STRING([--without-zmq], [leave the ZeroMQ module out])])
+have_zmq=no
+AS_IF([test "$with_zmq" != no], [PKG_CHECK_MODULES([ZMQ], [libzmq >= 4.3], [have_zmq=yes], [have_zmq=no])])
+AM_CONDITIONAL([HAVE_ZMQ], [test "$have_zmq" = yes])
+
 AC_PATH_PROG([HELP2MAN], [help2man])
 AS_IF([test -n "$HELP2MAN" && test "$cross_compiling" = no], [have_man=yes], [have_man=no])
 AM_CONDITIONAL([HAVE_MAN], [test "$have_man" = yes])
@@ -108,6 +113,7 @@ Vesper $PACKAGE_VERSION, to be installed in $prefix
   plots    $have_cairo
   FxT      $have_fxt
   MPI      $have_mpi
+  ZeroMQ   $have_zmq
   man      $have_man
 
 EOT

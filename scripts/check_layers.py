@@ -9,7 +9,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 LAYERS = (
-    "base text table recipe runtime backend command conditions job plan stream expr exec pipeline checkpoint "
+    "base text live table recipe runtime backend command conditions job plan stream expr exec pipeline checkpoint "
     "distribute run trace arrow formats testing cli"
 ).split()
 # These use the public headers, and otherwise only their own.
