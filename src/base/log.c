@@ -1,4 +1,4 @@
-#include "base/base.h"
+#include "base/warnings.h"
 
 static GMutex lock;
 static atomic_int most_detailed;
@@ -23,15 +23,17 @@ bool log_wants(vsp_log_level level)
 
 void vsp_log(vsp_log_level level, const char *format, ...)
 {
-    if (!log_wants(level))
+    if (level != VSP_LOG_WARNING && !log_wants(level))
         return;
 
     va_list arguments;
     va_start(arguments, format);
     g_autofree char *message = g_strdup_vprintf(format, arguments);
     va_end(arguments);
+    if (level == VSP_LOG_WARNING)
+        warnings_note(message);
     g_mutex_lock(&lock);
-    if (handler)
+    if (handler && log_wants(level))
         handler(level, message, handler_data);
     g_mutex_unlock(&lock);
 }

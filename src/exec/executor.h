@@ -49,8 +49,9 @@ typedef struct {
 
 /* What a run has seen of a device. */
 typedef struct {
-    atomic_uint refusals;       /* of launches, in a row */
-    atomic_uint_fast64_t waits; /* how often the host has had to see a task end there */
+    atomic_uint refusals;         /* of launches, in a row */
+    atomic_uint_fast64_t waits;   /* how often the host has had to see a task end there */
+    atomic_uint_fast64_t busy_ns; /* of the factories that have succeeded there */
 } device_use;
 
 /* What StarPU calls for a task. Those who submit tasks also run them, so the codelets are given these. */

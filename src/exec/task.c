@@ -98,6 +98,7 @@ void task_succeed(task *self, uint64_t ns)
     if (task_runtime(self)->count > 1 && (!is_accelerator(self->ran_on) || of->figures.tasks[self->ran_on->index]))
         note_time(self, ns);
     of->figures.ns += ns;
+    self->batch->exec->devices[self->ran_on->index].busy_ns += ns;
     of->figures.tasks[self->ran_on->index]++;
     of->figures.fallbacks += declared->may_fall_back && !(declared->preferred & DEVICE_BIT(self->ran_on->index));
     self->done++;

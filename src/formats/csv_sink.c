@@ -6,6 +6,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <vesper/monitor.h>
+
 #include "base/value.h"
 #include "stream/label.h"
 #include "stream/source.h"
@@ -126,9 +128,9 @@ static bool flush(state *self, vsp_error **error)
     return check_writes(self, error);
 }
 
-static GArray *written_cells(const vsp_sink *sink)
+static GArray *written_cells(const vsp_schema *schema)
 {
-    GArray *cells = csv_cells(vsp_sink_schema(sink, 0));
+    GArray *cells = csv_cells(schema);
 
     for (guint i = cells->len; i--;) {
         if (is_identifier(AT(cells, csv_cell, i)->name))
@@ -137,9 +139,9 @@ static GArray *written_cells(const vsp_sink *sink)
     return cells;
 }
 
-static const char *block_column(const vsp_sink *sink)
+static const char *block_column(const vsp_schema *schema)
 {
-    return vsp_schema_find(vsp_sink_schema(sink, 0), "block") < 0 ? ",block" : ",event_block";
+    return vsp_schema_find(schema, "block") < 0 ? ",block" : ",event_block";
 }
 
 static void add_names(GString *to, const GArray *cells)
@@ -241,10 +243,38 @@ static state *state_new(vsp_sink *sink, int file)
                     file < 0 || lseek(file, 0, SEEK_CUR) >= 0,
                     needs_blocks(sink),
                     schema_has_text(vsp_sink_schema(sink, 0)),
-                    .cells = written_cells(sink),
+                    .cells = written_cells(vsp_sink_schema(sink, 0)),
                     g_string_new(NULL),
                     g_ptr_array_new_with_free_func(part_free)};
     return self;
+}
+
+static void add_header(const state *self, const vsp_schema *schema)
+{
+    g_string_append(self->text, "run,event");
+    if (self->has_blocks)
+        g_string_append(self->text, block_column(schema));
+    add_names(self->text, self->cells);
+    g_string_append_c(self->text, '\n');
+}
+
+char *vsp_snapshot_csv(const vsp_snapshot *self, size_t index)
+{
+    vsp_level level;
+    const vsp_table *table = vsp_snapshot_table(self, index), *events = vsp_snapshot_events(self, index, &level);
+
+    if (!table)
+        return NULL;
+
+    g_autoptr(GArray) cells = written_cells(vsp_table_schema(table));
+    g_autoptr(GPtrArray) no_parts = g_ptr_array_new();
+    state writer = {.has_blocks = level == VSP_LEVEL_BLOCK, .cells = cells, .spare_parts = no_parts};
+    g_autofree part *all = take_part(&writer, events, table, 0, vsp_table_rows(table));
+    writer.text = all->text;
+    add_header(&writer, vsp_table_schema(table));
+    if (all->end)
+        format_part(all);
+    return g_string_free(all->text, false);
 }
 
 static void *open_csv(vsp_sink *sink, const char *path, vsp_error **error)
@@ -263,11 +293,7 @@ static void *open_csv(vsp_sink *sink, const char *path, vsp_error **error)
     state *self = state_new(sink, file);
     struct stat status;
     self->fills_file = file >= 0 && fstat(file, &status) == 0 && S_ISREG(status.st_mode) && !status.st_size;
-    g_string_append(self->text, "run,event");
-    if (self->has_blocks)
-        g_string_append(self->text, block_column(sink));
-    add_names(self->text, self->cells);
-    g_string_append_c(self->text, '\n');
+    add_header(self, vsp_sink_schema(sink, 0));
     return self;
 }
 
@@ -327,7 +353,7 @@ static bool close_csv(void *data, bool complete, vsp_error **error)
 static vsp_likeness recognise_csv(vsp_sink *sink, const char *path)
 {
     g_autoptr(GMappedFile) mapped = g_mapped_file_new(path, false, NULL);
-    g_autoptr(GArray) cells = written_cells(sink);
+    g_autoptr(GArray) cells = written_cells(vsp_sink_schema(sink, 0));
     g_autoptr(GString) names = g_string_new(NULL);
     const char *old = mapped ? g_mapped_file_get_contents(mapped) : NULL;
     const char *end = old ? memchr(old, '\n', MIN(g_mapped_file_get_length(mapped), LONGEST_HEADER)) : NULL;
@@ -338,7 +364,8 @@ static vsp_likeness recognise_csv(vsp_sink *sink, const char *path)
     add_names(names, cells);
 
     /* Files of Vesper 0.1.0 have no column of blocks. */
-    const char *rest = header + strlen("run,event"), *blocks = needs_blocks(sink) ? block_column(sink) : "";
+    const char *rest = header + strlen("run,event"),
+               *blocks = needs_blocks(sink) ? block_column(vsp_sink_schema(sink, 0)) : "";
     bool is_same = g_str_equal(rest, names->str) ||
                    (g_str_has_prefix(rest, blocks) && g_str_equal(rest + strlen(blocks), names->str));
     return is_same ? VSP_FILE_OWN : VSP_FILE_ALIKE;

@@ -23,12 +23,6 @@ void pipeline_fail(pipeline *self, vsp_error *error)
     reader_fail(&self->reader, error);
 }
 
-/* The calling thread's processor time, without the background tasks that it has done itself. */
-static uint64_t own_ns(void)
-{
-    return thread_ns() - background_taken_back_ns();
-}
-
 typedef struct {
     pipeline *pipeline;
     batch_source source;
@@ -39,7 +33,7 @@ static void *read_round(void *data)
     const reading *self = data;
 
     reader_run(&self->pipeline->reader, self->source);
-    self->pipeline->reader_ns += own_ns();
+    self->pipeline->reader_ns += thread_own_ns();
     slots_close(self->pipeline->slots);
     return NULL;
 }
@@ -49,11 +43,11 @@ static void read_and_write(pipeline *self, batch_source source, const GArray *co
     const uint64_t background_before = background_ns();
     reading work = {self, source};
     GThread *thread = g_thread_new("vesper-read", read_round, &work);
-    const uint64_t began = own_ns();
+    const uint64_t began = thread_own_ns();
 
     writer_run(self->slots, consumers);
     self->background_ns += background_ns() - background_before;
-    self->writer_ns += own_ns() - began;
+    self->writer_ns += thread_own_ns() - began;
     g_thread_join(thread);
     slots_end_round(self->slots);
 }

@@ -4,7 +4,6 @@
 
 #include "conditions/learned.h"
 #include "stream/unread.h"
-#include "table/totals.h"
 
 /* Many results share batches, of at most so many bytes, but leave at least so many for each slot. */
 enum {
@@ -24,6 +23,7 @@ struct results {
     const job_plan *plan;
     bool *have;
     GTree *of[VSP_LEVEL_JOB + 1]; /* by level: each result under its position, or NULL while there are none */
+    GMutex lock;                  /* is held to change those, and by results_copy() */
 };
 
 static int by_position(const void *a, const void *b, void *data G_GNUC_UNUSED)
@@ -38,6 +38,15 @@ static void result_free(void *data)
     for (uint32_t i = 0; i < self->count; i++)
         totals_clear(&self->folds[i]);
     g_free(self);
+}
+
+static void name_folds(const job_plan *plan, totals *folds)
+{
+    for (guint i = 0; i < plan->tables->len; i++) {
+        const plan_table *part = TABLE(plan, i)->part;
+        if (part)
+            folds[part->fold] = (totals){part->layout, part->fold_rows};
+    }
 }
 
 /* `origin` may be NULL. */
@@ -58,11 +67,7 @@ static result *result_for(results *self, vsp_level level, const vsp_event_id *ev
         return found;
     found = g_malloc0(sizeof *found + plan->folds * sizeof(totals));
     *found = (result){position, *event, {origin ? origin->file : 0, origin ? origin->from : 0}, plan->folds};
-    for (guint i = 0; i < plan->tables->len; i++) {
-        const plan_table *part = TABLE(plan, i)->part;
-        if (part)
-            found->folds[part->fold] = (totals){part->layout, part->fold_rows};
-    }
+    name_folds(plan, found->folds);
     g_tree_insert(self->of[level], &found->position, found);
     return found;
 }
@@ -92,16 +97,22 @@ static bool check_unspoilt(const batch *written, const plan_table *part, const s
                written->first.run, written->first.number, part->layout->schema.name, of->name);
 }
 
+const plan_table *results_part_of(const batch *written, const plan_table *part)
+{
+    const refold *again = refold_of(written->round, part);
+
+    return again->part && has_failures(written, again->left) ? again->part : part;
+}
+
 static bool add_part(results *self, const batch *written, const plan_table *part, const input_range *origin,
                      vsp_error **error)
 {
     const refold *again = refold_of(written->round, part);
-    bool spoilt = has_failures(written, again->left);
-    const plan_table *made = spoilt && again->part ? again->part : part;
+    const plan_table *made = results_part_of(written, part);
     const vsp_table *table = written->tables[made->index];
     vsp_level level = part->result->scope->phase;
 
-    if (spoilt && !again->part && !check_unspoilt(written, part, again->left, error))
+    if (!again->part && has_failures(written, again->left) && !check_unspoilt(written, part, again->left, error))
         return false;
     if (!table->events)
         return true;
@@ -125,6 +136,7 @@ static bool take(void *data, batch *written, vsp_error **error)
     const GPtrArray *folds = written->round->folds;
     const input_range *origin = written->range;
     uint64_t began = trace_now();
+    g_autoptr(GMutexLocker) held = g_mutex_locker_new(&self->lock);
 
     /* A run has its result even where filters have left nothing of it. */
     for (vsp_level level = written->round->phase + 1; level <= VSP_LEVEL_JOB; level++) {
@@ -156,6 +168,8 @@ static void forget(results *self, const plan_table *table)
 
 void results_end_pass(results *self, const pass_plan *pass)
 {
+    g_autoptr(GMutexLocker) held = g_mutex_locker_new(&self->lock);
+
     for (guint i = 0; i < self->plan->tables->len; i++) {
         const plan_table *table = TABLE(self->plan, i);
         if (table->part && !result_lasts(self->plan, table, pass->learns))
@@ -167,6 +181,8 @@ void results_end_pass(results *self, const pass_plan *pass)
 
 void results_forget(results *self)
 {
+    g_autoptr(GMutexLocker) held = g_mutex_locker_new(&self->lock);
+
     for (guint i = 0; i < self->plan->tables->len; i++) {
         if (TABLE(self->plan, i)->part)
             forget(self, TABLE(self->plan, i));
@@ -197,6 +213,7 @@ void results_archive_state(results *self, archive *file)
 void results_archive(results *self, const GPtrArray *only, archive *file)
 {
     g_autofree bool *listed = g_new0(bool, self->plan->folds + 1);
+    g_autoptr(GMutexLocker) held = g_mutex_locker_new(&self->lock);
 
     for (guint i = 0; only && i < only->len; i++)
         listed[LISTED(only, i)->fold] = true;
@@ -219,6 +236,69 @@ void results_archive(results *self, const GPtrArray *only, archive *file)
     }
 }
 
+/* The event that stands for the result which began with that one. */
+static vsp_event_id id_of_result(vsp_event_id id, vsp_level level)
+{
+    id.number = 0;
+    id.time = event_id_is_unread(&id) ? VSP_NO_TIME : id.time;
+    id.block = level == VSP_LEVEL_BLOCK ? id.block : 0;
+    id.run = level == VSP_LEVEL_JOB ? 0 : id.run;
+    return id;
+}
+
+static void clear_copy(void *data)
+{
+    const result_copy *self = data;
+
+    for (uint32_t i = 0; i < self->count; i++)
+        totals_clear(&self->folds[i]);
+    g_free(self->folds);
+}
+
+static totals *add_copy(GArray *copies, const job_plan *plan, vsp_level level, const vsp_event_id *first)
+{
+    const result_copy added = {id_of_result(*first, level), plan->folds, g_new0(totals, plan->folds + 1)};
+
+    name_folds(plan, added.folds);
+    g_array_append_val(copies, added);
+    return added.folds;
+}
+
+GArray *results_blank(const job_plan *plan, vsp_level level, const vsp_event_id *event)
+{
+    GArray *copies = g_array_new(false, false, sizeof(result_copy));
+
+    g_array_set_clear_func(copies, clear_copy);
+    if (event || level == VSP_LEVEL_JOB)
+        add_copy(copies, plan, level, event ? event : &(vsp_event_id){.time = VSP_NO_TIME});
+    return copies;
+}
+
+GArray *results_copy(results *self, vsp_level level, const bool *wanted, const vsp_event_id *only, vsp_error **error)
+{
+    g_autoptr(GArray) copies = results_blank(self->plan, level, only);
+    g_autoptr(GMutexLocker) held = g_mutex_locker_new(&self->lock);
+    GTree *all = self->of[level];
+    GTreeNode *node = !all   ? NULL
+                      : only ? g_tree_lookup_node(all, &(uint64_t){interval_around(only, level).since})
+                             : g_tree_node_first(all);
+
+    if (node)
+        g_array_set_size(copies, 0);
+    for (; node; node = only ? NULL : g_tree_node_next(node)) {
+        const result *one = g_tree_node_value(node);
+        totals *folds = add_copy(copies, self->plan, level, &one->first);
+        for (uint32_t i = 0; i < one->count; i++) {
+            if (wanted[i] && !totals_merge(&folds[i], &one->folds[i])) {
+                vsp_error_set(error, VSP_ERROR_SYSTEM, "there is no memory for a copy of the fold \"%s\".",
+                              folds[i].layout->schema.name);
+                return NULL;
+            }
+        }
+    }
+    return g_steal_pointer(&copies);
+}
+
 static bool add_result(const job_plan *plan, const result *one, vsp_table *table, const plan_table *which,
                        vsp_error **error)
 {
@@ -238,10 +318,7 @@ static bool add_result(const job_plan *plan, const result *one, vsp_table *table
             return !values || snapshot_add_rows(values, table, error);
         }
     }
-    id.number = 0;
-    id.time = event_id_is_unread(&id) ? VSP_NO_TIME : id.time;
-    id.block = which->scope->phase == VSP_LEVEL_BLOCK ? id.block : 0;
-    id.run = which->scope->phase == VSP_LEVEL_JOB ? 0 : id.run;
+    id = id_of_result(id, which->scope->phase);
     return table_name_event(table, &id, error);
 }
 
@@ -283,8 +360,10 @@ static void produce(void *data, reader *into)
     results *self = data;
     const vsp_level level = into->exec->round->phase;
 
+    g_mutex_lock(&self->lock);
     if (level == VSP_LEVEL_JOB)
         result_for(self, level, &(vsp_event_id){.time = VSP_NO_TIME}, NULL);
+    g_mutex_unlock(&self->lock);
     if (!self->of[level])
         return;
 

@@ -4,6 +4,7 @@
 #define PIPELINE_RESULTS_H
 
 #include "pipeline/reader.h"
+#include "table/totals.h"
 
 typedef struct results results;
 
@@ -20,5 +21,20 @@ void results_forget(results *self);
 void results_archive_state(results *self, archive *file);
 /* Their values. Reading adds to them. `only` lists the folds to write, or is NULL for all. */
 void results_archive(results *self, const GPtrArray *only, archive *file);
+
+/* The table of that batch which is added up for a fold: its part, or the one made again without failed events. */
+const plan_table *results_part_of(const batch *written, const plan_table *part);
+
+typedef struct {
+    vsp_event_id id; /* as its round of results will name it */
+    uint32_t count;
+    totals *folds; /* by their numbers */
+} result_copy;
+
+/* For any thread: an array of result_copy with the level's results so far, or only that of one event. `wanted` tells by
+ * their numbers which folds to copy. */
+GArray *results_copy(results *self, vsp_level level, const bool *wanted, const vsp_event_id *only, vsp_error **error);
+/* The same with all zeros, for that event's result. If it is NULL, only the job has one. */
+GArray *results_blank(const job_plan *plan, vsp_level level, const vsp_event_id *event);
 
 #endif

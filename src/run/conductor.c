@@ -1,6 +1,8 @@
 /* The thread that takes a run through its states. While the run's passes are under way, it is the pipeline's writer. */
 #include "run/run.h"
 
+#include <vesper/monitor.h>
+
 #include "command/event.h"
 #include "pipeline/watchdog.h"
 #include "run/admission.h"
@@ -18,7 +20,8 @@ static run_event run_batches(vsp_run *self)
     if (self->plan->job->fed->len)
         feed_refuse_rest(self->feed);
     cache_forget(self->progress->cache);
-    results_forget(self->progress->results);
+    if (!self->observer)
+        results_forget(self->progress->results);
     for (unsigned i = 0; i < runtime->count; i++)
         self->peak_bytes[i] = pool_peak(runtime->devices[i].node);
     admission_leave(self->plan);
@@ -128,7 +131,8 @@ static bool prepare(vsp_run *self, vsp_error **error)
                              : checkpoint_start(self->checkpoint, NULL, NULL, error);
 }
 
-vsp_run *vsp_run_start_after(vsp_plan *plan, vsp_wait_list after, vsp_error **error)
+/* It gives no snapshots if `recent_seconds` is 0. */
+static vsp_run *start(vsp_plan *plan, vsp_wait_list after, double recent_seconds, vsp_error **error)
 {
     if (plan->has_run) {
         vsp_error_set(error, VSP_ERROR_USAGE, "a plan runs once. Make another from the job.");
@@ -146,9 +150,25 @@ vsp_run *vsp_run_start_after(vsp_plan *plan, vsp_wait_list after, vsp_error **er
     }
     plan->has_run = true;
     trace_plan(plan);
+    self->observer = recent_seconds > 0 ? observer_new(self->plan, recent_seconds) : NULL;
+    summary_freeze(self);
     self->after = after.count ? vsp_cmd_marker(plan->runtime, after, NULL) : NULL;
     self->conductor = g_thread_new("vesper-write", conduct, self);
     return self;
+}
+
+vsp_run *vsp_run_start_after(vsp_plan *plan, vsp_wait_list after, vsp_error **error)
+{
+    return start(plan, after, 0, error);
+}
+
+vsp_run *vsp_run_start_observed(vsp_plan *plan, vsp_wait_list after, double recent_seconds, vsp_error **error)
+{
+    if (recent_seconds >= 0.01 && recent_seconds <= 24 * 60 * 60)
+        return start(plan, after, recent_seconds, error);
+    vsp_error_set(error, VSP_ERROR_USAGE, "snapshots can look back from 0.01 to 86400 seconds, and not %g.",
+                  recent_seconds);
+    return NULL;
 }
 
 vsp_run *vsp_run_start(vsp_plan *plan, vsp_error **error)

@@ -3,6 +3,7 @@
 #include "distribute/partition.h"
 #include "pipeline/event_batcher.h"
 #include "pipeline/sinks.h"
+#include "run/summary.h"
 
 typedef struct {
     vsp_run *run;
@@ -58,21 +59,25 @@ static GArray *list_consumers(vsp_run *run, const round_plan *now)
 {
     const progress *so_far = run->progress;
     const bool is_shared = run->distributed && now->phase == VSP_LEVEL_EVENT;
+    observer *seen = now->phase == VSP_LEVEL_EVENT ? run->observer : NULL;
     GArray *all = g_array_new(false, false, sizeof(batch_consumer));
 
     if (!run->distributed)
         add(all, checkpoint_consumer(run->checkpoint));
+    add(all, observer_locking(seen));
     add(all, failures_consumer(so_far->failures));
-    if (is_shared) {
-        add(all, distributed_consumer(run->distributed));
-    } else {
-        add(all, sinks_consumer(run->opened));
+    add(all, observer_noting(seen));
+    add(all, observer_unlocking(seen));
+    add(all, is_shared ? distributed_consumer(run->distributed) : sinks_consumer(run->opened));
+    add(all, observer_locking(seen));
+    if (!is_shared)
         add(all, history_consumer(so_far->history));
-    }
     add(all, results_consumer(so_far->results));
     add(all, learner_consumer(so_far->learner));
     add(all, counts_consumer(so_far->counts));
     add(all, cache_consumer(so_far->cache));
+    add(all, observer_finishing(seen));
+    add(all, observer_unlocking(seen));
     add(all, feed_consumer(run->feed));
     return all;
 }
@@ -82,12 +87,14 @@ static void begin_events(vsp_run *run, const round_plan *now, bool resumes, roun
     cache_begin_pass(run->progress->cache, run->progress->passes, !start.position);
     if (run->distributed)
         distributed_begin_round(run->distributed, now, resumes);
+    observer_begin_round(run->observer, summary_figures(run, start.position));
 }
 
 static void end_events(vsp_run *run, const round_plan *now)
 {
     vsp_error *error = NULL;
 
+    summary_freeze(run);
     if (run->distributed)
         distributed_end_round(run->distributed);
     cache_end_pass(run->progress->cache, now->pass);

@@ -34,6 +34,7 @@ vsp_run *run_new(vsp_plan *opened)
 void run_free(vsp_run *self)
 {
     vsp_cmd_release(self->after);
+    observer_free(self->observer);
     shard_run_free(self->shard);
     g_clear_pointer(&self->distributed, distributed_free);
     checkpoint_free(self->checkpoint);

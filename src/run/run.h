@@ -9,6 +9,7 @@
 #include "exec/compiler.h"
 #include "pipeline/feed.h"
 #include "run/lifecycle.h"
+#include "run/observer.h"
 
 /* Each part owns its state, and has its own lock where it needs one. None of them knows this struct. */
 struct vsp_run {
@@ -23,6 +24,7 @@ struct vsp_run {
     checkpoint *checkpoint;
     distributed *distributed; /* NULL for a job of one process */
     shard_run *shard;
+    observer *observer; /* NULL unless it gives snapshots */
 
     vsp_cmd_event *after; /* what it starts after, or NULL */
     GThread *conductor;

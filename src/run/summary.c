@@ -2,27 +2,42 @@
 
 #include "checkpoint/released.h"
 #include "conditions/learned.h"
+#include "stream/damage.h"
 
 enum {
-    SUMMARY_FORMAT = 1
+    SUMMARY_FORMAT = 1,
+    MOST_PAYLOADS_SO_FAR = 100 /* for each condition, since the writer waits while they are listed */
 };
 
-static JsonBuilder *begin(const vsp_error *error, uint64_t ns, uint64_t read, uint64_t written, uint64_t filtered)
+/* When a summary is made, and the figures that depend on that. */
+typedef struct {
+    bool is_running;
+    const vsp_error *error;
+    uint64_t ns, read;
+    run_figures figures;
+} occasion;
+
+static JsonBuilder *begin(const occasion *at, uint64_t written, uint64_t filtered)
 {
+    const vsp_error *error = at->error;
     JsonBuilder *json = json_builder_new();
 
     open_object(json, NULL);
     add_count(json, "format", SUMMARY_FORMAT);
-    add_text(json, "status", !error ? "ok" : vsp_error_get_code(error) == VSP_ERROR_STOPPED ? "stopped" : "failed");
+    add_text(json, "status",
+             at->is_running                                   ? "running"
+             : !error                                         ? "ok"
+             : vsp_error_get_code(error) == VSP_ERROR_STOPPED ? "stopped"
+                                                              : "failed");
     if (error)
         add_text(json, "error", vsp_error_message(error));
     add_text(json, "version", vsp_version());
-    add_seconds(json, "seconds", ns);
+    add_seconds(json, "seconds", at->ns);
     open_object(json, "events");
-    add_count(json, "read", read);
+    add_count(json, "read", at->read);
     add_count(json, "written", written);
     add_count(json, "filtered", filtered);
-    add_count(json, "failed", read - written - filtered);
+    add_count(json, "failed", at->figures.finished - written - filtered);
     json_builder_end_object(json);
     return json;
 }
@@ -164,11 +179,22 @@ static void add_counts_of(JsonObject *all, const vsp_source *source)
 static void add_counted(JsonBuilder *json, const vsp_source *source)
 {
     g_autoptr(JsonObject) all = json_object_new();
+    g_autoptr(GMutexLocker) held = damage_lock();
 
     add_counts_of(all, source);
     for (guint i = 0; source->inputs && i < source->inputs->len; i++)
         add_counts_of(all, INPUT(source, i));
     json_builder_add_value(json_member(json, "counted"), json_node_init_object(json_node_alloc(), all));
+}
+
+static void add_damage(JsonBuilder *json, const vsp_source *source)
+{
+    g_autoptr(GMutexLocker) held = damage_lock();
+
+    open_object(json, "damage");
+    add_count(json, "count", source->damaged);
+    add_count(json, "bytes", source->damaged_bytes);
+    json_builder_end_object(json);
 }
 
 static void add_troubles(JsonBuilder *json, const vsp_run *self)
@@ -180,10 +206,7 @@ static void add_troubles(JsonBuilder *json, const vsp_run *self)
             add_cause(json, self, one, causes->pdata[i]);
     }
     json_builder_end_array(json);
-    open_object(json, "damage");
-    add_count(json, "count", self->opened->source->damaged);
-    add_count(json, "bytes", self->opened->source->damaged_bytes);
-    json_builder_end_object(json);
+    add_damage(json, self->opened->source);
     open_object(json, "checkpoints");
     add_count(json, "count", self->checkpoint->count);
     add_seconds(json, "seconds", self->checkpoint->ns);
@@ -203,26 +226,32 @@ static void add_progress(JsonBuilder *json, const vsp_run *self, const condition
     }
 }
 
-static void add_history(JsonBuilder *json, const condition_history *its)
+void summary_add_provenance(JsonBuilder *json, const vsp_provenance *record)
 {
+    add_text(json, "origin", record->origin);
+    add_text(json, "tag", record->tag);
+    add_text(json, "since", record->since);
+    add_text(json, "until", record->until);
+    add_text(json, "hash", record->hash);
+    add_count(json, "first_event", record->first_event);
+}
+
+static void add_history(JsonBuilder *json, const condition_history *its, const occasion *at)
+{
+    const guint listed = at->is_running ? MIN(its->uses->len, MOST_PAYLOADS_SO_FAR) : its->uses->len;
+
     json_builder_begin_array(json_builder_set_member_name(json, "payloads"));
-    for (guint i = 0; i < its->uses->len; i++) {
-        const vsp_provenance *record = AT(its->uses, served_payload, i)->provenance;
+    for (guint i = 0; i < listed; i++) {
         open_object(json, NULL);
-        add_text(json, "origin", record->origin);
-        add_text(json, "tag", record->tag);
-        add_text(json, "since", record->since);
-        add_text(json, "until", record->until);
-        add_text(json, "hash", record->hash);
-        add_count(json, "first_event", record->first_event);
+        summary_add_provenance(json, AT(its->uses, served_payload, i)->provenance);
         add_count(json, "events", AT(its->uses, served_payload, i)->events);
         json_builder_end_object(json);
     }
     json_builder_end_array(json);
-    add_count(json, "payloads_omitted", its->omitted);
+    add_count(json, "payloads_omitted", its->omitted + its->uses->len - listed);
 }
 
-static void add_conditions(JsonBuilder *json, const vsp_run *self)
+static void add_conditions(JsonBuilder *json, const vsp_run *self, const occasion *at)
 {
     const vsp_runtime *runtime = self->plan->runtime;
 
@@ -243,7 +272,7 @@ static void add_conditions(JsonBuilder *json, const vsp_run *self)
                 add_count(json, on->name, copies);
         }
         json_builder_end_object(json);
-        add_history(json, &self->progress->history->of[i]);
+        add_history(json, &self->progress->history->of[i], at);
         json_builder_end_object(json);
     }
     json_builder_end_object(json);
@@ -264,7 +293,12 @@ static void count_traffic(const vsp_plan *opened, unsigned node, uint64_t *in, u
     }
 }
 
-static void add_devices(JsonBuilder *json, const vsp_run *self)
+static uint64_t peak_bytes(const vsp_run *self, const device *on, const occasion *at)
+{
+    return at->is_running ? pool_peak(on->node) : self->peak_bytes[on->index];
+}
+
+static void add_devices(JsonBuilder *json, const vsp_run *self, const occasion *at)
 {
     const vsp_runtime *runtime = self->plan->runtime;
     uint64_t in, out;
@@ -276,7 +310,7 @@ static void add_devices(JsonBuilder *json, const vsp_run *self)
         add_text(json, "model", on->model);
         add_count(json, "bytes_in", in);
         add_count(json, "bytes_out", out);
-        add_count(json, "peak_bytes", self->peak_bytes[on->index]);
+        add_count(json, "peak_bytes", peak_bytes(self, on, at));
         json_builder_add_boolean_value(json_builder_set_member_name(json, "retired"),
                                        self->exec->retired & DEVICE_BIT(on->index));
         add_count(json, "waits", self->exec->devices[on->index].waits);
@@ -285,11 +319,11 @@ static void add_devices(JsonBuilder *json, const vsp_run *self)
     json_builder_end_object(json);
     open_object(json, "host");
     add_count(json, "workers", runtime->devices[CPU_DEVICE].workers);
-    add_count(json, "peak_bytes", self->peak_bytes[CPU_DEVICE]);
+    add_count(json, "peak_bytes", peak_bytes(self, &runtime->devices[CPU_DEVICE], at));
     add_count(json, "pass_cache_bytes", self->progress->cache->peak);
-    add_seconds(json, "source_seconds", self->pipeline->reader_ns);
-    add_seconds(json, "chore_seconds", self->pipeline->background_ns);
-    add_seconds(json, "sink_seconds", self->pipeline->writer_ns);
+    add_seconds(json, "source_seconds", at->figures.reader_ns);
+    add_seconds(json, "chore_seconds", at->figures.background_ns);
+    add_seconds(json, "sink_seconds", at->figures.writer_ns);
     json_builder_end_object(json);
 }
 
@@ -303,12 +337,11 @@ static void add_shard(JsonBuilder *json, const vsp_run *self)
     }
 }
 
-static JsonBuilder *build(const vsp_run *run, const vsp_error *outcome, uint64_t ns)
+static JsonBuilder *build(const vsp_run *run, occasion at)
 {
-    JsonBuilder *json = begin(outcome, ns, run->pipeline->reader.events_read, run->progress->counts->written,
-                              run->progress->counts->filtered);
+    JsonBuilder *json = begin(&at, run->progress->counts->written, run->progress->counts->filtered);
 
-    add_count(json, "batches", slots_submitted(run->pipeline->slots));
+    add_count(json, "batches", slots_look(run->pipeline->slots).submitted);
     add_count(json, "passes", run->progress->passes);
     add_text(json, "scheduler", run->plan->runtime->scheduler);
     add_tables(json, run);
@@ -317,8 +350,8 @@ static JsonBuilder *build(const vsp_run *run, const vsp_error *outcome, uint64_t
     add_counted(json, run->opened->source);
     add_count(json, "fallbacks", add_factories(json, run, false));
     add_factories(json, run, true);
-    add_conditions(json, run);
-    add_devices(json, run);
+    add_conditions(json, run, &at);
+    add_devices(json, run, &at);
     add_shard(json, run);
     return json;
 }
@@ -332,9 +365,41 @@ static JsonNode *complete(JsonBuilder *json, const vsp_run *run)
     return root;
 }
 
+run_figures summary_figures(const vsp_run *run, uint64_t finished)
+{
+    return (run_figures){finished, run->pipeline->reader_ns, run->pipeline->writer_ns, run->pipeline->background_ns};
+}
+
+static occasion at_end(const vsp_run *run, const vsp_error *outcome, uint64_t ns)
+{
+    const uint64_t read = run->pipeline->reader.events_read;
+
+    return (occasion){false, outcome, ns, read, summary_figures(run, read)};
+}
+
+JsonNode *summary_so_far(const vsp_run *run, run_figures figures)
+{
+    const counts *seen = run->progress->counts;
+    const uint64_t read = run->pipeline->reader.events_read;
+
+    /* A job that resumes has its counts before it knows where it is to go on. */
+    figures.finished = MAX(figures.finished, seen->written + seen->filtered);
+
+    g_autoptr(JsonBuilder) json =
+        build(run, (occasion){true, NULL, now_ns() - run->life.started_ns, MAX(read, figures.finished), figures});
+    add_text(json, "configuration", run->plan->configuration);
+    return json_builder_get_root(json_builder_end_object(json));
+}
+
+void summary_freeze(vsp_run *run)
+{
+    if (run->observer)
+        observer_freeze(run->observer, summary_so_far(run, summary_figures(run, run->observer->finished)));
+}
+
 JsonNode *summary_of_own(vsp_run *run)
 {
-    g_autoptr(JsonBuilder) json = build(run, NULL, 0);
+    g_autoptr(JsonBuilder) json = build(run, at_end(run, NULL, 0));
 
     return complete(json, run);
 }
@@ -343,7 +408,7 @@ JsonNode *summary_of_all(vsp_run *run)
 {
     vsp_run_wait(run, -1);
 
-    g_autoptr(JsonBuilder) json = build(run, run->life.outcome, run->life.ended_ns - run->life.started_ns);
+    g_autoptr(JsonBuilder) json = build(run, at_end(run, run->life.outcome, run->life.ended_ns - run->life.started_ns));
     add_text(json, "configuration", run->plan->configuration);
     return complete(json, run);
 }
@@ -358,7 +423,7 @@ char *vsp_run_summary(vsp_run *run)
 
 char *vsp_error_summary(const vsp_error *error)
 {
-    JsonBuilder *json = begin(error, 0, 0, 0, 0);
+    JsonBuilder *json = begin(&(occasion){.error = error}, 0, 0);
     static const char *const parts[] = {"tables", "factories", "conditions", "devices"};
 
     for (size_t i = 0; i < G_N_ELEMENTS(parts); i++) {

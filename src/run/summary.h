@@ -10,4 +10,13 @@ JsonNode *summary_of_own(vsp_run *run);
 /* Waits for the run's end. On rank 0 it has the other ranks' figures too. */
 JsonNode *summary_of_all(vsp_run *run);
 
+/* The figures between rounds, when so many events are finished. */
+run_figures summary_figures(const vsp_run *run, uint64_t finished);
+/* That of this process while it runs. Another thread than the writer's must have the observer's lock. */
+JsonNode *summary_so_far(const vsp_run *run, run_figures figures);
+/* Gives it to the run's observer, if there is one. For the writer's thread, between rounds. */
+void summary_freeze(vsp_run *run);
+/* Adds the members that tell of a payload. */
+void summary_add_provenance(JsonBuilder *json, const vsp_provenance *record);
+
 #endif

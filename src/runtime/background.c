@@ -27,9 +27,9 @@ void background_name(const char *name)
     owner = name;
 }
 
-uint64_t background_taken_back_ns(void)
+uint64_t thread_own_ns(void)
 {
-    return taken_back_ns;
+    return thread_ns() - taken_back_ns;
 }
 
 uint64_t background_ns(void)

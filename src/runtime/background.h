@@ -7,8 +7,8 @@
 
 /* Traces name the calling thread's background tasks after that source or sink. NULL stands for the source. */
 void background_name(const char *name);
-/* The processor time that the calling thread has spent on the tasks that it took back. */
-uint64_t background_taken_back_ns(void);
+/* The calling thread's processor time, without the tasks that it has taken back. */
+uint64_t thread_own_ns(void);
 /* The processor time of all the process's background tasks so far. */
 uint64_t background_ns(void);
 /* Does the work at once, counts it as such a task, and returns its processor time. */

@@ -1,4 +1,6 @@
 /* What a source reports of input that it leaves out or refuses. */
+#include "stream/damage.h"
+
 #include <inttypes.h>
 
 #include "stream/source.h"
@@ -7,11 +9,27 @@ enum {
     MOST_WARNINGS = 10
 };
 
+GMutexLocker *damage_lock(void)
+{
+    static GMutex lock;
+
+    return g_mutex_locker_new(&lock);
+}
+
+static void count_damage(vsp_source *all, bool is_new, uint64_t size)
+{
+    g_autoptr(GMutexLocker) held = damage_lock();
+
+    all->damaged += is_new;
+    all->damaged_bytes += size;
+}
+
 bool vsp_source_skip_damage(vsp_source *source, uint64_t offset, uint64_t size, const char *reason, vsp_error **error)
 {
     vsp_source *all = source->whole ? source->whole : source;
+    const bool is_new = !source->damage_end || offset != source->damage_end;
 
-    if (!source->damage_end || offset != source->damage_end) {
+    if (is_new) {
         g_autofree char *message =
             g_strdup_printf("%s, byte %" PRIu64 ": the file is damaged: %s", source_origin(source), offset, reason);
         if (!all->tolerated)
@@ -20,12 +38,12 @@ bool vsp_source_skip_damage(vsp_source *source, uint64_t offset, uint64_t size, 
             return vsp_error_set(error, VSP_ERROR_DATA, "%s The job has skipped damage %" PRIu64 " time%s already.",
                                  message, all->damaged, all->damaged > 1 ? "s" : "");
         /* A later pass meets the same damage. */
-        if (++all->damaged > all->warned && all->warned < MOST_WARNINGS)
+        if (all->damaged >= all->warned && all->warned < MOST_WARNINGS)
             vsp_log(VSP_LOG_WARNING, "%s It is skipped.%s", message,
                     ++all->warned == MOST_WARNINGS ? " Further damage is only counted." : "");
     }
     source->damage_end = offset + size;
-    all->damaged_bytes += size;
+    count_damage(all, is_new, size);
     return true;
 }
 
@@ -76,6 +94,8 @@ void vsp_source_count(vsp_source *source, const char *what, uint64_t count, cons
     }
     if (!count)
         return;
+
+    GMutexLocker *held = damage_lock();
     if (!found) {
         g_array_append_vals(source->counts,
                             &(source_count){g_strdup(what), g_strdup(source_origin(source)), source->file}, 1);
@@ -83,6 +103,7 @@ void vsp_source_count(vsp_source *source, const char *what, uint64_t count, cons
     }
     found->this_reading += count;
     found->most = MAX(found->most, found->this_reading);
+    g_mutex_locker_free(held);
     if (is_new && format) {
         va_list arguments;
         va_start(arguments, format);

@@ -47,7 +47,7 @@ static size_t words_before(const totals *self, uint32_t column)
     return words;
 }
 
-static size_t all_bytes(const totals *self)
+size_t totals_bytes(const totals *self)
 {
     return words_before(self, self->layout->all_columns) * sizeof(uint64_t);
 }
@@ -59,7 +59,7 @@ static vsp_compact_sum *sums_of(const totals *self, uint32_t column)
 
 static bool make_cells(totals *self)
 {
-    return self->cells || (self->cells = g_try_malloc0(sizeof *self->cells + all_bytes(self)));
+    return self->cells || (self->cells = g_try_malloc0(sizeof *self->cells + totals_bytes(self)));
 }
 
 void totals_clear(totals *self)
@@ -73,7 +73,7 @@ void totals_clear(totals *self)
 
 static bool add_carry(totals *self, size_t word, int64_t times)
 {
-    if (!self->cells->carries && !(self->cells->carries = g_try_malloc0(all_bytes(self))))
+    if (!self->cells->carries && !(self->cells->carries = g_try_malloc0(totals_bytes(self))))
         return false;
     self->cells->carries[word] = (int64_t)((uint64_t)self->cells->carries[word] + (uint64_t)times);
     return true;
@@ -195,13 +195,10 @@ static bool add_stored_wides(totals *self, uint32_t column, const char *stored, 
     return !self->cells->wides.short_of_memory;
 }
 
-static bool read_as_in_memory(totals *self, archive *file)
+/* Adds the members of another's fold_cells, which needn't be aligned. */
+static bool add_cells(totals *self, const char *words, const char *carries, const char *wides, uint32_t count)
 {
-    const char *words = archive_borrow(file, all_bytes(self));
-    const char *carries = archive_number(file, 0) ? archive_borrow(file, all_bytes(self)) : NULL;
-    uint32_t count = archive_count(file, 0);
-    const char *wides = archive_borrow(file, (uint64_t)count * sizeof(vsp_sum));
-    bool fine = wides && make_cells(self);
+    bool fine = make_cells(self);
 
     for (uint32_t i = 0; fine && i < self->layout->schema.count; i++) {
         const char *values = words + words_before(self, i) * sizeof(uint64_t);
@@ -210,12 +207,34 @@ static bool read_as_in_memory(totals *self, archive *file)
                    ? add_column(self, i, VSP_COMPACT_SUM, values) && add_stored_wides(self, i, values, wides, count)
                    : add_column(self, i, type, values);
     }
-    for (size_t k = 0, end = carries ? all_bytes(self) / sizeof(int64_t) : 0; fine && k < end; k++) {
+    for (size_t k = 0, end = carries ? totals_bytes(self) / sizeof(int64_t) : 0; fine && k < end; k++) {
         int64_t times;
         memcpy(&times, carries + k * sizeof times, sizeof times);
         fine = !times || add_carry(self, k, times);
     }
     return fine;
+}
+
+bool totals_merge(totals *self, const totals *other)
+{
+    const struct fold_cells *from = other->cells;
+
+    if (from && !self->cells && !from->carries && !from->wides.at) {
+        self->cells = g_try_malloc(sizeof *from + totals_bytes(self));
+        return self->cells && memcpy(self->cells, from, sizeof *from + totals_bytes(self));
+    }
+    return !from || add_cells(self, (const char *)from->words, (const char *)from->carries,
+                              (const char *)from->wides.at, from->wides.count);
+}
+
+static bool read_as_in_memory(totals *self, archive *file)
+{
+    const char *words = archive_borrow(file, totals_bytes(self));
+    const char *carries = archive_number(file, 0) ? archive_borrow(file, totals_bytes(self)) : NULL;
+    uint32_t count = archive_count(file, 0);
+    const char *wides = archive_borrow(file, (uint64_t)count * sizeof(vsp_sum));
+
+    return wides && add_cells(self, words, carries, wides, count);
 }
 
 void totals_archive(totals *self, archive *file)
@@ -229,9 +248,9 @@ void totals_archive(totals *self, archive *file)
             file->broken = true;
         return;
     }
-    archive_bytes(file, self->cells->words, all_bytes(self));
+    archive_bytes(file, self->cells->words, totals_bytes(self));
     if (archive_number(file, self->cells->carries != NULL))
-        archive_bytes(file, self->cells->carries, all_bytes(self));
+        archive_bytes(file, self->cells->carries, totals_bytes(self));
     if (archive_count(file, self->cells->wides.count))
         archive_bytes(file, self->cells->wides.at, self->cells->wides.count * sizeof(vsp_sum));
 }

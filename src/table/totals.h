@@ -18,6 +18,10 @@ layout *totals_result_layout(const layout *columns, const char *name);
 
 /* Adds each event of a task's table, which must be on the host, to the totals at that index of `each`. */
 bool totals_add(totals *const *each, const vsp_table *part, vsp_error **error);
+/* Adds others of the same fold. False if memory has run out. */
+bool totals_merge(totals *self, const totals *other);
+/* The memory that they take once anything has been added, unless their sums need more digits than usual. */
+size_t totals_bytes(const totals *self);
 /* Makes them zero again. */
 void totals_clear(totals *self);
 /* Writes it, or reads totals and adds them to it. */
