@@ -1,4 +1,4 @@
-# The modules for ROOT and Arrow, and the Python package. They are built if the build folder has a link `extras` to a
+# The modules for ROOT, Arrow and ONNX Runtime, and the Python package. They are built if the build folder has a link `extras` to a
 # prefix with those libraries, their C++ compiler and a Python, which `./quickstart extras` makes. Automake doesn't read
 # this file, so that the link can come and go without configuring again. A package that is built inside such a prefix
 # sets EXTRAS instead.
@@ -11,7 +11,13 @@ root_LIBRARIES = -lROOTNTuple -lTree -lHist -lRIO -lThread -lCore -lzstd -ldefla
 arrow_LIBRARIES = -lparquet -larrow
 CXX_MODULES = $(if $(EXTRAS),$(if $(wildcard $(EXTRAS)/include/TTree.h),root) $(if $(wildcard $(EXTRAS)/include/parquet),arrow))
 module_objects = $(patsubst $(srcdir)/src/formats/%,modules/%.o,$(wildcard $(addprefix $(srcdir)/src/formats/$1/*.,c cpp)))
-MODULE_FILES = $(foreach name,$(CXX_MODULES),$(if $(call module_objects,$(name)),modules/$(name).so))
+ONNX_HEADERS = $(if $(EXTRAS),$(dir $(firstword $(wildcard $(addprefix $(EXTRAS)/include/, \
+    onnxruntime/core/session/onnxruntime_c_api.h onnxruntime/onnxruntime_c_api.h onnxruntime_c_api.h)))))
+ONNX_CPPFLAGS = $(if $(ONNX_HEADERS),-isystem $(ONNX_HEADERS))
+ONNX_LIBS = $(EXTRAS)/lib/libonnxruntime.so -Wl,-rpath,$(EXTRAS)/lib
+ONNX_OBJECTS = $(if $(ONNX_HEADERS),$(patsubst $(srcdir)/src/%,modules/%.o,$(wildcard $(srcdir)/src/inference/*.c)))
+MODULE_FILES = $(foreach name,$(CXX_MODULES),$(if $(call module_objects,$(name)),modules/$(name).so)) \
+    $(if $(ONNX_OBJECTS),modules/onnx.so)
 MODULE_CPPFLAGS = $(AM_CPPFLAGS) $(CPPFLAGS) -MMD -MP -fPIC
 MODULE_CXXFLAGS = -std=c++20 -isystem $(EXTRAS)/include $(filter-out -std=%,$(AM_CFLAGS)) -fvisibility-inlines-hidden
 # As PLUGIN_FLAGS, which are libtool's.
@@ -29,6 +35,13 @@ modules/arrow.so: $(call module_objects,arrow)
 modules/%.so: | libvesper.la
 	$(AM_V_CCLD)$(LINK_MODULE) $(filter %.o,$^) -Wl,--no-undefined,--as-needed -L.libs -lvesper $(GLIB_LIBS) -lm \
 	    $(patsubst -l%,$(EXTRAS)/lib/lib%.so,$($*_LIBRARIES) -lstdc++) -Wl,-rpath,$(EXTRAS)/lib
+
+modules/inference/%.c.o: $(srcdir)/src/inference/%.c
+	$(AM_V_CC)$(MKDIR_P) $(@D) && $(CC) $(MODULE_CPPFLAGS) $(ONNX_CPPFLAGS) $(AM_CFLAGS) $(CFLAGS) -c -o $@ $<
+
+# A RUNPATH yields to LD_LIBRARY_PATH, which is how a user puts a build with CUDA in the library's place.
+modules/onnx.so: $(ONNX_OBJECTS) | libvesper.la
+	$(AM_V_CCLD)$(LINK_MODULE) $^ -Wl,--no-undefined,--enable-new-dtags -L.libs -lvesper $(GLIB_LIBS) -lm $(ONNX_LIBS)
 
 PYTHON_SOURCES = $(wildcard $(srcdir)/python/vesper/*.py $(srcdir)/python/vesper/*.pyi $(srcdir)/python/vesper/py.typed)
 PYTHON_OBJECTS = $(patsubst $(srcdir)/%,modules/%.o,$(wildcard $(srcdir)/python/*.c))

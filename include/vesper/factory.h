@@ -26,6 +26,8 @@ VSP_API bool vsp_setup_drop(vsp_setup *setup, const char *name);
 /* What the job has given for an input: the name of its table of that index, or for columns that of their number of that
  * index, such as "hits.cov[2]". NULL past the last. It lives as long as the plan. */
 VSP_API const char *vsp_setup_given(const vsp_setup *setup, const char *name, size_t index);
+/* The type that the job's table has for that number of a COLUMN, or 0 past the last. */
+VSP_API vsp_type vsp_setup_given_type(const vsp_setup *setup, const char *name, size_t index);
 /* Lets a COLUMN be one of text. Its values are then the index of each text among the `categories`, or their count for
  * any other text. Those end in NULL, and are copied. False if the job has given numbers. */
 VSP_API bool vsp_setup_categorize(vsp_setup *setup, const char *name, const char *const *categories);
@@ -83,6 +85,7 @@ typedef enum vsp_item_kind {
     VSP_ITEM_FINISH,
     VSP_ITEM_SAVE,
     VSP_ITEM_LOAD,
+    VSP_ITEM_TAILOR,
 } vsp_item_kind;
 
 enum {
@@ -97,6 +100,7 @@ enum {
     VSP_ITEM_IS_PARENT = 256,
     VSP_ITEM_IS_COLUMN = 512,
     VSP_ITEM_IS_SEVERAL = 1024, /* columns of one table */
+    VSP_ITEM_MAY_BE_FILE = 2048,
 };
 
 typedef struct vsp_item {

@@ -1,5 +1,7 @@
 #include "backend/enqueue.h"
 
+#include <vesper/define.h>
+
 #include "backend/codelet.h"
 
 typedef union {
@@ -179,6 +181,15 @@ vsp_address vsp_native_column(const vsp_native *call, const char *table, const c
     int index = found == NO_TABLE ? -1 : layout_find(list_layout(self->list, found), column);
 
     return index < 0 ? (vsp_address){0} : launch_address(self, list_column(self->list, found, (uint32_t)index).at);
+}
+
+uint64_t vsp_native_payload(const vsp_native *call, const char *name, const vsp_table **table)
+{
+    const launch *self = call->launch;
+    vsp_table *found = self->work->tables[TABLE_OF(self->recipe, recipe_find(self->recipe, name))->port];
+
+    *table = found;
+    return payload_number(found);
 }
 
 /* The author's code enqueues for itself, so all before it has to be in the queue. */

@@ -6,6 +6,7 @@
 
 static const module_type types[] = {
     {"arrow", ".arrow;.arrows;.feather;.ipc", "arrow", "Arrow IPC and Feather files"},
+    {"onnx", ".onnx", "onnx", "ONNX models", .is_factory = true},
     {"parquet", ".parquet;.parq;.pq", "arrow", "Parquet files"},
     {"root", ".root", "root", "ROOT files"},
 };

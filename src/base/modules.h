@@ -1,15 +1,16 @@
-/* Modules: the plugins for formats whose libraries take long to load. They lie apart from the other plugins, and this
+/* Modules: the plugins whose libraries take long to load. They lie apart from the other plugins, and this
  * knows their types, so that only a job that uses one loads it. Thread-safe. */
 #ifndef BASE_MODULES_H
 #define BASE_MODULES_H
 
 #include "base/base.h"
 
-/* A type of source and of sink that a module has. */
+/* A type that a module has: a format of payloads, and either a source and a sink, or a factory. */
 typedef struct {
     const char *name, *extensions;
     const char *module;
     const char *files; /* what they are called */
+    bool is_factory;
 } module_type;
 
 /* NULL past the last. */

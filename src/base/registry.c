@@ -128,15 +128,20 @@ static GArray *loaded_matching(vsp_kind kind, matcher matches, const char *text)
     return found;
 }
 
-/* What the modules' types of that kind will look like to a matcher, once they are loaded. */
-static bool describe_module_type(vsp_kind kind, size_t index, descriptor *described)
+/* What the modules' types of that kind will look like to a matcher, once they are loaded. NULL past the last. */
+static const module_type *describe_module_type(vsp_kind kind, size_t index, descriptor *described)
 {
-    const module_type *type = module_type_at(index);
+    const module_type *type;
 
-    if (!type || (kind != VSP_KIND_SOURCE && kind != VSP_KIND_SINK && kind != VSP_KIND_FORMAT))
-        return false;
-    *described = (descriptor){.name = type->name, .extensions = type->extensions};
-    return true;
+    for (size_t i = 0; (type = module_type_at(i)); i++) {
+        const bool is_own_kind =
+            type->is_factory ? kind == VSP_KIND_FACTORY : kind == VSP_KIND_SOURCE || kind == VSP_KIND_SINK;
+        if ((is_own_kind || kind == VSP_KIND_FORMAT) && !index--) {
+            *described = (descriptor){.name = type->name, .extensions = type->extensions};
+            break;
+        }
+    }
+    return type;
 }
 
 /* An Arrow stream has no index by which its shard's record could be found. */
@@ -157,10 +162,11 @@ bool is_shard_format_of_module(const char *path)
 static GArray *matching(vsp_kind kind, matcher matches, const char *text, vsp_error **missing)
 {
     GArray *found = loaded_matching(kind, matches, text);
+    const module_type *type;
     descriptor promised;
 
-    for (size_t i = 0; !found->len && describe_module_type(kind, i, &promised); i++) {
-        if (matches(&promised, text) && plugin_load_module(module_type_at(i), missing)) {
+    for (size_t i = 0; !found->len && (type = describe_module_type(kind, i, &promised)); i++) {
+        if (matches(&promised, text) && plugin_load_module(type, missing)) {
             g_array_unref(found);
             found = loaded_matching(kind, matches, text);
         }

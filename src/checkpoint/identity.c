@@ -174,8 +174,10 @@ static void add_plugins(listing *to, const vsp_plan *plan)
         add_plugin(to, input->type, input->params->section);
     for (guint i = 0; i < plan->conditions->list->len; i++)
         add_plugin(to, CONDITION(plan, i)->provider, CONDITION(plan, i)->params->section);
-    for (guint i = 0; i < plan->plan->order->len; i++)
-        add_plugin(to, FACTORY(plan->plan, i)->declared->type, FACTORY(plan->plan, i)->declared->section);
+    for (guint i = 0; i < plan->plan->order->len; i++) {
+        const declared_factory *one = FACTORY(plan->plan, i)->declared;
+        add_plugin(to, one->tailored ? one->tailored->original : one->type, one->section);
+    }
     for (guint i = 0; !to->is_portable && i < plan->sinks->len; i++)
         add_plugin(to, SINK(plan, i)->type, SINK(plan, i)->params->section);
 }

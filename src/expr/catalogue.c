@@ -63,7 +63,9 @@ static const known_table *add_output(catalogue *self, const declared_factory *ma
 {
     const vsp_item *item = made->item;
     const bool folds = item->flags & VSP_ITEM_IS_FOLD, is_sized = item->kind == VSP_ITEM_SIZED;
-    const known_table *like = is_sized && !folds ? find_bound(self, maker, item->detail, depth) : NULL;
+    /* A table that is like NAME.given is like the one whose columns NAME reads. */
+    g_autofree char *other = is_sized && !folds ? g_strndup(item->detail, strcspn(item->detail, ".")) : NULL;
+    const known_table *like = other ? find_bound(self, maker, other, depth) : NULL;
     g_autoptr(layout) result = folds ? totals_result_layout(made->layout, made->bound[0]) : NULL;
     known_table *table = add_table(self, made->bound[0], FROM_FACTORY, &(folds ? result : made->layout)->schema);
 

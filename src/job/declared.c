@@ -131,7 +131,7 @@ bool declared_job_add(declared_job *self, const section *from, vsp_error **error
     if (!origin || !g_str_equal(origin, "type"))
         return origin && provider_declare(made, error);
 
-    declared_factory *one = declared_factory_new(from, error);
+    declared_factory *one = declared_factory_new_in_job(from, self->job, self->varied_sections, error);
     if (!one)
         return false;
     one->condition = made;

@@ -27,7 +27,7 @@ bool type_has_key(const vsp_factory_type *type, const char *key)
     FOR_EACH_ITEM(item, type) {
         if (item->kind == VSP_ITEM_PREPARE || item->kind == VSP_ITEM_FINISH)
             has |= type_has_key((const vsp_factory_type *)item->function, key);
-        else if (item->kind == VSP_ITEM_PARAM || item->flags & VSP_ITEM_IS_COLUMN)
+        else if (item->kind == VSP_ITEM_PARAM || item->flags & (VSP_ITEM_IS_COLUMN | VSP_ITEM_MAY_BE_FILE))
             has |= !g_ascii_strcasecmp(key, item->name);
     }
     return has;
@@ -118,7 +118,7 @@ static bool declare_params(vsp_params *params, const vsp_factory_type *type, vsp
 
 char *declaration_key(const declaration *self)
 {
-    bool is_bare = self->item->flags & VSP_ITEM_IS_COLUMN || declaration_is_verdicts(self);
+    bool is_bare = self->item->flags & (VSP_ITEM_IS_COLUMN | VSP_ITEM_MAY_BE_FILE) || declaration_is_verdicts(self);
     const char *way = is_bare ? "" : declaration_is_read(self) ? "in." : "out.";
 
     return g_strconcat(way, self->item->name, NULL);
@@ -393,7 +393,8 @@ static bool bind_with_companions(declared_factory *self, vsp_error **error)
     return params_check_keys(self->params, keys, error);
 }
 
-declared_factory *declared_factory_new(const section *from, vsp_error **error)
+declared_factory *declared_factory_new_in_job(const section *from, const vsp_job *job, const GPtrArray *varied,
+                                              vsp_error **error)
 {
     g_autofree char *name = section_text(from, "type");
     const vsp_factory_type *type = registry_find(VSP_KIND_FACTORY, name ? name : from->name, error);
@@ -404,11 +405,21 @@ declared_factory *declared_factory_new(const section *from, vsp_error **error)
         return NULL;
     }
 
-    declared_factory *self = declared_factory_alloc(from, type, from->name, ROLE_MAIN);
+    tailored_type *tailored = NULL;
+    if (job && !type_tailor(type, from, job, varied, &tailored, error))
+        return NULL;
+
+    declared_factory *self = declared_factory_alloc(from, tailored ? &tailored->type : type, from->name, ROLE_MAIN);
+    self->tailored = tailored;
     if (declare_all(self, error) && bind_with_companions(self, error))
         return self;
     declared_factory_free(self);
     return NULL;
+}
+
+declared_factory *declared_factory_new(const section *from, vsp_error **error)
+{
+    return declared_factory_new_in_job(from, NULL, NULL, error);
 }
 
 declared_factory *declared_factory_new_conversion(const section *made, const vsp_factory_type *type, const char *from,
@@ -437,6 +448,7 @@ void declared_factory_free(declared_factory *self)
     g_ptr_array_unref(self->declarations);
     g_ptr_array_unref(self->concurrency.resources);
     params_free(self->params);
+    g_clear_pointer(&self->tailored, tailored_type_free);
     g_free(self->required);
     g_free(self->name);
     g_free(self);

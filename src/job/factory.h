@@ -4,6 +4,7 @@
 
 #include "conditions/condition.h"
 #include "job/factory_type.h"
+#include "job/tailor.h"
 
 /* A table, column or condition that the type names. */
 typedef struct {
@@ -73,14 +74,18 @@ struct declared_factory {
     char *required;                                /* its key `require`, or NULL */
     vsp_level per;                                 /* its folds have a result for each of these */
     concurrency concurrency;
-    bool own_policy;    /* it has a key `on_error`. Factories without one share the job's allowance */
-    uint64_t tolerated; /* how many failed events that key allows */
+    bool own_policy;         /* it has a key `on_error`. Factories without one share the job's allowance */
+    uint64_t tolerated;      /* how many failed events that key allows */
+    tailored_type *tailored; /* what holds its type, if that has a TAILOR. It owns that */
 };
 
 #define DECLARATION(declared, index) ((declaration *)(declared)->declarations->pdata[index])
 
-/* Finds its type and checks its keys. The section must outlive it. */
+/* Finds its type and checks its keys. The section must outlive it. A TAILOR isn't called. */
 declared_factory *declared_factory_new(const section *from, vsp_error **error);
+/* The same, but it is. The further arguments are as for type_tailor(). */
+declared_factory *declared_factory_new_in_job(const section *from, const vsp_job *job, const GPtrArray *varied,
+                                              vsp_error **error);
 /* One that reads the table `from` and makes `to`, whatever its type calls them. */
 declared_factory *declared_factory_new_conversion(const section *made, const vsp_factory_type *type, const char *from,
                                                   const char *to, vsp_error **error);

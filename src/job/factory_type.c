@@ -19,6 +19,8 @@ const char *type_needs_events(const vsp_factory_type *type)
             return "a begin or end call";
         if (item->kind == VSP_ITEM_PREPARE || item->kind == VSP_ITEM_FINISH)
             return "a companion";
+        if (item->kind == VSP_ITEM_TAILOR)
+            return "a TAILOR";
         if (word)
             break;
     }

@@ -48,6 +48,8 @@ static void list_item(const listing *self, const vsp_item *item)
         return;
     if (item->kind == VSP_ITEM_PARAM) {
         list_param(self, item);
+    } else if (item->flags & VSP_ITEM_MAY_BE_FILE) {
+        g_string_append_printf(self->lines, "    %-9s %s: FILE or CONDITION\n", "condition", item->name);
     } else if (item->flags & VSP_ITEM_IS_COLUMN) {
         g_string_append_printf(self->lines, "    %-9s %s: TABLE.COLUMN%s%s\n", "column", item->name,
                                item->flags & VSP_ITEM_IS_SEVERAL ? "; ..." : "",
@@ -90,8 +92,9 @@ static void list_module_types(GString *text, GPtrArray *names)
         if (g_ptr_array_find_with_equal_func(names, type->name, g_str_equal, NULL))
             continue;
         g_ptr_array_add(names, (char *)type->name);
-        g_string_append_printf(text, "\nsource and sink %s: %s\n    %-9s %s\n    %-9s %s, ", type->name, type->files,
-                               "files", type->extensions, "module", type->module);
+        g_string_append_printf(text, "\n%s %s: %s\n    %-9s %s\n    %-9s %s, ",
+                               type->is_factory ? "factory" : "source and sink", type->name, type->files, "files",
+                               type->extensions, "module", type->module);
         if (g_file_test(path, G_FILE_TEST_EXISTS))
             g_string_append_printf(text, "which loads on use. `vesper list %s` shows the keys\n", type->name);
         else

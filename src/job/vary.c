@@ -327,6 +327,7 @@ static bool check_replacement(const varying *self, const replacement *one, vsp_e
 static bool add_copies(const varying *self, declared_job *to, vsp_error **error)
 {
     const vsp_job *job = self->variant->job;
+    const guint first = to->varied_sections->len;
 
     for (guint i = 0; i < self->variant->replacements->len; i++) {
         if (!check_replacement(self, self->variant->replacements->pdata[i], error))
@@ -334,13 +335,13 @@ static bool add_copies(const varying *self, declared_job *to, vsp_error **error)
     }
     for (guint i = 0; i < job->sections->len; i++) {
         const section *from = JOB_SECTION(job, i);
-        if ((from->kind != SECTION_FACTORY && from->kind != SECTION_CONDITION) ||
-            !g_hash_table_contains(self->sections, from->name))
-            continue;
-
-        section *copy = copy_section(self, from);
-        g_ptr_array_add(to->varied_sections, copy);
-        if (!declared_job_add(to, copy, error))
+        if ((from->kind == SECTION_FACTORY || from->kind == SECTION_CONDITION) &&
+            g_hash_table_contains(self->sections, from->name))
+            g_ptr_array_add(to->varied_sections, copy_section(self, from));
+    }
+    /* All are there by now, since a TAILOR may read a condition that comes after its factory. */
+    for (guint i = first; i < to->varied_sections->len; i++) {
+        if (!declared_job_add(to, to->varied_sections->pdata[i], error))
             return false;
     }
     return true;

@@ -1,5 +1,7 @@
 #include "plan/factory.h"
 
+#include "recipe/request.h"
+
 struct vsp_setup {
     factory *factory;
     GHashTable *properties;
@@ -12,6 +14,7 @@ factory *factory_new(const declared_factory *declared)
     *self = (factory){g_strdup(declared->name),   declared,
                       .role = declared->role,     .condition = declared->condition,
                       .ports = g_ptr_array_new(), .map_port = NO_PORT};
+    self->state = declared->tailored ? declared->tailored->state : NULL;
     return self;
 }
 
@@ -116,6 +119,19 @@ const char *vsp_setup_given(const vsp_setup *setup, const char *name, size_t ind
     const declaration *found = declaration_find(setup->factory->declared, name);
 
     return found && found->given && index < found->given->len ? found->given->pdata[index] : NULL;
+}
+
+vsp_type vsp_setup_given_type(const vsp_setup *setup, const char *name, size_t index)
+{
+    const declaration *found = declaration_find(setup->factory->declared, name);
+
+    for (guint i = 0; found && found->picks && i < found->picks->len; i++) {
+        const column_pick *pick = AT(found->picks, column_pick, i);
+        if (index < pick->count)
+            return PORT(setup->factory, found->port)->layout->columns[pick->column].type;
+        index -= pick->count;
+    }
+    return 0;
 }
 
 bool vsp_setup_categorize(vsp_setup *setup, const char *name, const char *const *categories)

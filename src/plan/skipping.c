@@ -57,7 +57,9 @@ static GPtrArray *guards_in_learning(const draft *self, const GPtrArray *behind,
 
 static factory *wire_again(draft *self, factory *first, const scope *left)
 {
-    declared_factory *declared = declared_factory_new(first->declared->section, self->error);
+    const declared_job *job = self->plan->declared;
+    declared_factory *declared =
+        declared_factory_new_in_job(first->declared->section, job->job, job->varied_sections, self->error);
 
     if (!declared)
         return NULL;

@@ -34,7 +34,7 @@ static char *take_word(parser *self)
 {
     self->at += strspn(self->at, " ");
 
-    char *word = g_strndup(self->at, strspn(self->at, G_CSET_A_2_Z G_CSET_a_2_z G_CSET_DIGITS "_"));
+    char *word = g_strndup(self->at, strspn(self->at, G_CSET_A_2_Z G_CSET_a_2_z G_CSET_DIGITS "_."));
     self->at += strlen(word);
     return word;
 }

@@ -42,3 +42,13 @@ void work_refuse_rounding(work *self, const recipe *steps, const library_step *c
         "first, or let the factory read it with EXACT_COLUMN.",
         from->schema.name, from->columns[conversion->from_column].name, TABLE_OF(steps, conversion->to)->name);
 }
+
+uint64_t payload_number(vsp_table *table)
+{
+    static _Atomic uint64_t given;
+    uint64_t none = 0;
+
+    if (!table->serial)
+        atomic_compare_exchange_strong(&table->serial, &none, ++given);
+    return table->serial;
+}

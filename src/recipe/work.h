@@ -38,6 +38,9 @@ void work_check_folded(work *self);
 /* Sets the error for a STEP_CONVERT that would round an integer of that event. No job goes on after that. */
 void work_refuse_rounding(work *self, const recipe *steps, const library_step *conversion, uint32_t event);
 
+/* A number that no other payload's table has in this process. Thread-safe. */
+uint64_t payload_number(vsp_table *table);
+
 static inline const void *work_values(const work *self, const param *of)
 {
     for (const override *one = self->overrides; one && one->param; one++) {

@@ -25,6 +25,8 @@ static bool declare(vsp_plan *self, vsp_error **error)
     for (guint i = SECTION_SOURCE + 1; self->options.validates && i < self->job->sections->len; i++)
         section_unset(JOB_SECTION(self->job, i), "on");
     self->variants = variants_new(self->job, error);
+    for (guint i = 0; self->variants && i <= self->variants->len; i++)
+        job_add_file_conditions(i ? VARIANT(self->variants, i - 1)->job : self->job);
     if (!self->variants || !plan_translate_expressions(self, error))
         return false;
     self->conditions->budget = self->options.conditions_cache;

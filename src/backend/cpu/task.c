@@ -91,14 +91,9 @@ const vsp_factory_type *vsp_call_type(const vsp_call *call)
 
 uint64_t vsp_call_payload(const vsp_call *call, const char *name)
 {
-    static _Atomic uint64_t given;
     const cpu_task *task = (const cpu_task *)call;
-    vsp_table *table = task->replicas[recipe_find(task->recipe, name)]->table;
-    uint64_t none = 0;
 
-    if (!table->serial)
-        atomic_compare_exchange_strong(&table->serial, &none, ++given);
-    return table->serial;
+    return payload_number(task->replicas[recipe_find(task->recipe, name)]->table);
 }
 
 vsp_text vsp_i_keep_text(vsp_call *call, const char *chars)
