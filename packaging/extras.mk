@@ -43,6 +43,13 @@ modules/inference/%.c.o: $(srcdir)/src/inference/%.c
 modules/onnx.so: $(ONNX_OBJECTS) | libvesper.la
 	$(AM_V_CCLD)$(LINK_MODULE) $^ -Wl,--no-undefined,--enable-new-dtags -L.libs -lvesper $(GLIB_LIBS) -lm $(ONNX_LIBS)
 
+ifneq ($(ONNX_HEADERS),)
+bench: helpers/onnx-peer
+helpers/onnx-peer: $(srcdir)/bench/onnx_peer.c
+	$(AM_V_CCLD)$(BUILD_HELPER) $(ONNX_CPPFLAGS) $< $(GLIB_LIBS) $(ONNX_LIBS)
+CLEANFILES += helpers/onnx-peer
+endif
+
 PYTHON_SOURCES = $(wildcard $(srcdir)/python/vesper/*.py $(srcdir)/python/vesper/*.pyi $(srcdir)/python/vesper/py.typed)
 PYTHON_OBJECTS = $(patsubst $(srcdir)/%,modules/%.o,$(wildcard $(srcdir)/python/*.c))
 PYTHON_CPPFLAGS = -DPy_LIMITED_API=0x030A0000 \
