@@ -11,7 +11,6 @@ import shutil
 import subprocess
 import sys
 import sysconfig
-import tarfile
 import tempfile
 from pathlib import Path
 
@@ -22,7 +21,7 @@ THEIRS = re.compile(r"(ld-linux.*|lib(c|m|dl|rt|pthread|resolv|util|gcc_s|stdc\+
 # With it at hand, a run on no GPU could pass for a real one. The program is linked with it.
 STAND_IN = ("*stand-in*", "cuda-program")
 # What `./quickstart extras` adds needs gigabytes of libraries.
-EXTRAS = ("python", "lib", "root.so", "arrow.so")
+EXTRAS = ("python", "lib", "root.so", "arrow.so", "onnx.so")
 # Each has a copy of the library, so they are packed.
 LARGE_HELPERS = ("by-hand", "kernel-times", "vesper-unit-test")
 UNWANTED = shutil.ignore_patterns(
@@ -92,8 +91,8 @@ def pack_system(bundle: Path) -> None:
         if any(part.endswith("-packages") for part in file.parts)
     }
     with tempfile.TemporaryDirectory() as name:
-        home = Path(name)
-        (home / "bin").mkdir()
+        home = Path(name) / "system"
+        (home / "bin").mkdir(parents=True)
         shutil.copy(sys.executable, home / "bin" / "python3")
         shutil.copytree(standard, home / "lib" / standard.name, ignore=UNWANTED)
         for package in packages:
@@ -111,8 +110,10 @@ def pack_system(bundle: Path) -> None:
         (home / "helpers").mkdir()
         for program in LARGE_HELPERS:
             shutil.move(bundle / "helpers" / program, home / "helpers")
-        with tarfile.open(bundle / "system.tar.gz", "w:gz", compresslevel=7) as archive:
-            archive.add(home, "system")
+        packing = ["tar", "-I", "xz -T0 -1", "-cf", bundle / "system.tar.xz", "-C", name, "system"]
+        subprocess.run(packing, check=True)
+        # The other machine may have no xz.
+        shutil.copy(home / "lib" / "liblzma.so.5", bundle / "lib")
 
 
 def add_adl_queries(folder: Path) -> None:
@@ -135,8 +136,8 @@ def main(bindir: Path, libdir: Path, includedir: Path, helpers: Path, bundle: Pa
     shutil.copy(libdir / "libvesper.so.0", bundle / "lib")
     shutil.copytree(includedir, bundle / "include")
     shutil.copytree(helpers, bundle / "helpers", ignore=shutil.ignore_patterns(*STAND_IN))
-    for name in ("time", "addr2line"):
-        shutil.copy(shutil.which(name) or sys.exit(f"gpu-bundle: install GNU {name}."), bundle / "helpers")
+    for name in ("time", "addr2line", "xz"):
+        shutil.copy(shutil.which(name) or sys.exit(f"gpu-bundle: install the program {name}."), bundle / "helpers")
     # The other machine's processor may lack this one's instructions.
     compiler = shlex.split(os.environ.get("CC", "cc"))
     subprocess.run(
