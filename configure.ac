@@ -95,6 +95,12 @@ have_zmq=no
 AS_IF([test "$with_zmq" != no], [PKG_CHECK_MODULES([ZMQ], [libzmq >= 4.3], [have_zmq=yes], [have_zmq=no])])
 AM_CONDITIONAL([HAVE_ZMQ], [test "$have_zmq" = yes])
 
+AC_ARG_WITH([monitor], [AS_HELP_STRING([--without-monitor], [leave the module of the monitor out])])
+have_monitor=no
+AS_IF([test "$with_monitor" != no],
+    [PKG_CHECK_MODULES([MONITOR], [libmicrohttpd >= 0.9.73 json-glib-1.0 >= 1.6], [have_monitor=yes], [have_monitor=no])])
+AM_CONDITIONAL([HAVE_MONITOR], [test "$have_monitor" = yes])
+
 AC_PATH_PROG([HELP2MAN], [help2man])
 AS_IF([test -n "$HELP2MAN" && test "$cross_compiling" = no], [have_man=yes], [have_man=no])
 AM_CONDITIONAL([HAVE_MAN], [test "$have_man" = yes])
@@ -114,6 +120,7 @@ Vesper $PACKAGE_VERSION, to be installed in $prefix
   FxT      $have_fxt
   MPI      $have_mpi
   ZeroMQ   $have_zmq
+  monitor  $have_monitor
   man      $have_man
 
 EOT

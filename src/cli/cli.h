@@ -76,11 +76,14 @@ typedef struct {
     const char *summary; /* a path, or NULL */
     bool quiet;
     runtime_starter start; /* NULL for start_runtime() */
+    const char *monitor;   /* the address to serve it at, or NULL */
+    double recent_seconds; /* for that */
 } run_settings;
 
 /* Runs a job to its end and returns the exit status. If `job` is NULL, `error` says why. Takes the error. */
 int run_job(const vsp_job *job, vsp_error *error, run_settings settings);
-/* The whole of a command that runs a job file. `own`, unless NULL, is its option in place of --no-mpi. */
+/* The whole of a command that runs a job file. `own`, unless NULL, is its option in place of --no-mpi and the
+ * monitor's. */
 int run_job_file(const usage *how, char **arguments, const GOptionEntry *own,
                  vsp_job *(*load)(const char *path, vsp_error **error), runtime_starter start);
 

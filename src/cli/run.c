@@ -2,8 +2,12 @@
 
 #include <errno.h>
 #include <inttypes.h>
+#include <math.h>
 #include <signal.h>
 #include <unistd.h>
+
+#include <vesper/monitor.h>
+#include <vesper/network.h>
 
 static void follow(vsp_run *run, bool quiet, bool leads)
 {
@@ -72,6 +76,33 @@ static bool write_summary(const char *path, char *text, vsp_error **error)
     return written || vsp_error_set(error, VSP_ERROR_SYSTEM, "--summary: can't write %s: %s.", path, g_strerror(errno));
 }
 
+/* A port that the system has chosen is told even to those who want quiet. */
+static vsp_monitor *open_monitor(run_settings settings, vsp_error **error)
+{
+    vsp_monitor *monitor = vsp_monitor_open(settings.monitor, error);
+    uint16_t port;
+
+    if (!monitor) {
+        vsp_error_prefix(error, "--monitor: ");
+        return NULL;
+    }
+    vsp_free(vsp_address_host(settings.monitor, &port, NULL));
+
+    g_autofree char *message = g_strconcat("monitor: ", vsp_monitor_url(monitor), NULL);
+    if (!settings.quiet || !port)
+        show_message(message);
+    return monitor;
+}
+
+static vsp_run *start_run(vsp_plan *plan, vsp_monitor *monitor, double recent_seconds, vsp_error **error)
+{
+    vsp_run *run = monitor ? vsp_run_start_observed(plan, VSP_NOW, recent_seconds, error) : vsp_run_start(plan, error);
+
+    if (monitor)
+        vsp_monitor_show(monitor, run);
+    return run;
+}
+
 int run_job(const vsp_job *job, vsp_error *error, run_settings settings)
 {
     g_autoptr(vsp_runtime) runtime =
@@ -81,20 +112,23 @@ int run_job(const vsp_job *job, vsp_error *error, run_settings settings)
     set_rank_of_messages(rank);
     if (rank)
         settings = (run_settings){.quiet = true};
+
+    /* Before the plan, which may wait for a live input. */
+    vsp_monitor *monitor = runtime && settings.monitor ? open_monitor(settings, &error) : NULL;
     if (!settings.quiet)
         show_notices();
 
-    g_autoptr(vsp_plan) plan = runtime ? vsp_plan_new(job, runtime, &error) : NULL;
+    g_autoptr(vsp_plan) plan = runtime && !error ? vsp_plan_new(job, runtime, &error) : NULL;
 
     catch_signals();
-    g_autoptr(vsp_run) run = plan ? vsp_run_start(plan, &error) : NULL;
-    if (run) {
+    g_autoptr(vsp_run) run = plan ? start_run(plan, monitor, settings.recent_seconds, &error) : NULL;
+    if (run)
         follow(run, settings.quiet, !rank);
-        if ((vsp_run_finish(run, &error) || vsp_run_count(run, VSP_EVENTS_WRITTEN)) && !settings.quiet) {
-            char *text = vsp_run_describe(run);
-            fputs(text, stderr);
-            vsp_free(text);
-        }
+    vsp_monitor_close(monitor);
+    if (run && (vsp_run_finish(run, &error) || vsp_run_count(run, VSP_EVENTS_WRITTEN)) && !settings.quiet) {
+        char *text = vsp_run_describe(run);
+        fputs(text, stderr);
+        vsp_free(text);
     }
     if (settings.summary && check_summary_path(settings.summary, &error))
         write_summary(settings.summary, run ? vsp_run_summary(run) : vsp_error_summary(error), &error);
@@ -115,7 +149,8 @@ int run_job(const vsp_job *job, vsp_error *error, run_settings settings)
 int run_job_file(const usage *how, char **arguments, const GOptionEntry *own,
                  vsp_job *(*load)(const char *path, vsp_error **error), runtime_starter start)
 {
-    g_autofree char *summary = NULL;
+    g_autofree char *summary = NULL, *monitor = NULL;
+    double recent_seconds = NAN;
     gboolean quiet = false, alone = false;
     const GOptionEntry no_mpi = {"no-mpi", 0, 0, G_OPTION_ARG_NONE, &alone, "Run alone, even under mpirun or srun",
                                  NULL};
@@ -123,6 +158,11 @@ int run_job_file(const usage *how, char **arguments, const GOptionEntry *own,
         {"summary", 0, 0, G_OPTION_ARG_FILENAME, &summary, "Write a summary in JSON, even if the job fails", "FILE"},
         {"quiet", 'q', 0, G_OPTION_ARG_NONE, &quiet, "Print only warnings and errors", NULL},
         own ? *own : no_mpi,
+        /* Without a name it ends the list. */
+        {own ? NULL : "monitor", 0, 0, G_OPTION_ARG_FILENAME, &monitor, "Serve a page that shows the job as it runs",
+         "[HOST:]PORT"},
+        {"monitor-seconds", 0, 0, G_OPTION_ARG_DOUBLE, &recent_seconds,
+         "How far back its recent histograms reach, in place of 10", "S"},
         {NULL},
     };
     vsp_error *error = NULL;
@@ -130,8 +170,12 @@ int run_job_file(const usage *how, char **arguments, const GOptionEntry *own,
 
     if (summary && !check_summary_path(summary, &error))
         g_clear_pointer(&summary, g_free);
+    if (!monitor && !isnan(recent_seconds))
+        vsp_error_set(&error, VSP_ERROR_USAGE, "--monitor-seconds would have no effect without --monitor.");
     g_autoptr(vsp_job) job = error ? NULL : load(*operands, &error);
-    return run_job(job, error, (run_settings){summary, quiet, alone ? start_runtime : start});
+    return run_job(job, error,
+                   (run_settings){summary, quiet, alone ? start_runtime : start, monitor,
+                                  isnan(recent_seconds) ? VSP_RECENT_SECONDS : recent_seconds});
 }
 
 SUBCOMMAND(run, 10, "run a job file")
