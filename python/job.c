@@ -5,9 +5,7 @@
 #include <vesper/define.h>
 
 #define RUNTIME_CAPSULE "vesper.runtime"
-#define RUN_CAPSULE "vesper.run"
 CAPSULE_CONVERTER(as_runtime, RUNTIME_CAPSULE)
-CAPSULE_CONVERTER(as_run, RUN_CAPSULE)
 
 static void free_job(PyObject *capsule)
 {

@@ -6,6 +6,7 @@
  *   arrow.c     Arrow's structures as trees of Python objects, and batches as a job's input
  *   receiver.c  a sink's tables, batch by batch or joined
  *   histogram.c a table's rows as a grid
+ *   snapshot.c  snapshots of a run, and its monitor
  *   factory.c   Python functions as factories
  *
  * No call that may wait for one of Vesper's threads holds the GIL, since those threads may be waiting for it. */
@@ -47,8 +48,10 @@ void add_function(PyMethodDef function);
 
 #define JOB_CAPSULE "vesper.job"
 #define PLAN_CAPSULE "vesper.plan"
+#define RUN_CAPSULE "vesper.run"
 CAPSULE_CONVERTER(as_job, JOB_CAPSULE)
 CAPSULE_CONVERTER(as_plan, PLAN_CAPSULE)
+CAPSULE_CONVERTER(as_run, RUN_CAPSULE)
 
 /* Takes the GIL on any thread. False once the interpreter is ending, when no object may be touched. */
 bool enter_python(PyGILState_STATE *state);

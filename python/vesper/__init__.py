@@ -8,6 +8,7 @@ from ._histogram import Axis, Histogram
 from ._items import Condition, Emit, Filter, In, Out
 from ._job import Job
 from ._result import Result
+from ._running import Running
 from ._table import Table
 
 __version__: str = _native.version()
@@ -27,6 +28,7 @@ __all__ = [
     "Out",
     "ResourceError",
     "Result",
+    "Running",
     "Stopped",
     "Table",
     "UsageError",

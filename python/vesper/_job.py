@@ -14,6 +14,8 @@ from ._channel import Channel
 from ._errors import UsageError
 from ._result import Receiver, Result
 from ._run import Run, Sections
+from ._running import Running
+from ._snapshots import Snapshots
 from ._source import Source
 
 Path = str | os.PathLike[str]
@@ -152,6 +154,24 @@ class Job:
         progress: whether to show it. By default a long job does, in a terminal or a notebook.
         """
         return self._start(tables, source, conditions, require, None).finish(progress)
+
+    def start(
+        self,
+        tables: str | Iterable[str] | None = None,
+        *,
+        source: Any = None,
+        conditions: Mapping[str, Any] | None = None,
+        require: str | None = None,
+        monitor: int | str | None = None,
+        recent_seconds: float = 10,
+    ) -> Running:
+        """Like `run`, but returns at once, so that the caller can take snapshots as the job runs.
+
+        monitor: the port, or "HOST:PORT", at which to serve the page of `vesper run --monitor`. 0 is any free one.
+        recent_seconds: how far back the snapshots of the last seconds reach.
+        """
+        run = self._start(tables, source, conditions, require, None)
+        return Running(run, Snapshots(self.sections, monitor, recent_seconds))
 
     def batches(
         self,

@@ -6,6 +6,7 @@ from __future__ import annotations
 import atexit
 import contextlib
 import json
+import math
 import os
 import threading
 import time
@@ -19,6 +20,7 @@ from ._errors import Error, Stopped, UsageError
 from ._factory import Calls
 from ._result import Receiver, Result
 from ._runtime import RUNTIME
+from ._snapshots import Snapshots
 from ._source import FEEDERS, Source
 
 Sections = dict[str, dict[str, str]]
@@ -57,6 +59,7 @@ class Run:
         self._events = 0
         self._summary: dict[str, Any] = {}
         self._failure: BaseException | None = None
+        self._snapshots: Snapshots | None = None
         self._is_cancelled = False
         self.is_stopping = False
         if source:
@@ -74,11 +77,13 @@ class Run:
                         receiver.connect(plan, self._sections)
                     if self.is_stopping:
                         raise Stopped("the job was stopped.")
-                    self._follow(_native.start_run(plan))
+                    self._follow(self._snapshots.start_run(plan) if self._snapshots else _native.start_run(plan))
                 finally:
                     _native.free_plan(plan)
         except BaseException as failure:
             self._failure = failure
+        if self._snapshots:
+            self._snapshots.close()
         self._close_channels()
         UNDER_WAY.discard(self)
         self._ended.set()
@@ -94,7 +99,11 @@ class Run:
         finally:
             if _native.is_abandoned(run):
                 RUNTIME.keep_for_ever(self)
-            _native.free_run(run)
+            try:
+                if self._snapshots:
+                    self._snapshots.close()
+            finally:
+                _native.free_run(run)
 
     def _close_channels(self) -> None:
         if self._source:
@@ -107,7 +116,7 @@ class Run:
         self._close_channels()
         self._calls.stop()
 
-    def _stop(self) -> None:
+    def stop(self) -> None:
         """A job that writes files first gets the chance to leave a checkpoint. One that doesn't end in time is left to
         its thread."""
         if self._ended.is_set() or os.getpid() != self._process:
@@ -121,18 +130,36 @@ class Run:
         if self._ended.wait(STOP_SECONDS):
             self._thread.join()
 
+    def begin(self, snapshots: Snapshots | None = None) -> None:
+        self._snapshots = snapshots
+        UNDER_WAY.add(self)
+        self._thread.start()
+
+    def wait(self, seconds: float | None) -> bool:
+        if os.getpid() != self._process:
+            raise UsageError("this job is that of the process from which this one was forked.")
+        deadline = time.monotonic() + (math.inf if seconds is None else seconds)
+        while True:
+            has_ended = self._ended.wait(min(POLL_SECONDS, deadline - time.monotonic()))
+            _errors.log_messages(before=lambda: None)
+            if has_ended or time.monotonic() >= deadline:
+                return has_ended
+
+    def has_succeeded(self) -> bool:
+        return self._ended.is_set() and not self._failure
+
     @contextlib.contextmanager
     def _under_way(self, wanted: bool | None) -> Iterator[Progress]:
         progress = Progress(wanted)
         try:
-            UNDER_WAY.add(self)
-            self._thread.start()
+            if not self._thread.ident:
+                self.begin()
             yield progress
             while not self._ended.wait(POLL_SECONDS):
                 self._report(progress)
             self._thread.join()
         finally:
-            self._stop()
+            self.stop()
             _errors.log_messages(before=progress.erase)
             progress.erase()
         if self._failure:
