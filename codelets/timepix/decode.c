@@ -153,8 +153,15 @@ VSP_CPU_STEP(decode_on_cpu, DECODE_ITEMS, EMIT(tpx_hit, hits), EMIT(tpx_energy, 
     }
 }
 
-static bool set_up(vsp_setup *setup, __attribute__((unused)) vsp_error **error)
+static bool set_up(vsp_setup *setup, vsp_error **error)
 {
+    double slice = 0, overlap = 0;
+
+    if (vsp_setup_property(setup, "slice_ns", &slice) && vsp_setup_property(setup, "overlap_ns", &overlap) &&
+        slice + overlap > TPX_FARTHEST_EVENT_NS)
+        return vsp_error_set(error, VSP_ERROR_USAGE,
+                             "it dates hits by their event, so job.slice_ns and job.overlap_ns may come to at most %g.",
+                             TPX_FARTHEST_EVENT_NS);
     return vsp_setup_has(setup, "responses") || vsp_setup_omit(setup, "deposits");
 }
 #endif

@@ -5,6 +5,8 @@
 #include <vesper.h>
 
 #define TPX_TICK_NS 1.5625
+/* A hit is dated by its event's time, and its clock wraps every 27 s. An offset and a slice may each add this much. */
+#define TPX_FARTHEST_EVENT_NS 5e9
 
 enum {
     TPX_SIDE = 256,

@@ -1,5 +1,6 @@
 #include "expr/catalogue.h"
 
+#include "job/timed.h"
 #include "table/totals.h"
 
 enum {
@@ -83,6 +84,23 @@ static const known_table *add_output(catalogue *self, const declared_factory *ma
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion) */
+static const known_table *find_window(catalogue *self, const GArray *windows, const char *name, unsigned depth)
+{
+    for (guint i = 0; i < windows->len; i++) {
+        const window_table *one = AT(windows, window_table, i);
+        if (!g_str_equal(one->name, name))
+            continue;
+
+        const known_table *whole = find(self, one->wide, depth + 1);
+        known_table *table =
+            add_table(self, name, FROM_FACTORY, whole && whole->columns ? &whole->columns->schema : NULL);
+        table->window_of = one->wide;
+        return table;
+    }
+    return NULL;
+}
+
+/* NOLINTNEXTLINE(misc-no-recursion) */
 static const known_table *find_made(catalogue *self, const declared_factory *maker, const char *name, unsigned depth)
 {
     for (guint i = 0; i < maker->declarations->len; i++) {
@@ -91,6 +109,11 @@ static const known_table *find_made(catalogue *self, const declared_factory *mak
             continue;
         if (g_str_equal(made->bound[0], name))
             return add_output(self, maker, made, depth);
+
+        g_autoptr(GArray) windows = factory_windows(maker, made, self->job->job);
+        const known_table *window = find_window(self, windows, name, depth);
+        if (window)
+            return window;
 
         /* A range of an unfolded table becomes a table of the new level. */
         const int range = made->item->flags & VSP_ITEM_IS_UNFOLD ? vsp_schema_find(made->item->schema, name) : -1;

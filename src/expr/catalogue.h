@@ -21,7 +21,8 @@ struct known_table {
     bool single;             /* its only row may stand for the event */
     bool is_filter, is_hidden;
     bool is_read_whole;
-    GPtrArray *read; /* of vsp_column */
+    GPtrArray *read;       /* of vsp_column */
+    const char *window_of; /* the source's timed table that a factory takes its rows from, or NULL */
 };
 
 typedef struct {

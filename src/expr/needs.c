@@ -112,12 +112,13 @@ static void note_reads(needs *self, const catalogue *tables)
         const known_table *table = tables->tables->pdata[i];
         if (table->origin == FROM_FACTORY)
             keep(self, table->name);
-        if (table->origin != FROM_SOURCE)
+
+        const char *name = table->origin == FROM_SOURCE ? table->name : table->window_of;
+        if (!name)
             continue;
-        wanted_tables_add(self->wanted, table->name, table->is_read_whole ? NULL : &(vsp_schema){0}, 0);
+        wanted_tables_add(self->wanted, name, table->is_read_whole ? NULL : &(vsp_schema){0}, 0);
         for (guint k = 0; k < table->read->len; k++)
-            wanted_tables_add(self->wanted, table->name, &(vsp_schema){NULL, table->read->pdata[k], 1},
-                              WANT_ANY_NUMBERS);
+            wanted_tables_add(self->wanted, name, &(vsp_schema){NULL, table->read->pdata[k], 1}, WANT_ANY_NUMBERS);
     }
 }
 

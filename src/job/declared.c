@@ -2,6 +2,7 @@
 
 #include "base/registry.h"
 #include "conditions/providers.h"
+#include "job/timed.h"
 #include "job/variation.h"
 
 static const vsp_item table_items[] = VSP_ITEMS(PARAM_LIST(vsp_text, tables, REQUIRED, "the tables to write"));
@@ -140,7 +141,7 @@ bool declared_job_add(declared_job *self, const section *from, vsp_error **error
         if (one->companions[role])
             g_ptr_array_add(self->factories, one->companions[role]);
     }
-    return true;
+    return factory_bind_timed(one, self->job, error);
 }
 
 declared_job *declared_job_new(const vsp_job *job, const job_options *options, condition_set *conditions,

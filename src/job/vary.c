@@ -1,6 +1,7 @@
 #include "job/vary.h"
 
 #include "job/requirement.h"
+#include "job/timed.h"
 #include "job/variation.h"
 
 /* One variant, and what differs in it. */
@@ -143,7 +144,7 @@ static bool depends(const varying *self, const declared_factory *one)
 }
 
 /* `flags` picks some of them, or is 0 for all. */
-static void add_outputs(GHashTable *names, const declared_factory *maker, uint32_t flags)
+static void add_outputs(GHashTable *names, const declared_job *job, const declared_factory *maker, uint32_t flags)
 {
     for (guint i = 0; !maker->condition && i < maker->declarations->len; i++) {
         const declaration *made = DECLARATION(maker, i);
@@ -153,6 +154,12 @@ static void add_outputs(GHashTable *names, const declared_factory *maker, uint32
         for (uint32_t k = 0; made->item->flags & VSP_ITEM_IS_UNFOLD && k < made->layout->all_columns; k++) {
             if (made->layout->columns[k].type == VSP_RANGE)
                 g_hash_table_add(names, (char *)made->layout->columns[k].name);
+        }
+
+        g_autoptr(GArray) windows = factory_windows(maker, made, job->job);
+        for (guint k = 0; k < windows->len; k++) {
+            g_hash_table_add(names, (char *)AT(windows, window_table, k)->name);
+            g_hash_table_add(names, (char *)AT(windows, window_table, k)->stem);
         }
     }
 }
@@ -169,7 +176,7 @@ static void find_dependents(const varying *self)
             if (!g_hash_table_contains(self->sections, one->section->name) && !depends(self, one))
                 continue;
             g_hash_table_add(self->sections, one->section->name);
-            add_outputs(self->tables, one, 0);
+            add_outputs(self->tables, self->own, one, 0);
         }
         for (guint i = 0; i < self->own->conditions->list->len; i++) {
             const section *from = ((const condition *)self->own->conditions->list->pdata[i])->params->section;
@@ -365,12 +372,12 @@ static GHashTable *find_results(const declared_job *job)
     GHashTable *names = g_hash_table_new(g_str_hash, g_str_equal);
 
     for (guint i = 0; i < job->factories->len; i++)
-        add_outputs(names, DECLARED_FACTORY(job, i), VSP_ITEM_IS_FOLD);
+        add_outputs(names, job, DECLARED_FACTORY(job, i), VSP_ITEM_IS_FOLD);
     for (guint known = 0; known < g_hash_table_size(names);) {
         known = g_hash_table_size(names);
         for (guint i = 0; i < job->factories->len; i++) {
             if (reads_any(DECLARED_FACTORY(job, i), names))
-                add_outputs(names, DECLARED_FACTORY(job, i), 0);
+                add_outputs(names, job, DECLARED_FACTORY(job, i), 0);
         }
     }
     return names;

@@ -3,6 +3,7 @@
 #include "conditions/providers.h"
 #include "job/column_choice.h"
 #include "job/requirement.h"
+#include "job/timed.h"
 #include "plan/plan.h"
 
 enum {
@@ -15,6 +16,7 @@ typedef struct {
     GPtrArray *path;  /* the factories being visited */
     GHashTable *seen; /* the set of those, and of those that are done */
     GHashTable *done;
+    GHashTable *windows; /* from the name of a window's table to that of the source's which its rows are taken from */
     vsp_error **error;
 } ordering;
 
@@ -61,11 +63,28 @@ static bool note_name(ordering *self, declared_factory *maker, const declaration
                               name, other ? other->name : "every source", one->item->name);
 }
 
+/* Where `join` has numbered them, their bare name stands for all. */
+static bool note_windows(ordering *self, declared_factory *maker, const declaration *made)
+{
+    g_autoptr(GArray) windows = factory_windows(maker, made, self->job->job);
+
+    for (const window_table *one = AT(windows, window_table, 0); one < AT(windows, window_table, windows->len); one++) {
+        if (!note_name(self, maker, made, one->name) ||
+            (!g_hash_table_contains(self->windows, one->stem) && one->stem != one->name &&
+             !note_name(self, maker, made, one->stem)))
+            return false;
+        g_hash_table_insert(self->windows, (char *)one->stem, (char *)one->wide_stem);
+        g_hash_table_insert(self->windows, (char *)one->name, (char *)one->wide);
+    }
+    return true;
+}
+
 static bool note_outputs(ordering *self, declared_factory *maker)
 {
     for (guint i = 0; !maker->condition && i < maker->declarations->len; i++) {
         const declaration *one = DECLARATION(maker, i);
-        if (declaration_is_output(one) && !note_name(self, maker, one, one->bound[0]))
+        if (declaration_is_output(one) &&
+            !(note_name(self, maker, one, one->bound[0]) && note_windows(self, maker, one)))
             return false;
         for (uint32_t k = 0; one->item->flags & VSP_ITEM_IS_UNFOLD && k < one->layout->all_columns; k++) {
             const vsp_column *column = &one->layout->columns[k];
@@ -128,6 +147,20 @@ static bool is_the_sources(const ordering *self, const char *name)
     return !g_hash_table_contains(self->order->makers, name) && !g_str_equal(name, "events");
 }
 
+/* The source's table that has the columns of that one, or NULL. */
+static const char *source_table(const ordering *self, const char *name)
+{
+    return is_the_sources(self, name) ? name : g_hash_table_lookup(self->windows, name);
+}
+
+static void want_written(const ordering *self, const declared_sink *sink, const char *name)
+{
+    g_autoptr(GPtrArray) patterns = source_table(self, name) ? column_choice_cover(sink->columns, name) : NULL;
+
+    if (patterns)
+        wanted_tables_add_written(self->order->wanted, source_table(self, name), patterns, 0);
+}
+
 /* NOLINTNEXTLINE(misc-no-recursion) */
 static bool visit_input(ordering *self, const declaration *read, const char *name)
 {
@@ -137,8 +170,9 @@ static bool visit_input(ordering *self, const declaration *read, const char *nam
             return visit(self, named.maker);
         return !named.condition || !condition_is_learned(named.condition) || note_learning(self, named.condition);
     }
-    if (is_the_sources(self, name) && !read->columns)
-        wanted_tables_add(self->order->wanted, name, read->layout->object_type ? NULL : &read->layout->schema,
+    if (source_table(self, name) && !read->columns)
+        wanted_tables_add(self->order->wanted, source_table(self, name),
+                          read->layout->object_type ? NULL : &read->layout->schema,
                           !read->chosen && read->item->flags & VSP_ITEM_IS_OPTIONAL ? WANT_IF_PRESENT : 0);
     return visit_maker(self, name);
 }
@@ -177,11 +211,11 @@ static bool visit_sink(ordering *self, const declared_sink *sink)
     for (char **name = sink->names; *name; name++) {
         named_condition named = declared_job_find_condition(self->job, *name);
         if (!is_the_sources(self, *name)) {
+            want_written(self, sink, *name);
             if (!visit_maker(self, *name))
                 return false;
         } else if (!named.condition || named.table || !condition_is_learned(named.condition)) {
-            g_autoptr(GPtrArray) patterns = column_choice_cover(sink->columns, *name);
-            wanted_tables_add_written(self->order->wanted, *name, patterns, 0);
+            want_written(self, sink, *name);
         } else if (!note_learning(self, named.condition)) {
             return false;
         }
@@ -200,13 +234,13 @@ static void want_columns(const ordering *self, const declared_factory *reader)
 {
     for (guint i = 0; i < reader->declarations->len; i++) {
         const declaration *read = DECLARATION(reader, i);
-        for (char **name = read->columns; name && *name && is_the_sources(self, read->bound[0]); name++) {
+        const char *table = read->columns ? source_table(self, read->bound[0]) : NULL;
+        for (char **name = read->columns; table && *name; name++) {
             vsp_column column = {*name, VSP_DOUBLE, 1};
             g_autofree char *array = strchr(*name, '[') ? g_strndup(*name, strcspn(*name, "[")) : NULL;
-            wanted_tables_add(self->order->wanted, read->bound[0], &(vsp_schema){NULL, &column, !array},
-                              WANT_ANY_NUMBERS);
+            wanted_tables_add(self->order->wanted, table, &(vsp_schema){NULL, &column, !array}, WANT_ANY_NUMBERS);
             if (array)
-                wanted_tables_add_indexed(self->order->wanted, read->bound[0], g_strstrip(array));
+                wanted_tables_add_indexed(self->order->wanted, table, g_strstrip(array));
         }
     }
 }
@@ -215,7 +249,8 @@ bool job_order_find(job_order *self, const declared_job *job, vsp_error **error)
 {
     g_autoptr(GPtrArray) path = g_ptr_array_new();
     g_autoptr(GHashTable) seen = g_hash_table_new(NULL, NULL), done = g_hash_table_new(NULL, NULL);
-    ordering state = {self, job, path, seen, done, error};
+    g_autoptr(GHashTable) windows = g_hash_table_new(g_str_hash, g_str_equal);
+    ordering state = {self, job, path, seen, done, windows, error};
     bool fine = true;
 
     *self = (job_order){g_hash_table_new(g_str_hash, g_str_equal),

@@ -33,7 +33,8 @@ static GPtrArray *expand(const draft *self, char **names)
     GPtrArray *all = g_ptr_array_new();
 
     for (char **name = names; *name; name++) {
-        if (g_hash_table_contains(self->tables, *name) || !source_add_joined(&self->plan->source, *name, all))
+        if (g_hash_table_contains(self->tables, *name) ||
+            !(source_add_joined(&self->plan->source, *name, all) || windows_add_joined(self, *name, all)))
             g_ptr_array_add(all, *name);
     }
     return all;
@@ -330,7 +331,7 @@ bool wire_factory(draft *self, factory *one)
         if (made->count && made->item->flags & VSP_ITEM_IS_FOLD)
             draft_edit(self, PORT(one, made->port))->fold_rows = made->rows;
         if (made->count && made->item->flags & VSP_ITEM_IS_UNFOLD && !one->repeats &&
-            !wire_unfolding(self, PORT(one, made->port)))
+            !(wire_unfolding(self, PORT(one, made->port)) && wire_windows(self, one, made)))
             return false;
     }
     return true;

@@ -22,6 +22,10 @@ bool wire_learning(draft *self, learning *one);
 
 /* Adds the level whose events are that table's rows, with its tables and the factories that make them. */
 bool wire_unfolding(draft *self, const plan_table *emitted);
+/* Then adds the rows of the timed tables for those events, if they have windows. */
+bool wire_windows(draft *self, const factory *maker, const declaration *made);
+/* As source_add_joined(), for those tables. */
+bool windows_add_joined(const draft *self, const char *stem, GPtrArray *names);
 /* Once all else is wired, keeps failed events out of every output. */
 bool wire_skipping(draft *self);
 /* Once the factories are placed, adds the copies and comparisons of job.validate. */

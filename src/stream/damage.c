@@ -26,6 +26,9 @@ static void count_damage(vsp_source *all, bool is_new, uint64_t size)
 
 bool vsp_source_skip_damage(vsp_source *source, uint64_t offset, uint64_t size, const char *reason, vsp_error **error)
 {
+    /* Inputs that are joined by time read at once, and share the allowance. */
+    static GMutex one_at_a_time;
+    g_autoptr(GMutexLocker) held = g_mutex_locker_new(&one_at_a_time);
     vsp_source *all = source->whole ? source->whole : source;
     const bool is_new = !source->damage_end || offset != source->damage_end;
 
