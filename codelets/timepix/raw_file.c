@@ -5,6 +5,8 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include <vesper/live.h>
+
 #include "stretch.h"
 
 G_STATIC_ASSERT(G_BYTE_ORDER == G_LITTLE_ENDIAN);
@@ -19,7 +21,7 @@ struct raw_file {
     vsp_source *source;
     vsp_stream *stream;
     const char *path;
-    bool is_bare;
+    bool is_recognized, is_bare;
     GArray *findings;
     page_pool *pages;      /* for stretches */
     vsp_chore_ring *ahead; /* of stretches, or NULL once it reads by itself */
@@ -106,10 +108,13 @@ static bool read_more(raw_file *self, vsp_error **error)
 /* Acquisitions that are aborted leave a last chunk that is cut short. */
 static void warn_of_end(const raw_file *self)
 {
-    vsp_log(VSP_LOG_WARNING,
-            "%s ends at byte %" PRIu64 ", within the %s that starts at byte %" PRIu64
-            ". It is read to its last whole word.",
-            self->path, vsp_stream_offset(self->stream), self->is_bare ? "word" : "chunk", offset_of(self));
+    if (vsp_stream_is_live(self->stream))
+        vsp_stream_cut_short(self->stream, self->filled - self->taken);
+    else
+        vsp_log(VSP_LOG_WARNING,
+                "%s ends at byte %" PRIu64 ", within the %s that starts at byte %" PRIu64
+                ". It is read to its last whole word.",
+                self->path, vsp_stream_offset(self->stream), self->is_bare ? "word" : "chunk", offset_of(self));
 }
 
 /* Words without headers are told by their types alone. Text can have such top bytes too. */
@@ -132,7 +137,9 @@ static bool recognize(raw_file *self, vsp_error **error)
     ptrdiff_t count = vsp_stream_read(self->stream, self->buffer, WORD, error);
 
     self->filled = (size_t)MAX(count, 0);
-    if (count == WORD && is_header(*self->buffer))
+    self->is_recognized = true;
+    self->ended = count >= 0 && count < WORD && vsp_stream_is_live(self->stream);
+    if (self->ended || (count == WORD && is_header(*self->buffer)))
         return true;
     if (count <= 0)
         return vsp_error_set(error, VSP_ERROR_DATA, "%s is empty.", self->path);
@@ -156,7 +163,8 @@ raw_file *raw_file_open(timeline *times, page_pool *pages, vsp_stream *stream, c
     self->stream = stream;
     self->path = path;
     self->findings = g_array_new(false, false, sizeof(finding));
-    if (!recognize(self, error)) {
+    /* A job is planned, and its monitor serves, before a sender has come. */
+    if (!vsp_stream_is_live(stream) && !recognize(self, error)) {
         raw_file_free(self);
         return NULL;
     }
@@ -317,13 +325,15 @@ vsp_read_result raw_file_read(raw_file *self, bool *has_ended, vsp_error **error
 
     if (self->ahead)
         return take_stretch(self, error);
+    if (!self->is_recognized)
+        return recognize(self, error) ? VSP_READ_MORE : VSP_READ_FAILED;
     if (available >= WORD && self->is_bare) {
         if (self->ended || available >= BARE_CHUNK_BYTES)
             return take_bare_chunk(self, MIN(available, BARE_CHUNK_BYTES) / WORD, error);
     } else if (available >= WORD) {
         if (!is_header(*chunk))
             return skip_damage(self, "a chunk should start here.", error);
-        if (self->ended || available >= WORD + (*chunk >> 48))
+        if (available >= WORD + (*chunk >> 48) || (self->ended && !vsp_stream_is_live(self->stream)))
             return take_chunk(self, MIN(available - WORD, *chunk >> 48) / WORD, error);
     }
     if (!self->ended)

@@ -23,7 +23,7 @@ static const int spots[][2] = {{0, 0}, {1, 0}, {0, 1}, {1, 1}, {-1, 0}, {-1, 1},
 
 static int seed = 1, chips = 1, flash_hits;
 static double seconds = 2.5, rate = 20000, trigger_hz = 20, flash_ns = 100, start_seconds;
-static gboolean no_heartbeats;
+static gboolean no_heartbeats, has_beam;
 static char *truth_path;
 
 static const GOptionEntry options[] = {
@@ -33,6 +33,7 @@ static const GOptionEntry options[] = {
     {"trigger-hz", 0, 0, G_OPTION_ARG_DOUBLE, &trigger_hz, "Triggers a second, or 0 (20)", "N"},
     {"flash", 0, 0, G_OPTION_ARG_INT, &flash_hits, "Hits on random pixels after each trigger (0)", "N"},
     {"flash-ns", 0, 0, G_OPTION_ARG_DOUBLE, &flash_ns, "How long they take to come, before time walk (100)", "NS"},
+    {"beam", 0, 0, G_OPTION_ARG_NONE, &has_beam, "Keep only the particles of a pulsed, round beam", NULL},
     {"chips", 0, 0, G_OPTION_ARG_INT, &chips, "1, or 4 laid out as in examples/timepix/quad.csv (1)", "N"},
     {"start", 0, 0, G_OPTION_ARG_DOUBLE, &start_seconds, "What the clocks show at the start (0)", "S"},
     {"no-heartbeats", 0, 0, G_OPTION_ARG_NONE, &no_heartbeats, "Leave out the global time of each second", NULL},
@@ -82,6 +83,16 @@ static bool claim(simulation *self, int chip, int x, int y, double ns)
     return true;
 }
 
+/* A spot with the shadow of a ring in it, and after each trigger a Maxwellian spectrum of times of flight. */
+static double beam_share(double x, double y, double ns)
+{
+    const double radius = vsp_builtin(hypot, x - TPX_SIDE / 2.0, y - TPX_SIDE / 2.0) / TPX_SIDE;
+    const double pulses = (ns / 1e9 - start_seconds) * trigger_hz + 0.5, speed = 0.3 / (pulses - floor(pulses) + 1e-9);
+    const double spectrum = vsp_builtin(pow, speed, 5) * vsp_builtin(exp, 2.5 * (1 - speed * speed));
+
+    return vsp_builtin(exp, -6 * radius * radius) * (radius > 0.14 && radius < 0.2 ? 0.25 : 1) * MAX(spectrum, 0.02);
+}
+
 static void add_particle(simulation *self, double ns)
 {
     static const int origins[MOST_CHIPS][3] = {{260, 0, 1}, {515, 515, -1}, {255, 515, -1}, {0, 0, 1}};
@@ -91,7 +102,7 @@ static void add_particle(simulation *self, double ns)
     const int *origin = origins[chips == 1 ? MOST_CHIPS - 1 : chip];
     int sum_x = 0, sum_y = 0, sum_tot = 0;
 
-    if (!claim(self, chip, x, y, ns))
+    if ((has_beam && g_rand_double(self->random) > beam_share(x, y, ns)) || !claim(self, chip, x, y, ns))
         return;
     for (int i = 0; i < size; i++) {
         int tot = g_rand_int_range(self->random, 2, 100 / (i + 1));

@@ -20,7 +20,8 @@ typedef struct {
     GArray *counts; /* of file_counts, by vsp_source_file() */
     bool is_counting;
     reading_load load;
-    GQueue open; /* the files that are open to be read, in their order */
+    GQueue open;          /* the files that are open to be read, in their order */
+    uint64_t closed_rows; /* which number the events of a live input, whose parts all count as one file */
 } file_list;
 
 typedef struct {
@@ -118,6 +119,7 @@ void vsp_columnar_close(void *state)
     columnar *self = state;
 
     g_queue_remove(&self->among->open, self);
+    self->among->closed_rows += self->rows;
     read_ahead_free(self->ahead);
     giver_clear(&self->giver);
     mapping_clear(&self->fields);
@@ -187,6 +189,8 @@ static bool count_rows(const columnar *self, vsp_source *source, size_t earlier,
 /* Events are numbered on through the files of one run. */
 static bool find_first_number(const columnar *self, vsp_source *source, uint64_t *number, vsp_error **error)
 {
+    if (source->live)
+        *number += self->among->closed_rows;
     for (size_t file = self->index; file-- > source->first_file;) {
         if (given_run(source, file) != given_run(source, self->index))
             continue;

@@ -192,6 +192,32 @@ static bool refuse_line_break(const csv_reader *csv, vsp_error **error)
         csv->path, csv->line);
 }
 
+/* Whether a line that is cut short shows enough to be of another event than the open one. */
+static bool starts_other_event(const csv_events *self, slice cut)
+{
+    const csv_format *format = self->format;
+    vsp_event_id id = format->usual;
+
+    if (!csv_split(format->csv, cut))
+        return false;
+    for (int i = 0; i < IDENTIFIERS; i++) {
+        if (format->fields[i] + 1 >= (int)format->csv->fields->len)
+            return false;
+    }
+    return csv_read_id(format, format->csv, &id, NULL) && !continues(self, &id);
+}
+
+/* A sender that has gone within a line may not have sent all of the open event. */
+static void leave_out_cut_event(csv_events *self)
+{
+    const slice cut = text_reader_cut_line(self->format->csv->text);
+
+    if (!cut.length || !self->rows || starts_other_event(self, cut))
+        return;
+    vsp_source_count(self->source, "events_cut_short", 1, NULL);
+    self->rows = 0;
+}
+
 static vsp_read_result take_record(csv_events *self, vsp_error **error)
 {
     const csv_format *format = self->format;
@@ -204,14 +230,17 @@ static vsp_read_result take_record(csv_events *self, vsp_error **error)
     if (status && self->is_divided && format->csv->line != text_reader_line(format->csv->text) &&
         !refuse_line_break(format->csv, error))
         return VSP_READ_FAILED;
+    if (!status)
+        leave_out_cut_event(self);
     if ((!status || !continues(self, &id)) && (!close_event(self) || !status || self->is_last_event))
         return VSP_READ_END;
     self->is_last_event |= self->is_divided && text_reader_line_offset(format->csv->text) >= self->until;
     self->id = self->rows ? self->id : id;
-    return make_room(self, 1, text_bytes(self), error) &&
-                   csv_cells_read(format->cells, format->csv, self->columns, self->rows++, self->texts, error)
-               ? VSP_READ_MORE
-               : VSP_READ_FAILED;
+    if (!make_room(self, 1, text_bytes(self), error) ||
+        !csv_cells_read(format->cells, format->csv, self->columns, self->rows++, self->texts, error))
+        return VSP_READ_FAILED;
+    /* A row that is an event by itself needn't wait for the next. */
+    return format->fields[EVENT] >= 0 || close_event(self) ? VSP_READ_MORE : VSP_READ_END;
 }
 
 /* Counts the lines from byte `first` until one ends at or past `until`. Returns the byte after that line. */

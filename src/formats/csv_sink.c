@@ -10,7 +10,7 @@
 
 #include "base/value.h"
 #include "stream/label.h"
-#include "stream/source.h"
+#include "stream/sink.h"
 
 enum {
     FLUSH_BYTES = 1 << 18,
@@ -313,8 +313,9 @@ static bool write_csv(void *data, const vsp_table *events, const vsp_table *cons
 {
     state *self = data;
     const uint32_t rows = vsp_table_rows(*tables), cells = self->cells->len + 2, most = CELLS_A_PART / cells + 1;
-    /* Text goes with its batch, and the reader of a pipe shouldn't have to wait for the next one. */
-    const bool must_finish = self->has_text || !self->seeks;
+    /* Text goes with its batch, and whoever reads a pipe or a live job's file shouldn't have to wait for the next. */
+    const bool is_prompt = !self->seeks || source_is_live(self->sink->source),
+               must_finish = self->has_text || is_prompt;
 
     if (rows && rows <= (must_finish ? most : FEW_CELLS / cells)) {
         part *all = take_part(self, events, *tables, 0, rows);
@@ -328,7 +329,7 @@ static bool write_csv(void *data, const vsp_table *events, const vsp_table *cons
     }
     if (must_finish)
         vsp_sink_finish_deferred(self->sink);
-    return self->seeks ? check_writes(self, error) : flush(self, error);
+    return is_prompt ? flush(self, error) : check_writes(self, error);
 }
 
 static bool close_csv(void *data, bool complete, vsp_error **error)

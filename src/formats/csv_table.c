@@ -263,7 +263,13 @@ bool csv_table_settle(csv_table *self, vsp_source *source, csv_format *first, vs
     if (!check_width(self, model, error))
         return false;
 
-    g_autofree csv_sample *sample = csv_sample_new(model->csv, rows_to_sample(self, model));
+    const unsigned rows = rows_to_sample(self, model);
+    if (rows > 1 && vsp_stream_is_live(model->stream))
+        vsp_log(VSP_LOG_NOTICE,
+                "%s: the job waits for %u rows, to learn their types. With the types in %s.columns it starts at once.",
+                model->csv->path, rows, source->params->section->name);
+
+    g_autofree csv_sample *sample = csv_sample_new(model->csv, rows);
     for (size_t end = MIN(source->end_file, next + SAMPLED_FILES); next < end && !csv_sample_is_full(sample); next++) {
         if (preview_open(&other, self, source, source->files[next]))
             csv_sample_add(sample, other.format.csv);

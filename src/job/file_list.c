@@ -1,10 +1,12 @@
 #include "job/file_list.h"
 
 #include <errno.h>
+#include <fnmatch.h>
 #include <glob.h>
 #include <inttypes.h>
 #include <unistd.h>
 
+#include "base/file_names.h"
 #include "base/files.h"
 #include "text/text.h"
 
@@ -119,28 +121,9 @@ static bool add_match(listing *self, const char *pattern, const char *path, vsp_
     return add_path(self, g_str_equal(path, "-") ? "./-" : path, error);
 }
 
-/* Runs of digits count by their value, and all else by its bytes, so the order is the same in every locale. */
-static int compare_naturally(const void *first, const void *second)
+static int compare_matches(const void *first, const void *second)
 {
-    const char *one = *(char *const *)first, *other = *(char *const *)second;
-
-    while (*one && (*one == *other || (g_ascii_isdigit(*one) && g_ascii_isdigit(*other)))) {
-        if (!g_ascii_isdigit(*one)) {
-            one++;
-            other++;
-            continue;
-        }
-        one += strspn(one, "0");
-        other += strspn(other, "0");
-
-        const size_t digits = strspn(one, "0123456789"), others = strspn(other, "0123456789");
-        const int order = digits == others ? memcmp(one, other, digits) : digits < others ? -1 : 1;
-        if (order)
-            return order;
-        one += digits;
-        other += digits;
-    }
-    return *one == *other ? strcmp(*(char *const *)first, *(char *const *)second) : (guchar)*one - (guchar)*other;
+    return compare_naturally(*(char *const *)first, *(char *const *)second);
 }
 
 /* A folder that can't be listed may hold some of the files. */
@@ -174,7 +157,7 @@ static bool add_matches(listing *self, const char *folder, const char *pattern, 
     const int outcome = glob(whole, GLOB_MARK | GLOB_NOSORT | GLOB_NOESCAPE, stops_search, &found);
     bool fine = !outcome || outcome == GLOB_NOMATCH || error_from_errno(error, VSP_ERROR_USAGE, "list", shown);
     if (!outcome)
-        qsort((void *)found.gl_pathv, found.gl_pathc, sizeof *found.gl_pathv, compare_naturally);
+        qsort((void *)found.gl_pathv, found.gl_pathc, sizeof *found.gl_pathv, compare_matches);
     for (size_t i = 0; fine && i < found.gl_pathc; i++)
         fine = add_match(self, shown, found.gl_pathv[i], error);
     globfree(&found);
@@ -262,6 +245,21 @@ static void set_list(section *in, const char *key, const GPtrArray *values)
     section_set(in, &(setting){old->key, text->str, old->place, NULL, old->overrides});
 }
 
+/* The job would read what it has written. */
+static bool check_followed(const listing *self, const setting *files, const char *address, vsp_error **error)
+{
+    g_autofree char *pattern = followed_pattern(files->folder, address), *real = real_path(pattern);
+
+    for (guint i = 0; i < self->outputs->len; i++) {
+        if (!fnmatch(real, self->outputs->pdata[i], FNM_PATHNAME | FNM_PERIOD | FNM_NOESCAPE))
+            return vsp_error_set(error, VSP_ERROR_USAGE,
+                                 "%s: %s matches %s, which is this job's output. Narrow the pattern, or write to "
+                                 "another folder.",
+                                 files->place, address, (const char *)self->outputs->pdata[i]);
+    }
+    return true;
+}
+
 static bool list_section(section *from, listing *self, vsp_error **error)
 {
     const setting *files = section_find(from, "files"), *given_runs = section_find(from, "runs");
@@ -271,9 +269,12 @@ static bool list_section(section *from, listing *self, vsp_error **error)
     const bool has_run_each = *runs && runs[1] && g_strv_length(runs) == g_strv_length(names);
     bool is_plain = true;
 
-    for (char **name = names; files && *name; name++)
+    for (char **name = names; files && *name; name++) {
+        if (g_str_has_prefix(*name, FOLLOW_SCHEME) && !check_followed(self, files, *name, error))
+            return false;
         is_plain &= !is_list(files->folder, *name) && !is_pattern(files->folder, *name) &&
                     !is_parquet_folder(files->folder, *name);
+    }
     if (is_plain)
         return true;
     self->encoding = encoding ? encoding : "";

@@ -1,6 +1,7 @@
 #include "run/outputs.h"
 
 #include "exec/activity.h"
+#include "stream/live_source.h"
 
 static activity_entry *watch(const vsp_run *self, const vsp_sink *sink)
 {
@@ -10,18 +11,21 @@ static activity_entry *watch(const vsp_run *self, const vsp_sink *sink)
 vsp_error *outputs_suspend(vsp_run *self)
 {
     g_autoptr(GString) files = g_string_new(NULL);
+    const vsp_error *cause = source_live_failure(self->opened->source);
     vsp_error *error = NULL;
 
     for (guint i = 0; i < self->plan->sinks->len && !self->distributed; i++) {
         vsp_sink *sink = SINK(self->opened, i);
         activity_entry *watched = watch(self, sink);
+        gap_notes_finish(self->gaps, i, &error);
         sink_suspend(sink, true, &error);
         activity_end(watched);
         if (sink_unfinished_path(sink))
             g_string_append_printf(files, "%s%s", files->len ? ", " : " Its output so far is in ",
                                    sink_unfinished_path(sink));
     }
-    vsp_error_set(&error, VSP_ERROR_STOPPED, "the job was interrupted.%s%s%s", files->str, files->len ? "." : "",
+    vsp_error_set(&error, cause ? vsp_error_get_code(cause) : VSP_ERROR_STOPPED, "%s%s%s%s",
+                  cause ? vsp_error_message(cause) : "the job was interrupted.", files->str, files->len ? "." : "",
                   self->checkpoint->exists ? " --resume goes on from there." : "");
     return error;
 }
@@ -36,7 +40,7 @@ bool outputs_close(vsp_run *self, vsp_error **error)
         activity_entry *watched = watch(self, sink);
 
         fine = (self->plan->options.validates || shards_tell_sink(self->shard, sink, error)) &&
-               sink_close(sink, true, error);
+               gap_notes_finish(self->gaps, i, error) && sink_close(sink, true, error);
         activity_end(watched);
         TRACE(RECORD_WRITE, sink->params->section->name, NO_BATCH, began);
     }

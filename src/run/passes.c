@@ -4,6 +4,7 @@
 #include "pipeline/event_batcher.h"
 #include "pipeline/sinks.h"
 #include "run/summary.h"
+#include "stream/live_source.h"
 
 typedef struct {
     vsp_run *run;
@@ -68,6 +69,7 @@ static GArray *list_consumers(vsp_run *run, const round_plan *now)
     add(all, failures_consumer(so_far->failures));
     add(all, observer_noting(seen));
     add(all, observer_unlocking(seen));
+    add(all, gap_notes_consumer(run->gaps));
     add(all, is_shared ? distributed_consumer(run->distributed) : sinks_consumer(run->opened));
     add(all, observer_locking(seen));
     if (!is_shared)
@@ -95,6 +97,8 @@ static void end_events(vsp_run *run, const round_plan *now)
     vsp_error *error = NULL;
 
     summary_freeze(run);
+    source_finish_live(run->opened->source);
+    run->pipeline->reader.cut_short |= source_live_failure(run->opened->source) != NULL;
     if (run->distributed)
         distributed_end_round(run->distributed);
     cache_end_pass(run->progress->cache, now->pass);

@@ -1,5 +1,6 @@
 #include "run/run.h"
 
+#include "stream/live_source.h"
 #include "stream/queue.h"
 
 /* Wakes whatever waits for input or for a slot, so that it sees the failure. */
@@ -22,6 +23,8 @@ vsp_run *run_new(vsp_plan *opened)
     latch_init(&self->errors, hear_failure, self);
     self->exec = executor_new(opened, &self->errors);
     self->pipeline = pipeline_new(self->exec);
+    opened->source->events_read = &self->pipeline->reader.events_read;
+    self->gaps = gap_notes_new(opened);
     self->progress = progress_new(opened);
     self->feed = feed_new(self->plan, &self->errors);
     self->checkpoint =
@@ -40,6 +43,7 @@ void run_free(vsp_run *self)
     checkpoint_free(self->checkpoint);
     feed_free(self->feed);
     progress_free(self->progress);
+    g_free(self->gaps);
     pipeline_free(self->pipeline);
     executor_free(self->exec);
     latch_clear(&self->errors);
@@ -72,6 +76,8 @@ bool vsp_run_finish(vsp_run *run, vsp_error **error)
 
 void vsp_run_interrupt(vsp_run *run)
 {
+    if (source_stop_live(run->opened->source))
+        return;
     run->pipeline->reader.interrupted = true;
     if (run->plan->job->fed->len)
         vsp_run_close(run);

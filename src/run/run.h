@@ -8,6 +8,7 @@
 #include "distribute/shard_run.h"
 #include "exec/compiler.h"
 #include "pipeline/feed.h"
+#include "pipeline/gap_notes.h"
 #include "run/lifecycle.h"
 #include "run/observer.h"
 
@@ -20,6 +21,7 @@ struct vsp_run {
     executor *exec;
     pipeline *pipeline;
     progress *progress;
+    gap_notes *gaps;
     feed *feed;
     checkpoint *checkpoint;
     distributed *distributed; /* NULL for a job of one process */

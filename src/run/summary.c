@@ -3,6 +3,7 @@
 #include "checkpoint/released.h"
 #include "conditions/learned.h"
 #include "stream/damage.h"
+#include "stream/live_source.h"
 
 enum {
     SUMMARY_FORMAT = 1,
@@ -15,6 +16,8 @@ typedef struct {
     const vsp_error *error;
     uint64_t ns, read;
     run_figures figures;
+    bool is_live;
+    uint64_t dropped;
 } occasion;
 
 static JsonBuilder *begin(const occasion *at, uint64_t written, uint64_t filtered)
@@ -34,10 +37,12 @@ static JsonBuilder *begin(const occasion *at, uint64_t written, uint64_t filtere
     add_text(json, "version", vsp_version());
     add_seconds(json, "seconds", at->ns);
     open_object(json, "events");
-    add_count(json, "read", at->read);
+    add_count(json, "read", at->read + at->dropped);
     add_count(json, "written", written);
     add_count(json, "filtered", filtered);
     add_count(json, "failed", at->figures.finished - written - filtered);
+    if (at->is_live)
+        add_count(json, "dropped", at->dropped);
     json_builder_end_object(json);
     return json;
 }
@@ -339,6 +344,9 @@ static void add_shard(JsonBuilder *json, const vsp_run *self)
 
 static JsonBuilder *build(const vsp_run *run, occasion at)
 {
+    at.is_live = source_is_live(run->opened->source);
+    at.dropped = run->opened->source->dropped;
+
     JsonBuilder *json = begin(&at, run->progress->counts->written, run->progress->counts->filtered);
 
     add_count(json, "batches", slots_look(run->pipeline->slots).submitted);
@@ -348,6 +356,7 @@ static JsonBuilder *build(const vsp_run *run, occasion at)
     add_flow(json, run);
     add_troubles(json, run);
     add_counted(json, run->opened->source);
+    source_summarise_live(run->opened->source, json);
     add_count(json, "fallbacks", add_factories(json, run, false));
     add_factories(json, run, true);
     add_conditions(json, run, &at);

@@ -5,6 +5,7 @@
 
 #include "base/registry.h"
 #include "base/value.h"
+#include "stream/live_source.h"
 #include "text/decoder.h"
 
 static const vsp_item file_items[] =
@@ -17,15 +18,35 @@ static const vsp_item file_items[] =
 static const vsp_item encoding_items[] =
     VSP_ITEMS(PARAM(vsp_text, encoding, "", "that of text files without a byte-order mark, if it isn't UTF-8"));
 
+static char *scheme_of(const char *address)
+{
+    return g_strndup(address, (size_t)(strchr(address, ':') - address) + strlen("://"));
+}
+
+bool source_takes_scheme(const vsp_source *self, const char *address)
+{
+    g_autofree char *scheme = scheme_of(address);
+    g_auto(GStrv) taken = g_strsplit(self->type->extensions ? self->type->extensions : "", ";", -1);
+
+    return g_strv_contains((const char *const *)taken, scheme);
+}
+
 static bool check_input(const vsp_source *self, const char *path, vsp_error **error)
 {
     if (!is_address(path))
         return check_readable(path, error);
+    if (is_live_file(self, path))
+        return self->end_file - self->first_file == 1 || vsp_param_integer(self->params, "join") ||
+               vsp_error_set(error, VSP_ERROR_USAGE,
+                             "the live input %s can't be read before or after other files. To read them side by side, "
+                             "set %s.join = true.",
+                             path, self->params->section->name);
 
-    g_autofree char *scheme = g_strndup(path, (size_t)(strchr(path, ':') - path) + strlen("://"));
-    g_auto(GStrv) taken = g_strsplit(self->type->extensions ? self->type->extensions : "", ";", -1);
-    return g_strv_contains((const char *const *)taken, scheme) ||
-           vsp_error_set(error, VSP_ERROR_USAGE, "the %s source can't read %s addresses. Copy %s to a file first.",
+    g_autofree char *scheme = scheme_of(path);
+    return source_takes_scheme(self, path) ||
+           vsp_error_set(error, VSP_ERROR_USAGE,
+                         "the %s source can't read %s addresses. Copy %s to a file first. A live input starts with "
+                         "tcp://, tcp-listen://, zmq+pull://, zmq+sub://, follow:// or replay://.",
                          self->type->name, scheme, path);
 }
 
@@ -49,7 +70,7 @@ static bool check_files(vsp_source *self, vsp_error **error)
         if (!check_input(self, self->files[i], error))
             return vsp_error_prefix(error, "%s: ", section_place(self->params->section, "files"));
     }
-    return true;
+    return !is_live_file(self, self->files[self->first_file]) || live_attach(self, error);
 }
 
 const char *source_key_renames(const setting *given)
@@ -82,7 +103,7 @@ bool source_read_keys(vsp_source *self, vsp_error **error)
     }
     if ((!self->type->without_files && !params_declare(self->params, file_items, error)) ||
         !params_declare(self->params, self->type->items, error) || !declare_encoding(self, error) ||
-        !params_check_keys(self->params, others, error))
+        !live_declare_keys(self, error) || !params_check_keys(self->params, others, error))
         return false;
     for (const vsp_item *item = self->type->items; item && item->kind; item++) {
         if (item->kind == VSP_ITEM_EMITTED &&
@@ -113,7 +134,7 @@ static void close_stream(vsp_source *self)
     g_clear_pointer(&self->stream, stream_free);
 }
 
-static void close_file(vsp_source *self)
+void source_close_file(vsp_source *self)
 {
     if (self->state && self->type->close)
         self->type->close(self->state);
@@ -148,7 +169,7 @@ static bool take_opened_ahead(vsp_source *self)
 static void close_files(vsp_source *self)
 {
     do
-        close_file(self);
+        source_close_file(self);
     while (take_opened_ahead(self));
     self->reads_on = false;
 }
@@ -158,6 +179,7 @@ void source_free(vsp_source *self)
     if (!self)
         return;
     close_files(self);
+    live_free(self->live);
     if (self->inputs)
         g_ptr_array_unref(self->inputs);
     g_clear_pointer(&self->stems, g_ptr_array_unref);
@@ -173,6 +195,15 @@ void source_free(vsp_source *self)
     g_hash_table_unref(self->properties);
     g_ptr_array_unref(self->property_names);
     g_free(self);
+}
+
+bool source_is_live(const vsp_source *self)
+{
+    bool is_live = false;
+
+    for (guint i = 0; source_input(self, i); i++)
+        is_live |= source_input(self, i)->live != NULL;
+    return is_live;
 }
 
 const vsp_source *source_of_section(const vsp_source *self, guint index)
@@ -193,9 +224,9 @@ source_description source_describe(vsp_source *self)
     return (source_description){self->type->name, self->sections, self->layouts, self->stems, self->properties};
 }
 
-static bool wait_for_bytes(void *data)
+bool source_wait(void *source)
 {
-    vsp_source *self = data;
+    vsp_source *self = source;
 
     return !self->reader || self->reader->waiting(self->reader->data, self->within_event);
 }
@@ -203,7 +234,7 @@ static bool wait_for_bytes(void *data)
 bool source_pause(vsp_source *self)
 {
     self->within_event = false;
-    return wait_for_bytes(self);
+    return source_wait(self);
 }
 
 const char *source_origin(const vsp_source *self)
@@ -211,7 +242,7 @@ const char *source_origin(const vsp_source *self)
     return self->stream ? vsp_stream_path(self->stream) : self->type->name;
 }
 
-static bool unexplained(const vsp_source *self, vsp_error **error)
+bool source_blame(const vsp_source *self, vsp_error **error)
 {
     return vsp_error_set(error, VSP_ERROR_DATA, "%s: the source failed, and didn't say why.", source_origin(self));
 }
@@ -222,15 +253,20 @@ static vsp_stream *stream_for(const char *path, vsp_error **error)
     return is_address(path) ? stream_from_memory(path, NULL, 0) : stream_open(path, error);
 }
 
+void source_use_stream(vsp_source *self, vsp_stream *stream)
+{
+    close_stream(self);
+    if (!(self->stream = stream))
+        return;
+    stream_set_encoding(stream, self->encoding);
+    stream_on_wait(stream, source_wait, self);
+}
+
 static bool open_stream(vsp_source *self, vsp_error **error)
 {
     source_counts_restart(self->counts, self->file);
-    self->stream = stream_for(self->files[self->file], error);
-    if (!self->stream)
-        return false;
-    stream_set_encoding(self->stream, self->encoding);
-    stream_on_wait(self->stream, wait_for_bytes, self);
-    return stream_use_digest(self->stream, self->digests->pdata[self->file - self->first_file], error);
+    source_use_stream(self, stream_for(self->files[self->file], error));
+    return self->stream && stream_use_digest(self->stream, self->digests->pdata[self->file - self->first_file], error);
 }
 
 /* The error is kept, since a reader that wants no more of the file doesn't heed how the last read ends. */
@@ -264,6 +300,8 @@ bool source_file_follows(const vsp_source *self, size_t file)
 bool vsp_source_next_file(vsp_source *source, vsp_stream **next, vsp_error **error)
 {
     *next = NULL;
+    if (source->live)
+        return live_next_stream(source, next, error);
     if (!source_file_follows(source, source->file + 1))
         return true;
     if (!check_own_unchanged(source, error))
@@ -275,15 +313,20 @@ bool vsp_source_next_file(vsp_source *source, vsp_stream **next, vsp_error **err
     return *next != NULL;
 }
 
-bool source_open(vsp_source *self, vsp_error **error)
+bool source_open_type(vsp_source *self, vsp_error **error)
 {
-    if (self->files && !open_stream(self, error))
-        return false;
     self->state = self->type->open(self, self->stream, error);
     self->settled = true;
     if (self->conflict)
         return error_pass(error, g_steal_pointer(&self->conflict));
-    return self->state || unexplained(self, error);
+    return self->state || source_blame(self, error);
+}
+
+bool source_open(vsp_source *self, vsp_error **error)
+{
+    if (self->live)
+        return live_open(self, error) == VSP_READ_MORE;
+    return (!self->files || open_stream(self, error)) && source_open_type(self, error);
 }
 
 vsp_read_result source_read_file(vsp_source *self, source_reader *reader, vsp_error **error)
@@ -297,18 +340,22 @@ vsp_read_result source_read_file(vsp_source *self, source_reader *reader, vsp_er
     vsp_read_result result = self->type->read(self, self->state, error);
     self->within_event = false;
     if (result == VSP_READ_FAILED)
-        unexplained(self, error);
+        source_blame(self, error);
     return result != VSP_READ_END || check_own_unchanged(self, error) ? result : VSP_READ_FAILED;
 }
 
 vsp_read_result source_read(vsp_source *self, source_reader *reader, vsp_error **error)
 {
+    if (self->live) {
+        self->reader = reader;
+        return live_read(self, error);
+    }
     self->reads_on = true;
 
     vsp_read_result result = source_read_file(self, reader, error);
     if (result != VSP_READ_END)
         return result;
-    close_file(self);
+    source_close_file(self);
     take_opened_ahead(self);
     return ++self->file < self->end_file ? VSP_READ_MORE : VSP_READ_END;
 }
@@ -331,7 +378,7 @@ bool source_glance_at(vsp_source *self, size_t file, vsp_error **error)
 
     void *state = self->stream ? self->type->open(self, self->stream, error) : NULL;
     if (!state)
-        unexplained(self, error);
+        source_blame(self, error);
     else if (self->type->close)
         self->type->close(state);
     stream_free(self->stream);
@@ -353,7 +400,7 @@ bool source_open_ahead(vsp_source *self)
 
     const bool is_open = source_open(self, NULL);
     if (!is_open)
-        close_file(self);
+        source_close_file(self);
     self->file = own_file;
     swap_open_file(self, &other);
     if (is_open)
@@ -363,7 +410,7 @@ bool source_open_ahead(vsp_source *self)
 
 bool source_check_fingerprint(vsp_source *self, const char *fingerprint, vsp_error **error)
 {
-    if (!self->files || !is_address(self->files[self->file]))
+    if (!self->files || self->live || !is_address(self->files[self->file]))
         return true;
     if (!fingerprint || !*fingerprint)
         return vsp_error_set(error, VSP_ERROR_USAGE, "%s: its source gives no fingerprint.", source_origin(self));
@@ -391,6 +438,11 @@ bool source_check_rewinds(const vsp_source *self, const char *why, vsp_error **e
         if (one->is_program && !(one->program_rewinds && is_for_passes))
             return section_refuse(one->params->section, NULL, error, "%s, and the program's events come only once.",
                                   why);
+        if (one->live)
+            return vsp_param_refuse(one->params, "files", error,
+                                    "%s, and the live input %s can be read only once. Run it on files, such as one "
+                                    "that the key `record` has saved.",
+                                    why, one->files[one->first_file]);
         for (size_t i = one->first_file; i < one->end_file; i++) {
             bool standard = g_str_equal(one->files[i], "-");
             if (standard || (stat(one->files[i], &status) == 0 && !S_ISREG(status.st_mode) && !S_ISBLK(status.st_mode)))

@@ -30,6 +30,8 @@ typedef struct {
     vsp_table **tables;
     /* As source_drop_events(). May be NULL. */
     bool (*drop_events)(void *data, uint64_t count);
+    /* Takes back the event that was begun last, and returns whether it could. May be NULL. */
+    bool (*retract_event)(void *data);
 } source_reader;
 
 /* The property of events that are results for each block. */
@@ -79,6 +81,11 @@ struct vsp_source {
     source_reader *reader;
     bool within_event;
 
+    struct live_input *live; /* NULL unless its one file is a live input: see live_source.h */
+    /* These two are the job's source's, which may be a join. */
+    const atomic_uint_fast64_t *events_read; /* the run's count, or NULL before it has one */
+    atomic_uint_fast64_t dropped;            /* the events that shedding.h has left out */
+
     /* A join is a source whose inputs are sources. */
     GPtrArray *inputs; /* NULL unless it is a join */
     GPtrArray *stems;  /* in a join, each table's name without its number */
@@ -101,6 +108,9 @@ static inline const vsp_source *source_input(const vsp_source *self, guint index
 {
     return self->inputs ? (index < self->inputs->len ? INPUT(self, index) : NULL) : index ? NULL : self;
 }
+
+/* Whether it has a live input. */
+bool source_is_live(const vsp_source *self);
 
 GArray *source_counts_new(void);
 /* Before a file is read from its start. */
@@ -161,5 +171,19 @@ bool source_drop_events(vsp_source *source, uint64_t count);
 bool source_pause(vsp_source *self);
 /* Its open file, or else its type, for messages. */
 const char *source_origin(const vsp_source *self);
+
+/* The rest is for live_source.c. */
+
+/* Whether its type opens such addresses itself. */
+bool source_takes_scheme(const vsp_source *self, const char *address);
+/* What its streams call while they have nothing. */
+bool source_wait(void *source);
+/* Frees its stream, and takes that one, which may be NULL. */
+void source_use_stream(vsp_source *self, vsp_stream *stream);
+/* Calls its type's open() on its stream. */
+bool source_open_type(vsp_source *self, vsp_error **error);
+void source_close_file(vsp_source *self);
+/* Sets the error, if its type has failed without doing so. Returns false. */
+bool source_blame(const vsp_source *self, vsp_error **error);
 
 #endif

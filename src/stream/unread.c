@@ -37,7 +37,7 @@ void source_heed_plan(vsp_source *self, const job_plan *plan)
 
     for (guint i = 0; i < count; i++) {
         vsp_source *one = (vsp_source *)source_input(self, i);
-        one->ids_are_unseen = count == 1 && !plan_sees_ids(plan);
+        one->ids_are_unseen = count == 1 && !one->live && !plan_sees_ids(plan);
         /* A join is one thread, which the least reading ahead keeps busy. */
         one->read_ahead_bytes = count > 1 ? 1 : plan->options.memory / 2;
     }

@@ -21,7 +21,8 @@ static const unsigned char gzip[] = {0x1f, 0x8b, 8};
 
 struct vsp_stream {
     char *path;
-    int file; /* -1 in memory */
+    int file; /* -1 in memory, and with a supply */
+    stream_supply supply;
     const unsigned char *memory;
     size_t memory_size;
     bool standard, may_block, started, packed, within_member, measured;
@@ -55,6 +56,16 @@ vsp_stream *stream_from_memory(const char *path, const void *bytes, size_t size)
 
     *self = (vsp_stream){
         .path = g_strdup(path), .file = -1, .memory = bytes, .memory_size = size, .next = bytes, .available = size};
+    return self;
+}
+
+vsp_stream *stream_from_supply(const char *path, stream_supply supply)
+{
+    vsp_stream *self = stream_from_memory(path, NULL, 0);
+
+    self->supply = supply;
+    self->may_block = true;
+    self->buffer = g_malloc(BUFFER_SIZE);
     return self;
 }
 
@@ -132,15 +143,39 @@ void stream_on_wait(vsp_stream *self, bool (*waiting)(void *data), void *data)
     self->waiting_data = data;
 }
 
+int stream_next_wait(int milliseconds)
+{
+    return CLAMP(2 * milliseconds, FIRST_WAIT_MS, LONGEST_WAIT_MS);
+}
+
+static bool may_wait_on(const vsp_stream *self, vsp_error **error)
+{
+    return !self->waiting || self->waiting(self->waiting_data) ||
+           vsp_error_set(error, VSP_ERROR_STOPPED, "stopped while waiting for %s.", self->path);
+}
+
+/* The first look doesn't wait, so that the events so far leave as soon as the sender pauses. */
+static ptrdiff_t read_supply(const vsp_stream *self, void *to, size_t size, vsp_error **error)
+{
+    for (int wait = 0;; wait = stream_next_wait(wait)) {
+        const ptrdiff_t count = self->supply.read(self->supply.data, to, size, wait, error);
+        if (count != STREAM_QUIET)
+            return count;
+        if (!may_wait_on(self, error))
+            return -1;
+    }
+}
+
 static ptrdiff_t read_raw(vsp_stream *self, void *to, size_t size, vsp_error **error)
 {
     struct pollfd watched = {.fd = self->file, .events = POLLIN};
 
-    for (int wait = FIRST_WAIT_MS; self->file >= 0; wait = MIN(2 * wait, LONGEST_WAIT_MS)) {
+    if (self->supply.read)
+        return read_supply(self, to, size, error);
+    for (int wait = FIRST_WAIT_MS; self->file >= 0; wait = stream_next_wait(wait)) {
         if (self->may_block && poll(&watched, 1, wait) <= 0) {
-            if (!self->waiting || self->waiting(self->waiting_data))
+            if (may_wait_on(self, error))
                 continue;
-            vsp_error_set(error, VSP_ERROR_STOPPED, "stopped while waiting for %s.", self->path);
             return -1;
         }
         ptrdiff_t count = read(self->file, to, size);
@@ -160,7 +195,7 @@ static ptrdiff_t read_raw(vsp_stream *self, void *to, size_t size, vsp_error **e
 /* Afterwards `least` bytes are available, unless the file has ended. */
 static bool fill(vsp_stream *self, size_t least, vsp_error **error)
 {
-    while (self->file >= 0 && self->available < least) {
+    while (self->buffer && self->available < least) {
         if (self->available)
             memmove(self->buffer, self->next, self->available);
         self->next = self->buffer;
@@ -354,6 +389,17 @@ uint64_t vsp_stream_offset(const vsp_stream *stream)
 const char *vsp_stream_path(const vsp_stream *stream)
 {
     return stream->path;
+}
+
+bool vsp_stream_is_live(const vsp_stream *stream)
+{
+    return stream->supply.read && stream->supply.is_live(stream->supply.data);
+}
+
+void vsp_stream_cut_short(vsp_stream *stream, uint64_t size)
+{
+    if (vsp_stream_is_live(stream))
+        stream->supply.cut_short(stream->supply.data, size);
 }
 
 GBytes *read_file(const char *path, vsp_error **error)

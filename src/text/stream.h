@@ -2,16 +2,29 @@
 #ifndef TEXT_STREAM_H
 #define TEXT_STREAM_H
 
+#include <vesper/live.h>
+
 #include "base/digest.h"
 
 enum {
-    LARGEST_TEXT_PAYLOAD = 256 << 20
+    LARGEST_TEXT_PAYLOAD = 256 << 20,
+    STREAM_QUIET = -2
 };
+
+/* Where the bytes of a live input come from. The last two functions serve vesper/live.h. */
+typedef struct {
+    /* Waits up to that long. Returns how many have come, or STREAM_QUIET, or 0 at the end, or -1. */
+    ptrdiff_t (*read)(void *data, void *to, size_t size, int milliseconds, vsp_error **error);
+    bool (*is_live)(void *data);
+    void (*cut_short)(void *data, uint64_t size);
+    void *data;
+} stream_supply;
 
 /* "-" is standard input. */
 vsp_stream *stream_open(const char *path, vsp_error **error);
 /* The bytes must outlive the stream. */
 vsp_stream *stream_from_memory(const char *path, const void *bytes, size_t size);
+vsp_stream *stream_from_supply(const char *path, stream_supply supply);
 void stream_free(vsp_stream *self);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(vsp_stream, stream_free)
 
@@ -28,8 +41,11 @@ const char *stream_encoding(const vsp_stream *self);
 bool stream_use_digest(vsp_stream *self, file_digest *digest, vsp_error **error);
 /* Fails if what has been read of it has changed since. */
 bool stream_check_unchanged(const vsp_stream *self, vsp_error **error);
-/* Called every few milliseconds while a pipe has nothing. Returning false fails the read. */
+/* Called every few milliseconds while a pipe has nothing, and for a supply at once too. Returning false fails the read.
+ */
 void stream_on_wait(vsp_stream *self, bool (*waiting)(void *data), void *data);
+/* How many milliseconds to wait for bytes, after a wait of so many that has brought none. */
+int stream_next_wait(int milliseconds);
 
 /* Refuses what is missing, unreadable or a folder, without opening it. */
 bool check_readable(const char *path, vsp_error **error);

@@ -97,6 +97,10 @@ int text_reader_next(text_reader *self, slice *line, vsp_error **error)
             return refuse(self, "the line is longer than the limit of 16 MiB.", "", error);
         if (length < available && !first[length])
             return refuse(self, "this is not text: it has a zero byte. ", text_reader_advice(self), error);
+        if (self->ended && length && length == available && vsp_stream_is_live(self->stream)) {
+            vsp_stream_cut_short(self->stream, length);
+            return 0;
+        }
         if (length < available || (self->ended && length)) {
             *line = (slice){first, length};
             self->line_position = self->position;
@@ -112,6 +116,11 @@ int text_reader_next(text_reader *self, slice *line, vsp_error **error)
             return -1;
         }
     }
+}
+
+slice text_reader_cut_line(const text_reader *self)
+{
+    return (slice){self->text->str + self->position, self->text->len - self->position};
 }
 
 uint64_t text_reader_line(const text_reader *self)

@@ -34,6 +34,8 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(text_reader, text_reader_free)
 
 /* Gives a line without its end, which holds until the next call. Returns 1, or 0 at the end, or -1. */
 int text_reader_next(text_reader *self, slice *line, vsp_error **error);
+/* After the end of a live stream: its last line, if that has no end and so wasn't given. Else it is empty. */
+slice text_reader_cut_line(const text_reader *self);
 /* The number of the last line given. */
 uint64_t text_reader_line(const text_reader *self);
 /* Whether the stream's own bytes are in another encoding than UTF-8. */
