@@ -56,6 +56,11 @@ bool framer_init(framer *self, vsp_source *source, vsp_error **error)
         if (self->trigger_table < 0)
             return false;
     }
+
+    const double block_ns = vsp_param_real(params, "block_ns");
+    if (block_ns != 0 && !(block_ns >= 1e3 && block_ns <= 1e15))
+        return vsp_param_refuse(params, "block_ns", error, "it must be from 1e3 to 1e15, or 0 for no blocks.");
+    self->block_ns = (int64_t)block_ns;
     /* An event's hits must lie within half a turn of their clock from its start. */
     return read_length(params, "slice_ns", 25, 1e10, &self->slice, error) &&
            read_length(params, "gap_ns", 0, 1e9, &self->gap, error) &&
@@ -326,6 +331,16 @@ static void count_untriggered(framer *self, int64_t cut)
     self->is_past_trigger = first <= cut;
 }
 
+/* Blocks are counted, and not named by their time, so that they ascend when the clock is reset. */
+static void date_event(framer *self)
+{
+    self->id.time = (int64_t)floor(self->start.ns + 0.5);
+
+    const int64_t clock_period = self->block_ns ? self->id.time / self->block_ns : 0;
+    self->id.block += self->id.number && clock_period != self->block_period;
+    self->block_period = clock_period;
+}
+
 static vsp_read_result give(framer *self, bool at_end, vsp_error **error)
 {
     const size_t waiting = self->hits.hits + self->triggers->len;
@@ -344,7 +359,7 @@ static vsp_read_result give(framer *self, bool at_end, vsp_error **error)
         if (self->must_give || self->hits.earliest < cut || passes_trigger(self, cut)) {
             if (self->edges.kind && self->edges.seen)
                 vsp_source_count(self->source, UNLIKE_RELEASE("the triggers that aren't tdc1-rise"), 1, NULL);
-            self->id.time = (int64_t)floor(self->start.ns + 0.5);
+            date_event(self);
             if (!vsp_source_begin_event(self->source, self->id))
                 return VSP_READ_END;
             if (self->trigger_table >= 0 && !self->is_past_trigger)

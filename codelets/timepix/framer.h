@@ -25,8 +25,10 @@ typedef struct {
     vsp_source *source;
     const char *path; /* of the latest word */
     int64_t slice, gap, late;
-    bool uses_triggers; /* triggers start events */
-    int trigger_table;  /* the index of the table that lists triggers, or -1 */
+    int64_t block_ns;     /* or 0 */
+    int64_t block_period; /* which of the clock's periods of that length the latest event starts in */
+    bool uses_triggers;   /* triggers start events */
+    int trigger_table;    /* the index of the table that lists triggers, or -1 */
 
     edge_choice edges;
     int64_t seen;            /* hits before this, less `late`, have all come */

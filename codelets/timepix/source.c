@@ -8,6 +8,7 @@ static const vsp_item items[] = VSP_ITEMS(
     PARAM(vsp_text, trigger, "", "tdc1-rise, tdc1-fall, tdc2-rise or tdc2-fall; else the only kind, or tdc1-rise"),
     PARAM(bool, list_triggers, false, "also give the table `triggers`"),
     PARAM(double, slice_ns, 2.5e8, "start one after this long without a trigger"),
+    PARAM(double, block_ns, 0, "the length of a block, or 0 to have all events in block 0"),
     PARAM(double, gap_ns, 200, "move each cut to the next gap between hits that is longer than this"),
     PARAM(double, late_ns, 2e7, "how long after later ones a hit may come in the file"),
     PARAM(vsp_text, on_jump, "stop", "stop, pause or reset: what a jump back in time is, if no word tells"));

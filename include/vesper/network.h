@@ -7,7 +7,7 @@
 #ifndef VESPER_NETWORK_H
 #define VESPER_NETWORK_H
 
-#include <vesper/base.h>
+#include <vesper/io.h>
 
 VSP_BEGIN_DECLS
 
@@ -22,17 +22,18 @@ VSP_API int vsp_tcp_accept(int listener);
 /* Returns such a connection, or -1 if it is refused or takes longer than that. */
 VSP_API int vsp_tcp_connect(const char *address, double seconds, vsp_error **error);
 
-/* A ZeroMQ socket that sends, for one thread at a time. */
-typedef struct vsp_zmq vsp_zmq;
+/* A sink whose type's `extensions` include "tcp://" may have an address as its `file`, of TCP or of ZeroMQ. Vesper then
+ * looks after the receivers, and the type only encodes messages. docs/live-output.md is the manual. */
 
-/* `zmq+push://` and `zmq+pub://` connect, and `zmq+push-listen://` and `zmq+pub-listen://` listen. Neither waits for a
- * receiver. Up to `queued` messages may wait for each. It loads the module, or says how to get that. */
-VSP_API vsp_zmq *vsp_zmq_open(const char *address, const char *purpose, unsigned queued, vsp_error **error);
-/* Sends a copy as one message. Returns 1, or 0 if there was no room for that long, or -1. A full queue holds a `pub`
- * socket back too, but what that sends while nobody subscribes is gone. */
-VSP_API int vsp_zmq_send(vsp_zmq *socket, const void *bytes, size_t size, double seconds, vsp_error **error);
-/* Waits up to that long for the queued messages to leave, or without limit if it is negative. `socket` may be NULL. */
-VSP_API void vsp_zmq_close(vsp_zmq *socket, double seconds);
+/* From check() on: whether its `file` is an address. */
+VSP_API bool vsp_sink_publishes(const vsp_sink *sink);
+/* In open() of such a sink: the bytes that each receiver's stream starts and ends with, which are copied. Over ZeroMQ
+ * each message is a whole stream. */
+VSP_API void vsp_sink_frame(vsp_sink *sink, const void *head, size_t head_size, const void *end, size_t end_size);
+/* In write(), at most once: sends the batch as one message. It may wait for the receivers. */
+VSP_API bool vsp_sink_publish(vsp_sink *sink, const void *bytes, size_t size, vsp_error **error);
+/* In close(): sends the last message, in place of the frame's end. Without one, connections are reset. */
+VSP_API bool vsp_sink_publish_last(vsp_sink *sink, const void *bytes, size_t size, vsp_error **error);
 
 VSP_END_DECLS
 

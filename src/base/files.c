@@ -6,7 +6,8 @@
 
 bool is_stream_path(const char *path)
 {
-    return g_str_equal(path, "-") || (g_str_has_prefix(path, "/dev/") && !g_str_has_prefix(path, "/dev/shm/"));
+    return g_str_equal(path, "-") || is_address(path) ||
+           (g_str_has_prefix(path, "/dev/") && !g_str_has_prefix(path, "/dev/shm/"));
 }
 
 bool write_all(int file, uint64_t offset, const void *bytes, size_t size)

@@ -44,6 +44,10 @@ static void find_obstacle(checkpoint *self)
         if (!sink_can_resume(SINK(self->opened, i)))
             section_refuse(from, "file", reason, "sink \"%s\" can't go back to a checkpoint.", from->name);
     }
+    if (self->opened->has_early_results)
+        vsp_error_set(reason, VSP_ERROR_USAGE, "its results leave early, and can't be taken back.");
+    if (self->opened->conditions->has_views)
+        vsp_error_set(reason, VSP_ERROR_USAGE, "it sees other additions of a store from block to block.");
     if (source_check_rewinds(self->opened->source, "the job would go over its input again", reason) && !self->own_path)
         vsp_error_set(reason, VSP_ERROR_USAGE, "it writes no file to keep a checkpoint beside.");
 }

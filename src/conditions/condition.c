@@ -4,6 +4,7 @@
 
 #include "base/recorder.h"
 #include "conditions/learned.h"
+#include "conditions/views.h"
 #include "table/packed.h"
 
 /* What StarPU keeps for a handle, so that the cache bounds many small payloads too. */
@@ -120,6 +121,9 @@ static void condition_free(void *data)
     g_ptr_array_unref(self->tables);
     params_free(self->params);
     usage_free(self->usage);
+    g_clear_pointer(&self->views, views_free);
+    for (size_t i = 0; i < G_N_ELEMENTS(self->set_aside); i++)
+        g_free(self->set_aside[i].key);
     g_free(self->origin);
     g_free(self->recipe);
     g_free(self->key);
@@ -230,11 +234,22 @@ static char *ask_inputs(condition_set *set, condition *self, const vsp_event_id 
     return g_compute_checksum_for_string(G_CHECKSUM_SHA256, text->str, -1);
 }
 
+static bool is_same_interval(vsp_interval one, vsp_interval other)
+{
+    return one.since == other.since && one.until == other.until;
+}
+
+static bool is_selected(const condition *self, const char *key, const validity *valid)
+{
+    return !g_strcmp0(self->key, key) && self->view == self->next_view &&
+           is_same_interval(self->valid.runs, valid->runs) && is_same_interval(self->valid.times, valid->times);
+}
+
 /* NOLINTNEXTLINE(misc-no-recursion) */
 bool condition_select(condition_set *set, condition *self, const vsp_event_id *event, validity *valid,
                       vsp_error **error)
 {
-    if (!self->key || !validity_has(&self->valid, event)) {
+    if (!self->key || self->is_stale || !validity_has(&self->valid, event)) {
         validity found = ALWAYS;
         char *key =
             self->inputs ? ask_inputs(set, self, event, &found, error) : ask_provider(self, event, &found, error);
@@ -242,14 +257,78 @@ bool condition_select(condition_set *set, condition *self, const vsp_event_id *e
             return false;
         if (self->current && !g_str_equal(self->current->key, key))
             payload_release(set, g_steal_pointer(&self->current));
+        self->changed |= !is_selected(self, key, &found);
         g_free(self->key);
         self->key = key;
         self->valid = found;
-        self->changed = true;
+        self->view = self->next_view;
+        self->asked_in = set->phase;
+        self->is_stale = false;
     }
     validity_narrow(valid, self->valid.runs);
     validity_narrow(valid, self->valid.times);
     return true;
+}
+
+static void doubt_derived(const condition_set *set)
+{
+    for (guint i = 0; i < set->list->len; i++) {
+        condition *one = set->list->pdata[i];
+        one->is_stale |= one->inputs != NULL;
+    }
+}
+
+static bool take_additions(const condition_set *set, const vsp_event_id *event, vsp_error **error)
+{
+    g_autoptr(GHashTable) refreshed = g_hash_table_new(NULL, NULL);
+
+    for (guint i = 0; i < set->list->len; i++) {
+        const condition *one = set->list->pdata[i];
+        vsp_store *store = one->views ? views_followed_store(one->views) : NULL;
+        if (store && ((g_hash_table_add(refreshed, store) && !store_refresh(store, error)) ||
+                      !views_extend(one->views, event, error)))
+            return vsp_error_prefix(error, "condition \"%s\": ", one->name);
+    }
+    return true;
+}
+
+bool conditions_enter_block(condition_set *set, const vsp_event_id *event, vsp_error **error)
+{
+    const uint64_t position = event_position(event, VSP_AXIS_RUN);
+
+    if (!set->has_views)
+        return true;
+    if ((!set->has_entered || position > set->furthest) && !take_additions(set, event, error))
+        return false;
+    set->has_entered = true;
+    set->furthest = MAX(set->furthest, position);
+    for (guint i = 0; i < set->list->len; i++) {
+        condition *one = set->list->pdata[i];
+        one->next_view = one->views ? views_choose(one->views, event) : NULL;
+        if (!one->key || one->next_view == one->view)
+            continue;
+        one->is_stale = true;
+        doubt_derived(set);
+    }
+    return true;
+}
+
+/* A provider loads what it has found last, and a condition keeps that payload, so one that another round has asked in
+ * between must ask again. */
+void conditions_turn_to(condition_set *set, vsp_level phase)
+{
+    for (guint i = 0; i < set->list->len; i++) {
+        condition *one = set->list->pdata[i];
+        condition_selection *next = &one->set_aside[phase];
+        one->set_aside[set->phase] = (condition_selection){one->valid, one->key, one->view, one->changed};
+        one->valid = next->valid;
+        one->key = g_steal_pointer(&next->key);
+        one->view = next->view;
+        one->changed = next->changed;
+        one->is_stale |= one->asked_in != phase;
+    }
+    doubt_derived(set);
+    set->phase = phase;
 }
 
 void condition_forget(condition *self)

@@ -12,6 +12,7 @@
 #include "table/table.h"
 
 typedef struct condition condition;
+struct _JsonBuilder;
 
 /* One table of each of a condition's payloads. */
 typedef struct {
@@ -29,6 +30,14 @@ struct vsp_payload {
     size_t bytes;
     bool sent; /* it has been sent to the devices that are known to need it */
 };
+
+/* What a round has selected of a condition. */
+typedef struct {
+    validity valid;
+    char *key;
+    const char *view;
+    bool changed;
+} condition_selection;
 
 struct condition {
     const char *name;
@@ -51,6 +60,13 @@ struct condition {
     uint64_t loads;
     vsp_interval answered; /* the provider's last interval */
     condition_usage *usage;
+
+    struct store_views *views; /* NULL unless it sees other additions of a store in each block */
+    const char *view;          /* which of those the last answer is from, or NULL */
+    const char *next_view;     /* and which the next will be from */
+    bool is_stale;             /* it must ask again even within `valid`, though the answer may be the same */
+    vsp_level asked_in;        /* the phase of the round that has last asked */
+    condition_selection set_aside[VSP_LEVEL_JOB + 1]; /* for the rounds of other phases */
 };
 
 /* Lets the processes of one job load each payload only once. One thread calls the two functions, in turn. */
@@ -68,6 +84,10 @@ typedef struct {
     GQueue unused;      /* payloads, the longest unused first */
     uint64_t unused_bytes, budget;
     const payload_exchange *exchange; /* NULL if this process loads every payload itself */
+    vsp_level phase;                  /* of the round whose selections the conditions have, where rounds take turns */
+    bool has_views;                   /* some condition has */
+    bool has_entered;                 /* any block */
+    uint64_t furthest;                /* the position of the highest block so far */
 } condition_set;
 
 condition_set *condition_set_new(void);
@@ -83,6 +103,11 @@ void condition_add_table(condition *self, layout *columns);
 /* Finds what holds for the event, and narrows `valid` to where that stays so. */
 bool condition_select(condition_set *set, condition *self, const vsp_event_id *event, validity *valid,
                       vsp_error **error);
+/* Before the selections for a batch, all of whose events are in that one's block: takes what has been added to the
+ * stores that are followed, if the block is the highest so far, and has each condition see what it should there. */
+bool conditions_enter_block(condition_set *set, const vsp_event_id *event, vsp_error **error);
+/* Where rounds take turns: sets the selections aside, and brings back those of the round of that phase. */
+void conditions_turn_to(condition_set *set, vsp_level phase);
 /* Makes the next selection ask again. */
 void condition_forget(condition *self);
 /* Notes that the selected payloads have served the events within `extent`. `event` is any one of those. */
@@ -94,6 +119,8 @@ bool use_compare(const payload_use *use, const vsp_provider_type *provider, void
 /* Logs and describes the selected payload. The caller frees the record with provenance_free(). */
 vsp_provenance *condition_note(condition *self, const vsp_event_id *event, uint64_t position);
 void provenance_free(void *record);
+/* Adds all its members but the condition's name to the open object. */
+void provenance_add_members(const vsp_provenance *self, struct _JsonBuilder *json);
 vsp_provenance *provenance_copy(const vsp_provenance *original);
 /* Writes one and returns it, or reads one. */
 vsp_provenance *provenance_archive(vsp_provenance *self, archive *file);

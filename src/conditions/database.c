@@ -122,8 +122,8 @@ bool database_open(vsp_store *self, vsp_error **error)
     g_autofree char *absolute = g_canonicalize_filename(self->path, NULL), *folder = g_path_get_dirname(absolute);
     g_autofree char *log = g_strconcat(absolute, "-wal", NULL), *escaped = g_uri_escape_string(absolute, "/", false);
     /* Without its log nobody is writing, and where we can't make one SQLite has to be told so. */
-    bool frozen = !self->writing && access(folder, W_OK) != 0 && access(log, F_OK) != 0;
-    g_autofree char *uri = g_strconcat("file:", escaped, frozen ? "?immutable=1" : "", NULL);
+    self->is_frozen = !self->writing && access(folder, W_OK) != 0 && access(log, F_OK) != 0;
+    g_autofree char *uri = g_strconcat("file:", escaped, self->is_frozen ? "?immutable=1" : "", NULL);
     /* A reader opens it for writing too where it may, so that the last to leave removes the log. */
     int flags = SQLITE_OPEN_URI | SQLITE_OPEN_READWRITE | (self->writing ? SQLITE_OPEN_CREATE : 0);
 
@@ -137,9 +137,18 @@ bool database_open(vsp_store *self, vsp_error **error)
     sqlite3_db_config(self->database, SQLITE_DBCONFIG_TRUSTED_SCHEMA, 0, NULL);
     /* Whatever SQLite was built with, an addition is on the disk once it is committed. */
     sqlite3_exec(self->database, "PRAGMA synchronous = FULL", NULL, NULL, NULL);
-    if (database_is_made(self))
-        self->last = row_integer(query(self, "SELECT max(id) FROM additions", ""));
+    return database_is_made(self) ? store_refresh(self, error) : database_check(self, error);
+}
+
+bool store_refresh(vsp_store *self, vsp_error **error)
+{
+    self->last = row_integer(query(self, "SELECT max(id) FROM additions", ""));
     return database_check(self, error);
+}
+
+bool store_is_frozen(const vsp_store *self)
+{
+    return self->is_frozen;
 }
 
 static void finalize(void *statement)

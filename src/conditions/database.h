@@ -20,6 +20,7 @@ struct vsp_store {
     int64_t last;   /* the last addition that is seen */
     GHashTable *statements;
     vsp_error *problem; /* the first since the last database_check() */
+    bool is_frozen;
 };
 
 bool database_open(vsp_store *self, vsp_error **error);

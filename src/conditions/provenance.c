@@ -3,6 +3,8 @@
 
 #include <inttypes.h>
 
+#include "base/json.h"
+
 void provenance_free(void *record)
 {
     vsp_provenance *self = record;
@@ -25,11 +27,22 @@ vsp_provenance *provenance_copy(const vsp_provenance *original)
     return self;
 }
 
+void provenance_add_members(const vsp_provenance *self, JsonBuilder *json)
+{
+    add_text(json, "origin", self->origin);
+    add_text(json, "tag", self->tag);
+    add_text(json, "since", self->since);
+    add_text(json, "until", self->until);
+    add_text(json, "hash", self->hash);
+    add_count(json, "first_event", self->first_event);
+}
+
 vsp_provenance *condition_note(condition *self, const vsp_event_id *event, uint64_t position)
 {
     const validity *valid = &self->valid;
     bool by_time = valid->times.since != 0, by_run = !by_time || valid->runs.since || valid->runs.until != VSP_OPEN;
     char since[2][24] = {"", ""}, until[2][24] = {"", ""};
+    g_autofree char *origin = g_strconcat(self->origin, self->view ? " as of " : NULL, self->view, NULL);
     vsp_provenance *record = g_new(vsp_provenance, 1);
 
     if (by_run)
@@ -37,7 +50,7 @@ vsp_provenance *condition_note(condition *self, const vsp_event_id *event, uint6
     if (by_time)
         vsp_interval_format(valid->times, since[1], until[1]);
     *record = (vsp_provenance){self->name,
-                               g_intern_string(self->origin),
+                               g_intern_string(origin),
                                self->tag,
                                g_strstrip(g_strjoin(" ", since[0], since[1], NULL)),
                                g_strstrip(g_strjoin(" ", until[0], until[1], NULL)),
@@ -46,8 +59,8 @@ vsp_provenance *condition_note(condition *self, const vsp_event_id *event, uint6
     self->changed = false;
     if (log_wants(VSP_LOG_VERBOSE)) {
         vsp_log(VSP_LOG_VERBOSE, "run %u, event %" PRIu64 ": \"%s\" is now %.12s from %s, valid from %s%s%s.",
-                event->run, event->number, self->name, self->key, self->origin, record->since,
-                *record->until ? " to " : "", record->until);
+                event->run, event->number, self->name, self->key, origin, record->since, *record->until ? " to " : "",
+                record->until);
     }
     return record;
 }

@@ -3,6 +3,7 @@
 #include "base/registry.h"
 #include "conditions/files.h"
 #include "conditions/learned.h"
+#include "conditions/views.h"
 #include "text/decoder.h"
 
 const char *const condition_origins[] = {"file", "intervals", "store", "provider", "type", NULL};
@@ -13,10 +14,12 @@ static const vsp_item file_items[] =
     VSP_ITEMS(PARAM_LIST(vsp_path, file, "", "the files of one payload"), ENCODING_KEY);
 static const vsp_item intervals_items[] =
     VSP_ITEMS(PARAM(vsp_path, intervals, "", "a CSV file of since,until,file"), ENCODING_KEY);
-static const vsp_item store_items[] = VSP_ITEMS(
-    PARAM(vsp_path, store, "", "a conditions store"), PARAM(vsp_text, tag, "default", "which of its tags"),
-    PARAM(vsp_text, name, "", "the condition's name there, if it isn't the section's"),
-    PARAM(vsp_text, as_of, "", "a time in ISO 8601 or an addition's #ID: what came later is ignored"), ENCODING_KEY);
+static const vsp_item store_items[] =
+    VSP_ITEMS(PARAM(vsp_path, store, "", "a conditions store"), PARAM(vsp_text, tag, "default", "which of its tags"),
+              PARAM(vsp_text, name, "", "the condition's name there, if it isn't the section's"),
+              PARAM(vsp_text, as_of, "", "a time in ISO 8601 or an addition's #ID: what came later is ignored"),
+              PARAM(bool, follow, false, "whether to take what is added while the job runs, from the next block on"),
+              ENCODING_KEY);
 
 static const vsp_item learning_items[] =
     VSP_ITEMS(PARAM(vsp_text, from, "", "the result that the next pass has as this condition"),
@@ -143,11 +146,28 @@ static bool load_stored(void *state, const char *key, vsp_payload *payload, vsp_
             vsp_error_prefix(error, "%s, payload %.12s: ", store_path(series->store), key));
 }
 
+static bool open_views(condition_set *set, condition *self, store_series *series, vsp_error **error)
+{
+    const char *list = vsp_param_text(self->params, "as_of");
+    g_autoptr(vsp_error) problem = NULL;
+
+    if (!*list && store_is_frozen(series->store))
+        return vsp_param_refuse(self->params, "follow", error,
+                                "SQLite shows what is added to %s only to a job that may write to its folder.",
+                                store_path(series->store));
+    set->has_views = true;
+    self->views = views_new(series, list, &problem);
+    return self->views || vsp_param_refuse(self->params, "as_of", error, "%s", vsp_error_message(problem));
+}
+
+/* `as_of` overrules `follow`, so that the same job file repeats what it has done. */
 static store_series *open_stored(condition_set *set, condition *self, const char *encoding, vsp_error **error)
 {
     const char *path = vsp_param_text(self->params, "store"), *name = vsp_param_text(self->params, "name");
     const char *as_of = vsp_param_text(self->params, "as_of");
-    g_autofree char *absolute = g_canonicalize_filename(path, NULL), *key = g_strconcat(absolute, "\n", as_of, NULL);
+    const bool has_views = *as_of ? views_are_listed(as_of) : vsp_param_integer(self->params, "follow") != 0;
+    g_autofree char *absolute = g_canonicalize_filename(path, NULL);
+    g_autofree char *key = g_strconcat(absolute, "\n", as_of, has_views ? "\nby block" : "", NULL);
     vsp_store *store = g_hash_table_lookup(set->stores, key);
 
     self->origin = absolute_path(path);
@@ -157,14 +177,16 @@ static store_series *open_stored(condition_set *set, condition *self, const char
         if (!store)
             return NULL;
         g_hash_table_insert(set->stores, g_steal_pointer(&key), store);
-        if (*as_of && !vsp_store_rewind(store, as_of, error))
+        if (*as_of && !has_views && !vsp_store_rewind(store, as_of, error))
             return NULL;
     }
 
-    store_series *series = store_open_series(store, *name ? name : nominal_name(self->name), self->tag, error);
-    if (series)
-        series->encoding = encoding;
-    return series;
+    g_autofree store_series *series =
+        store_open_series(store, *name ? name : nominal_name(self->name), self->tag, error);
+    if (!series || (has_views && !open_views(set, self, series, error)))
+        return NULL;
+    series->encoding = encoding;
+    return g_steal_pointer(&series);
 }
 
 static const vsp_provider_type built_in[] = {
@@ -302,6 +324,7 @@ void condition_learn(condition *self, learned_payloads *learned, unsigned pass)
 {
     if (self->state && self->provider->close)
         self->provider->close(self->state);
+    g_clear_pointer(&self->views, views_free);
     g_free(self->origin);
     self->provider = &learned_provider;
     self->state = learned;

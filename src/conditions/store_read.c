@@ -51,18 +51,40 @@ static void refuse_series(vsp_store *self, const char *name, const char *tag)
         vsp_error_set(&self->problem, VSP_ERROR_USAGE, "%s has no condition \"%s\".%s", self->path, name, hint);
 }
 
+static void find_spans(store_series *series)
+{
+    for (int64_t span = 0; span < SPANS; span++)
+        series->spans[span] = query(series->store, "SELECT 1 FROM additions WHERE series = ?1 AND span = ?2", "ii",
+                                    series->id, span) != NULL;
+}
+
 store_series *store_open_series(vsp_store *self, const char *name, const char *tag, vsp_error **error)
 {
     sqlite3_stmt *row = query(self, "SELECT id, axis FROM series WHERE name = ?1 AND tag = ?2", "tt", name, tag);
     store_series series = {self, row_integer(row),
-                           row && g_str_equal(row_text(row, 1), "time") ? VSP_AXIS_TIME : VSP_AXIS_RUN};
+                           row && g_str_equal(row_text(row, 1), "time") ? VSP_AXIS_TIME : VSP_AXIS_RUN,
+                           .last = INT64_MAX};
 
     if (!row)
         refuse_series(self, name, tag);
-    for (int64_t span = 0; span < SPANS; span++)
-        series.spans[span] =
-            query(self, "SELECT 1 FROM additions WHERE series = ?1 AND span = ?2", "ii", series.id, span) != NULL;
+    find_spans(&series);
     return database_check(self, error) ? g_memdup2(&series, sizeof series) : NULL;
+}
+
+bool store_find_news(store_series *series, int64_t after, int64_t *last, vsp_error **error)
+{
+    *last = row_integer(query(series->store,
+                              "SELECT id FROM additions NOT INDEXED WHERE id > ?1 AND id <= ?2 AND series = ?3 "
+                              "ORDER BY id DESC LIMIT 1",
+                              "iii", after, series->store->last, series->id));
+    if (*last)
+        find_spans(series);
+    return database_check(series->store, error);
+}
+
+static int64_t last_seen(const store_series *series)
+{
+    return MIN(series->last, series->store->last);
 }
 
 static vsp_interval row_interval(const store_series *series, sqlite3_stmt *row)
@@ -82,7 +104,7 @@ static void find_latest(const store_series *series, uint64_t position, store_mat
                       series->store,
                       "SELECT max(id), since, until FROM additions INDEXED BY by_start WHERE series = ?1 AND span = ?2 "
                       "AND since BETWEEN ?3 AND ?4 AND until >= ?4 AND id <= ?5",
-                      "iippi", series->id, span, position - MIN(reach, position), position, series->store->last);
+                      "iippi", series->id, span, position - MIN(reach, position), position, last_seen(series));
         if (row_integer(row) > match->id) {
             match->id = row_integer(row);
             match->interval = row_interval(series, row);
@@ -97,7 +119,7 @@ static bool find_below(const store_series *series, int64_t id, uint64_t from, ui
         query(series->store,
               "SELECT id, since, until FROM additions INDEXED BY by_end WHERE series = ?1 AND until >= ?2 "
               "AND until < ?3 AND id > ?4 AND id <= ?5 ORDER BY until DESC LIMIT 1",
-              "ippii", series->id, from, position, id, series->store->last);
+              "ippii", series->id, from, position, id, last_seen(series));
 
     if (row)
         *found = row_interval(series, row);
@@ -116,7 +138,7 @@ static bool find_above(const store_series *series, int64_t id, uint64_t position
                 : query(series->store,
                         "SELECT id, since, until FROM additions INDEXED BY by_start WHERE series = ?1 AND span = ?2 "
                         "AND since > ?3 AND since <= ?4 AND id > ?5 AND id <= ?6 ORDER BY since LIMIT 1",
-                        "iippii", series->id, span, position, to, id, series->store->last);
+                        "iippii", series->id, span, position, to, id, last_seen(series));
         if (row) {
             *found = row_interval(series, row);
             to = found->since;

@@ -47,6 +47,16 @@ bool executor_begin_round(executor *self, const round_plan *now, vsp_error **err
     return true;
 }
 
+bool executor_add_round(executor *self, const round_plan *other, vsp_error **error)
+{
+    for (guint i = 0; i < other->factories->len; i++) {
+        const factory *of = other->factories->pdata[i];
+        if (!of->condition && !factory_state_start(&self->stages[of->index].state, error))
+            return false;
+    }
+    return true;
+}
+
 void executor_end_round(executor *self)
 {
     for (stage *one = self->stages; one < self->stages + self->plan->order->len; one++) {
@@ -176,7 +186,9 @@ bool batch_select_conditions(batch *self, const vsp_event_id *first, validity *v
     self->first = *first;
     g_array_append_vals(g_array_set_size(self->periods, 0), first, 1);
     *valid = ALWAYS;
-    valid->runs = interval_around(first, now->grain);
+    valid->runs = interval_around(first, MIN(now->grain, opened->grain));
+    if (!conditions_enter_block(opened->conditions, first, error))
+        return false;
     for (guint i = 0; i < now->conditions->len; i++) {
         if (!condition_select(opened->conditions, now->conditions->pdata[i], first, valid, error))
             return false;

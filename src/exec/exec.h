@@ -12,6 +12,9 @@ executor *executor_new(vsp_plan *opened, error_latch *errors);
 void executor_free(executor *self);
 /* Makes the states of the round's factories. executor_end_round() must follow even if that fails. */
 bool executor_begin_round(executor *self, const round_plan *now, vsp_error **error);
+/* The same for a round of another phase that takes turns with it. While no batch is in flight, `round` may then be set
+ * to either. */
+bool executor_add_round(executor *self, const round_plan *other, vsp_error **error);
 /* Once the round's batches have been freed. */
 void executor_end_round(executor *self);
 

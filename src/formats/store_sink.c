@@ -1,5 +1,5 @@
 /* The sink that adds results to a conditions store. They wait as an intervals file and its payloads in a temporary
- * folder, and go in as one transaction. */
+ * folder, and go in as one transaction, or each by itself if they leave early. */
 #include "formats/csv_columns.h"
 
 #include <ftw.h>
@@ -7,6 +7,9 @@
 #include <unistd.h>
 
 #include "base/value.h"
+#include "stream/sink.h"
+
+#define INTERVALS_HEADER "since,until,file\n"
 
 static const vsp_item items[] = VSP_ITEMS(
     HELP("results of folds, as a condition in a store"), PARAM(vsp_path, store, REQUIRED, "the store to add to"),
@@ -20,6 +23,7 @@ typedef struct {
     char *folder;
     GString *intervals;
     size_t results;
+    bool has_added, keeps_folder;
 } state;
 
 static const char *key(const vsp_sink *sink, const char *name)
@@ -94,7 +98,7 @@ static void *open_store(vsp_sink *sink, const char *path G_GNUC_UNUSED, vsp_erro
     char *folder = g_dir_make_tmp("vesper-store-XXXXXX", &problem);
 
     if (folder)
-        return g_memdup2(&(state){sink, folder, g_string_new("since,until,file\n")}, sizeof(state));
+        return g_memdup2(&(state){sink, folder, g_string_new(INTERVALS_HEADER)}, sizeof(state));
     vsp_error_set(error, VSP_ERROR_SYSTEM, "%s", problem->message);
     return NULL;
 }
@@ -156,25 +160,6 @@ static void add_interval(state *self, uint32_t run, uint32_t block)
     g_string_append_printf(self->intervals, "%s,%s,", since, until);
 }
 
-static bool write_store(void *data, const vsp_table *events, const vsp_table *const *tables, vsp_error **error)
-{
-    state *self = data;
-    const uint32_t *runs = vsp_table_column(events, 0), *blocks = vsp_table_column(events, 1);
-
-    for (uint32_t e = 0; e < vsp_table_events(events); e++, self->results++) {
-        add_interval(self, runs[e], blocks[e]);
-        for (size_t i = 0; vsp_sink_schema(self->sink, i); i++) {
-            g_autofree char *name = g_strdup_printf("%zu/%s.csv", self->results, vsp_sink_schema(self->sink, i)->name);
-            g_autoptr(GString) text = format_rows(tables[i], e);
-            if (!save(self, name, text, error))
-                return false;
-            g_string_append_printf(self->intervals, "%s%s", i ? ";" : "", name);
-        }
-        g_string_append_c(self->intervals, '\n');
-    }
-    return true;
-}
-
 static bool add_results(const state *self, vsp_error **error)
 {
     g_autofree char *list = g_build_filename(self->folder, "intervals.csv", NULL);
@@ -195,6 +180,35 @@ static bool add_results(const state *self, vsp_error **error)
                                      vsp_error_message(problem), self->folder);
 }
 
+/* The next results take the same files. A failure keeps those for the user. */
+static bool add_early(state *self, vsp_error **error)
+{
+    self->has_added = true;
+    self->keeps_folder = !add_results(self, error);
+    self->results = 0;
+    g_string_assign(self->intervals, INTERVALS_HEADER);
+    return !self->keeps_folder;
+}
+
+static bool write_store(void *data, const vsp_table *events, const vsp_table *const *tables, vsp_error **error)
+{
+    state *self = data;
+    const uint32_t *runs = vsp_table_column(events, 0), *blocks = vsp_table_column(events, 1);
+
+    for (uint32_t e = 0; e < vsp_table_events(events); e++, self->results++) {
+        add_interval(self, runs[e], blocks[e]);
+        for (size_t i = 0; vsp_sink_schema(self->sink, i); i++) {
+            g_autofree char *name = g_strdup_printf("%zu/%s.csv", self->results, vsp_sink_schema(self->sink, i)->name);
+            g_autoptr(GString) text = format_rows(tables[i], e);
+            if (!save(self, name, text, error))
+                return false;
+            g_string_append_printf(self->intervals, "%s%s", i ? ";" : "", name);
+        }
+        g_string_append_c(self->intervals, '\n');
+    }
+    return !self->sink->has_early_results || add_early(self, error);
+}
+
 static int remove_one(const char *path, const struct stat *status G_GNUC_UNUSED, int kind G_GNUC_UNUSED,
                       struct FTW *walk G_GNUC_UNUSED)
 {
@@ -204,9 +218,9 @@ static int remove_one(const char *path, const struct stat *status G_GNUC_UNUSED,
 static bool close_store(void *data, bool complete, vsp_error **error)
 {
     state *self = data;
-    bool done = !complete || add_results(self, error);
+    bool done = !complete || (self->has_added && !self->results) || add_results(self, error);
 
-    if (done)
+    if (done && !self->keeps_folder)
         nftw(self->folder, remove_one, 2, FTW_DEPTH | FTW_PHYS);
     g_string_free(self->intervals, true);
     g_free(self->folder);

@@ -2,6 +2,7 @@
 
 #include "base/registry.h"
 #include "conditions/providers.h"
+#include "job/delivery.h"
 #include "job/timed.h"
 #include "job/variation.h"
 
@@ -38,6 +39,8 @@ static const vsp_sink_type *find_sink_type(const section *from, vsp_error **erro
         section_refuse(from, "file", error, "sink \"%s\" needs a `file`, such as out.csv or out.h5.", from->name);
         return NULL;
     }
+    if (!name && is_address(path))
+        name = g_strdup("arrow");
     if (!name && (g_str_equal(path, "-") || g_str_has_prefix(path, "/dev/")) && !strchr(path, '.'))
         name = g_strdup("csv");
     const vsp_sink_type *type =
@@ -72,7 +75,8 @@ static bool declare_sink(declared_sink *self, vsp_error **error)
     /* A misspelt key is the better message, so `tables` is missed only after that check. */
     if ((!self->type->without_file && !params_declare(self->params, file_items, error)) ||
         !params_declare(self->params, self->type->items, error) || !declare_columns(self, error) ||
-        !params_check_keys(self->params, others, error) || !params_declare(self->params, table_items, error))
+        !declare_delivery(self, others, error) || !params_check_keys(self->params, others, error) ||
+        !params_declare(self->params, table_items, error))
         return false;
     self->names = params_find(self->params, "tables")->texts;
     for (char **name = self->names; *name; name++) {

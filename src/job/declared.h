@@ -22,6 +22,7 @@ typedef struct {
     char *required;   /* its key `require`, as it holds in its variation, or NULL */
     char *variation;  /* the label of the only one that it writes, or NULL */
     GArray *varied;   /* of varied_table */
+    bool is_series;   /* it has the key `new_file`, and writes one file after another */
 } declared_sink;
 
 /* Finds its type and checks its keys. The section must outlive it. */

@@ -2,7 +2,7 @@
 #include <sys/stat.h>
 #include <vesper/inspect.h>
 
-#include "job/declared.h"
+#include "job/delivery.h"
 #include "job/file_list.h"
 
 static bool check_rereadable(const section *from, const char *key, vsp_error **error)
@@ -28,7 +28,8 @@ static void move_path(section *sink, const char *key, const char *old, const cha
 {
     g_autofree char *name = g_path_get_basename(old), *place = g_strdup(section_place(sink, key));
     bool is_stream = (g_str_equal(old, "-") || g_str_has_prefix(old, "/dev/")) && !strchr(old, '.');
-    g_autofree char *path = g_strdup_printf("%s/%s.%s.%s", folder, sink->name, key, is_stream ? "csv" : name);
+    const char *ending = is_address(old) ? "arrows" : is_stream ? "csv" : name;
+    g_autofree char *path = g_strdup_printf("%s/%s.%s.%s", folder, sink->name, key, ending);
 
     section_set(sink, &(setting){(char *)key, path, place, NULL, true});
 }
@@ -37,6 +38,9 @@ static bool divert_sink(section *from, const char *folder, vsp_error **error)
 {
     g_autofree char *file = section_text(from, "file");
 
+    /* Trials write one plain file, again and again. */
+    for (const char *const *key = delivery_keys; *key; key++)
+        section_unset(from, *key);
     if (file)
         move_path(from, "file", file, folder);
 

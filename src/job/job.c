@@ -32,6 +32,7 @@ static const vsp_item job_items[] =
               PARAM(double, overdue_seconds, 60, "when a task counts as hung, or 0 for never"),
               PARAM(vsp_text, on_overdue, "warn", "warn, or fail"),
               PARAM(vsp_text, precision, "double", "what expressions compute in: double or single"),
+              PARAM(vsp_text, results, "", "when those of blocks and runs leave: early, as each ends, or at_end"),
               PARAM(bool, fuse, true, "whether factories in a row on one device share a task"));
 
 vsp_job *vsp_job_new(void)

@@ -29,21 +29,8 @@ const zeromq_module *zeromq_load(const char *address, vsp_error **error)
     return loaded = found;
 }
 
-static int in_milliseconds(double seconds)
+vsp_zmq *zeromq_open_sender(const char *address, const char *purpose, unsigned queued, vsp_error **error)
 {
-    return seconds < 0 ? -1 : (int)MIN(1000 * seconds, INT_MAX);
-}
-
-vsp_zmq *vsp_zmq_open(const char *address, const char *purpose, unsigned queued, vsp_error **error)
-{
-    if (!g_regex_match_simple("^zmq\\+(push|pub)(-listen)?://", address, G_REGEX_RAW, 0)) {
-        vsp_error_set(error, VSP_ERROR_USAGE,
-                      "%s can't be sent to. Use zmq+push:// or zmq+pub:// to connect, and zmq+push-listen:// or "
-                      "zmq+pub-listen:// to listen.",
-                      address);
-        return NULL;
-    }
-
     g_autofree char *endpoint = address_in_numbers(address, error), *bound = NULL;
     const zeromq_module *module = endpoint ? zeromq_load(address, error) : NULL;
     const zeromq_options options = {address, endpoint, g_str_has_prefix(address, "zmq+pub"),
@@ -52,15 +39,4 @@ vsp_zmq *vsp_zmq_open(const char *address, const char *purpose, unsigned queued,
     if (bound)
         announce_listening(bound, purpose);
     return self;
-}
-
-int vsp_zmq_send(vsp_zmq *socket, const void *bytes, size_t size, double seconds, vsp_error **error)
-{
-    return loaded->send(socket, bytes, size, in_milliseconds(seconds), error);
-}
-
-void vsp_zmq_close(vsp_zmq *socket, double seconds)
-{
-    if (socket)
-        loaded->close(socket, in_milliseconds(seconds));
 }

@@ -21,6 +21,8 @@ typedef struct {
     void (*after)(void *data, batch *next, bool taken);
     /* Called for every batch once no consumer reads its tables any more, just before they are recycled. */
     void (*recycling)(void *data, batch *next);
+    /* Called between batches, and while none comes. It lowers `due_ns` to when it must be called again. */
+    bool (*tick)(void *data, const executor *exec, uint64_t *due_ns, vsp_error **error);
 } batch_consumer;
 
 #endif

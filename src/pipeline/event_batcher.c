@@ -17,6 +17,7 @@ typedef struct {
     const job_plan *plan;
     const round_plan *round;
     input_selector *selector; /* NULL for all of the input */
+    early_results *early;     /* or NULL */
     batch *open;
     unsigned tables;               /* the events' and the source's */
     validity valid;                /* for the open batch's payloads */
@@ -108,6 +109,8 @@ static bool make_room(gatherer *self, const vsp_event_id *id, bool wanted)
         (is_full(self) || self->open->range != self->reader->range ||
          !(wanted ? suits(self, id) : validity_has(&self->valid, id))))
         close_batch(self);
+    if (!self->open && self->early)
+        early_results_reach(self->early, id);
     if (!self->open && !open_batch(self))
         return false;
     for (unsigned i = 0; self->skipping && i < self->tables; i++)
@@ -371,6 +374,7 @@ static void produce(void *data, reader *into)
                      into->exec->plan,
                      into->exec->round,
                      input->selector,
+                     input->early,
                      .tables = source->layouts->len + 1,
                      .notes_use = input->notes_use};
 
@@ -384,6 +388,8 @@ static void produce(void *data, reader *into)
     reader_fail(into, self.error);
     input->has_read = true;
     close_batch(&self);
+    if (self.early)
+        early_results_end(self.early);
     source_close_input(source);
     source->reader = NULL;
 }

@@ -3,7 +3,7 @@
 #ifndef PIPELINE_EVENT_BATCHER_H
 #define PIPELINE_EVENT_BATCHER_H
 
-#include "pipeline/reader.h"
+#include "pipeline/early_results.h"
 #include "stream/source.h"
 
 /* Limits the job's source to a part of its input. It has to rewind the source, and to heed job.skip and job.events. Its
@@ -25,6 +25,7 @@ typedef struct {
     input_selector *selector; /* NULL for all of the input */
     bool notes_use;           /* conditions are told which events they have served */
     bool has_read;            /* an earlier round has read the source, so it must be rewound */
+    early_results *early;     /* NULL if results wait for the end of the input */
 } job_input;
 
 batch_source event_batcher(job_input *input);

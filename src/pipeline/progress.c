@@ -30,16 +30,21 @@ void progress_free(progress *self)
     g_free(self);
 }
 
-void progress_begin_round(progress *self, const round_plan *round)
+void progress_add_round(progress *self, const round_plan *round)
 {
-    for (guint i = 0; i < self->plan->tables->len; i++)
-        self->counts->tables[i].is_open = false;
     for (guint i = 0; i < round->tables->len; i++) {
         const plan_table *table = LISTED(round->tables, i);
         self->counts->tables[table->index] = (tally){.is_open = true};
         if (table->is_guard)
             failures_forget(self->failures, table->producer);
     }
+}
+
+void progress_begin_round(progress *self, const round_plan *round)
+{
+    for (guint i = 0; i < self->plan->tables->len; i++)
+        self->counts->tables[i].is_open = false;
+    progress_add_round(self, round);
     if (round->phase != VSP_LEVEL_EVENT)
         return;
     history_forget(self->history);

@@ -27,6 +27,8 @@ progress *progress_new(vsp_plan *opened);
 void progress_free(progress *self);
 /* Forgets what earlier rounds have counted of the tables that this one makes. A resumed round doesn't call it. */
 void progress_begin_round(progress *self, const round_plan *round);
+/* After that, for a round of results that takes turns with it. */
+void progress_add_round(progress *self, const round_plan *round);
 
 /* What decides the work of the next pass: the passes so far, what they have learned and which results they have left,
  * and the state of the conditions' stores. Reading replaces it. */

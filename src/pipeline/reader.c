@@ -147,11 +147,19 @@ void reader_begin_round(reader *self, round_start start, const GArray *consumers
     self->boundaries = (boundaries){resumes, start.latest, resumes};
     if (self->exec->round->phase == VSP_LEVEL_EVENT)
         self->events_read = start.position;
+    self->last_rows = g_new0(uint32_t, self->exec->round->given->len + 1);
+    self->last_events = 0;
+    self->heeds_limit = false;
     forget_conditions(self->exec->opened);
 }
 
+void reader_clear(reader *self)
+{
+    g_clear_pointer(&self->last_rows, g_free);
+}
+
 /* A batch without events carries the factories' last calls, and lets consumers save what an interruption leaves. */
-static void end_round(reader *self)
+void reader_end_round(reader *self)
 {
     const bool is_cut = self->cut_short && self->exec->round->phase == VSP_LEVEL_EVENT;
 
@@ -171,16 +179,13 @@ void reader_run(reader *self, batch_source source)
 {
     vsp_error *error = NULL;
 
-    self->last_rows = g_new0(uint32_t, self->exec->round->given->len + 1);
-    self->last_events = 0;
-    self->heeds_limit = false;
     if (self->position && !latch_has_failed(self->exec->errors))
         recall_conditions(self, &error);
     reader_fail(self, error);
     trace_skip_lap();
     if (source.produce && !latch_has_failed(self->exec->errors))
         source.produce(source.data, self);
-    end_round(self);
+    reader_end_round(self);
     TRACE(RECORD_DRAIN, NULL, RECORD_NO_BATCH);
-    g_clear_pointer(&self->last_rows, g_free);
+    reader_clear(self);
 }

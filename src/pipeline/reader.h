@@ -77,5 +77,8 @@ typedef struct {
 void reader_begin_round(reader *self, round_start start, const GArray *consumers);
 /* All that the reader's thread does in a round. */
 void reader_run(reader *self, batch_source source);
+/* The last two steps of that, for a round whose batches are made now and then. */
+void reader_end_round(reader *self);
+void reader_clear(reader *self);
 
 #endif

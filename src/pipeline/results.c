@@ -24,6 +24,9 @@ struct results {
     bool *have;
     GTree *of[VSP_LEVEL_JOB + 1]; /* by level: each result under its position, or NULL while there are none */
     GMutex lock;                  /* is held to change those, and by results_copy() */
+    /* By level: the first event of the last result that has left early. */
+    bool has_left[VSP_LEVEL_JOB + 1];
+    vsp_event_id left[VSP_LEVEL_JOB + 1];
 };
 
 static int by_position(const void *a, const void *b, void *data G_GNUC_UNUSED)
@@ -130,6 +133,26 @@ static bool add_part(results *self, const batch *written, const plan_table *part
     return totals_add(each, table, error);
 }
 
+/* So they are the very results that the end of the job would give, in the same order. */
+static bool check_order(void *data, const batch *next, vsp_error **error)
+{
+    const results *self = data;
+
+    for (vsp_level level = VSP_LEVEL_BLOCK;
+         next->events && next->round->phase == VSP_LEVEL_EVENT && level <= VSP_LEVEL_RUN; level++) {
+        if (!self->has_left[level] ||
+            interval_around(&next->first, level).since > interval_around(&self->left[level], level).since)
+            continue;
+        g_autofree char *late = period_describe(&next->first, level),
+                        *gone = period_describe(&self->left[level], level);
+        return vsp_error_set(error, VSP_ERROR_DATA,
+                             "event %" PRIu64 " of %s comes after the result of %s has left. Where runs or blocks "
+                             "don't ascend, set job.results = at_end.",
+                             next->first.number, late, gone);
+    }
+    return true;
+}
+
 static bool take(void *data, batch *written, vsp_error **error)
 {
     results *self = data;
@@ -154,7 +177,7 @@ static bool take(void *data, batch *written, vsp_error **error)
 
 batch_consumer results_consumer(results *self)
 {
-    return (batch_consumer){self, .take = take};
+    return (batch_consumer){self, .before = check_order, .take = take};
 }
 
 static void forget(results *self, const plan_table *table)
@@ -384,6 +407,35 @@ static void produce(void *data, reader *into)
         if (!reader_submit(into, next, error))
             return;
     }
+}
+
+bool results_give_first(results *self, reader *into, const vsp_event_id *next)
+{
+    const vsp_level level = into->exec->round->phase;
+    GTreeNode *first = self->of[level] ? g_tree_node_first(self->of[level]) : NULL;
+    vsp_error *error = NULL;
+    validity valid;
+
+    if (!first || (next && *(const uint64_t *)g_tree_node_key(first) >= interval_around(next, level).since))
+        return false;
+
+    batch *one = reader_open(into);
+    if (!one)
+        return false;
+    one->events = 1;
+    if (reader_start_at(into, one, first_event_of(first), &valid, &error))
+        fill(self, one, first, &error);
+    return reader_submit(into, one, error);
+}
+
+void results_drop_first(results *self, vsp_level level)
+{
+    g_autoptr(GMutexLocker) held = g_mutex_locker_new(&self->lock);
+    GTreeNode *first = g_tree_node_first(self->of[level]);
+
+    self->has_left[level] = true;
+    self->left[level] = *first_event_of(first);
+    g_tree_remove(self->of[level], g_tree_node_key(first));
 }
 
 batch_source results_source(results *self)

@@ -14,6 +14,12 @@ void results_free(results *self);
 batch_consumer results_consumer(results *self);
 batch_source results_source(results *self);
 
+/* For results that leave early, on the reader's thread while no batch is in flight. The first submits the lowest result
+ * of the reader's round as a batch, and returns true, if its block or run lies before that event. NULL lies after all.
+ * The second forgets that result, after which an event that is not past it fails the job. */
+bool results_give_first(results *self, reader *into, const vsp_event_id *next);
+void results_drop_first(results *self, vsp_level level);
+
 /* Forgets the results that depend on what the pass has learned, and notes that its others are complete. */
 void results_end_pass(results *self, const pass_plan *pass);
 void results_forget(results *self);

@@ -13,8 +13,9 @@ typedef struct {
 
 struct slots {
     executor *exec;
-    slot *open;          /* the reader's, from slots_take() to slots_fill() */
-    GQueue spare[LANES]; /* the reader's too. A slot stays in its lane, and the last one used comes first */
+    slot *open; /* the reader's, from slots_take() to slots_fill() */
+    /* The reader's too. A slot stays with its round's phase and in its lane, and the last one used comes first. */
+    GQueue spare[VSP_LEVEL_JOB + 1][LANES];
 
     GMutex lock; /* for all below. The reader is the only one to change `submitted`, so it reads that freely */
     GCond room, ended;
@@ -41,6 +42,11 @@ slots *slots_new(executor *exec)
 void slots_free(slots *self)
 {
     g_free(self);
+}
+
+const executor *slots_executor(const slots *self)
+{
+    return self->exec;
 }
 
 unsigned slots_count(const slots *self)
@@ -111,14 +117,16 @@ static void take_back(slots *self, GQueue *written)
     for (GList *link; (link = g_queue_pop_head_link(written));) {
         slot *one = link->data;
         batch_release_conditions(one->batch);
-        g_queue_push_head_link(&self->spare[one->ticket.lane], link);
+        g_queue_push_head_link(&self->spare[one->batch->round->phase][one->ticket.lane], link);
     }
 }
 
 static slot *spare_slot(slots *self, unsigned lane_index)
 {
-    if (self->spare[lane_index].length)
-        return g_queue_pop_head_link(&self->spare[lane_index])->data;
+    GQueue *spare = &self->spare[self->exec->round->phase][lane_index];
+
+    if (spare->length)
+        return g_queue_pop_head_link(spare)->data;
 
     slot *made = g_new(slot, 1);
     *made = (slot){{made}, self, batch_new(self->exec, note_end, made)};
@@ -185,13 +193,17 @@ void slots_close(slots *self)
     g_cond_signal(&self->ended);
 }
 
-batch *slots_oldest(slots *self)
+bool slots_await_oldest(slots *self, uint64_t due_ns, batch **next)
 {
+    const int64_t deadline =
+        deadline_after(due_ns == UINT64_MAX ? -1 : MAX((double)due_ns - (double)now_ns(), 0) / 1e9);
     g_autoptr(GMutexLocker) held = g_mutex_locker_new(&self->lock);
 
-    while (oldest(self) ? !oldest(self)->has_ended : !self->is_closed)
-        g_cond_wait(&self->ended, &self->lock);
-    return oldest(self) ? oldest(self)->batch : NULL;
+    while ((oldest(self) ? !oldest(self)->has_ended : !self->is_closed) &&
+           g_cond_wait_until(&self->ended, &self->lock, deadline))
+        continue;
+    *next = oldest(self) && oldest(self)->has_ended ? oldest(self)->batch : NULL;
+    return oldest(self) || !self->is_closed;
 }
 
 void slots_release(slots *self)
@@ -211,10 +223,12 @@ void slots_release(slots *self)
 void slots_end_round(slots *self)
 {
     take_back(self, &self->written);
-    for (GQueue *spare = self->spare; spare < self->spare + LANES; spare++) {
-        while (spare->length) {
-            g_autofree slot *one = g_queue_pop_head_link(spare)->data;
-            batch_free(one->batch);
+    for (vsp_level phase = VSP_LEVEL_EVENT; phase <= VSP_LEVEL_JOB; phase++) {
+        for (GQueue *spare = self->spare[phase]; spare < self->spare[phase] + LANES; spare++) {
+            while (spare->length) {
+                g_autofree slot *one = g_queue_pop_head_link(spare)->data;
+                batch_free(one->batch);
+            }
         }
     }
     self->is_closed = false;

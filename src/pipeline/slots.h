@@ -9,6 +9,7 @@ typedef struct slots slots;
 
 slots *slots_new(executor *exec);
 void slots_free(slots *self);
+const executor *slots_executor(const slots *self);
 /* How many batches are usually under way. */
 unsigned slots_count(const slots *self);
 /* The batches of the run so far, which is also the number of the next. */
@@ -29,8 +30,9 @@ void slots_close(slots *self);
 
 /* For the writer. */
 
-/* Waits for the oldest batch to end. NULL once the round is closed and has none left. */
-batch *slots_oldest(slots *self);
+/* Waits for the oldest batch to end, and gives it, or NULL if that time comes first. False once the round is closed and
+ * has none left. */
+bool slots_await_oldest(slots *self, uint64_t due_ns, batch **next);
 /* Frees the slot of that batch. */
 void slots_release(slots *self);
 /* Once the reader has ended too: frees the round's batches, and opens for the next. */

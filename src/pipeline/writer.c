@@ -70,10 +70,28 @@ static void write_batch(batch *next, const batch_consumer *first, const batch_co
     batch_restore_tables(next);
 }
 
+/* Returns when the next is due. */
+static uint64_t tick(slots *from, const batch_consumer *first, const batch_consumer *end)
+{
+    const executor *exec = slots_executor(from);
+    uint64_t due_ns = UINT64_MAX;
+
+    for (const batch_consumer *one = first; one < end && !latch_has_failed(exec->errors); one++) {
+        vsp_error *error = NULL;
+        if (one->tick && !one->tick(one->data, exec, &due_ns, &error))
+            latch_fail(exec->errors, slots_look(from).consumed, error);
+    }
+    return due_ns;
+}
+
 void writer_run(slots *from, const GArray *consumers)
 {
-    const batch_consumer *first = AT(consumers, batch_consumer, 0);
+    const batch_consumer *first = AT(consumers, batch_consumer, 0), *end = first + consumers->len;
 
-    for (batch *next; (next = slots_oldest(from)); slots_release(from))
-        write_batch(next, first, first + consumers->len);
+    for (batch *next; slots_await_oldest(from, tick(from, first, end), &next);) {
+        if (!next)
+            continue;
+        write_batch(next, first, end);
+        slots_release(from);
+    }
 }

@@ -120,6 +120,8 @@ static void note_failures(observer *self, const batch *next)
 
 static bool note(void *data, batch *next, vsp_error **error G_GNUC_UNUSED)
 {
+    if (next->round->phase != VSP_LEVEL_EVENT)
+        return true;
     note_conditions(data, next);
     note_failures(data, next);
     return true;
@@ -134,6 +136,8 @@ static bool finish(void *data, batch *next, vsp_error **error G_GNUC_UNUSED)
 {
     observer *self = data;
 
+    if (next->round->phase != VSP_LEVEL_EVENT)
+        return true;
     recent_add(self->recent, next, now_ns());
     self->latest = *AT(next->periods, vsp_event_id, next->periods->len - 1);
     self->has_event = true;

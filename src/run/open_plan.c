@@ -107,7 +107,8 @@ static vsp_plan *open_plan(const vsp_job *job, vsp_runtime *runtime, vsp_error *
 
     bool opened = declare(self, error) && add_source_and_sinks(self, error) && open_source(self, error) &&
                   make_plan(self, error) && opened_start_conditions(self, error) && opened_prepare_sinks(self, error) &&
-                  plan_check_divisible(self, error) && plan_settle_merge(self, error);
+                  opened_settle_periods(self, error) && plan_check_divisible(self, error) &&
+                  plan_settle_merge(self, error);
     /* An undeclared parameter may be the cause of another error, so it takes that one's place. */
     return plan_check_requests(self, error) && opened ? g_steal_pointer(&self) : NULL;
 }

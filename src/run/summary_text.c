@@ -102,12 +102,19 @@ static void describe_counted(GString *text, vsp_run *run)
 
 static void describe_sink(GString *text, const vsp_run *run, const vsp_sink *sink)
 {
+    g_autofree char *files = sink->series ? series_describe(sink->series) : NULL;
+
     for (guint i = 0; sink->path && i < sink->tables->len; i++) {
         uint64_t rows = run->progress->counts->tables[LISTED(sink->tables, i)->index].rows;
         g_string_append_printf(text, "%" PRIu64 " row%s of %s written to %s\n", rows, rows == 1 ? "" : "s",
                                vsp_sink_schema(sink, i)->name,
-                               g_str_equal(sink->path, "-") ? "standard output" : sink->path);
+                               sink->series                   ? files
+                               : g_str_equal(sink->path, "-") ? "standard output"
+                                                              : sink->path);
     }
+    if (sink->published.dropped)
+        g_string_append_printf(text, "%" PRIu64 " events were dropped on the way to %s\n",
+                               (uint64_t)sink->published.dropped, sink->path);
 }
 
 static void describe_comparisons(GString *text, const vsp_run *run)

@@ -94,6 +94,10 @@ bool opened_prepare_sinks(vsp_plan *self, vsp_error **error)
         sink->level = wired->scope->level->origin ? VSP_LEVEL_EVENT : wired->scope->phase;
         sink->source = self->source;
         sink->configuration = self->plan->configuration;
+        for (guint k = 0; sink->series && k < sink->tables->len; k++) {
+            if (LISTED(sink->tables, k)->layout->object_type)
+                return vsp_param_refuse(sink->params, "new_file", error, "a batch of host objects can't be divided.");
+        }
         if (sink->type->check && !sink->type->check(sink, error))
             return sink_blame(sink, error);
     }

@@ -6,6 +6,8 @@
 #ifndef STREAM_OPENED_H
 #define STREAM_OPENED_H
 
+#include <vesper/network.h>
+
 #include "backend/launch.h"
 #include "stream/sink.h"
 
@@ -28,6 +30,9 @@ struct vsp_plan {
     device_recipe *(*on_device)[KIND_COUNT];
     device_set *uncompiled; /* where vsp_plan_compile() has failed */
 
+    vsp_level grain;        /* a batch ends where a block or run does, if this is that level */
+    bool has_early_results; /* those of blocks and runs leave when these end */
+
     uint32_t shard, shards; /* the first is from 1. Both are 0 unless the job is a shard */
     GBytes *whole_job;      /* the job that it is a shard of, packed */
     bool merges_part;       /* it merges only some of a job's events or tables */
@@ -43,6 +48,9 @@ bool opened_start_conditions(vsp_plan *self, vsp_error **error);
 /* Tells the sinks what they are to write. Refuses one whose type won't take that, or whose file the job reads or
  * another sink writes. */
 bool opened_prepare_sinks(vsp_plan *self, vsp_error **error);
+/* After those two: settles when results leave, and where batches must end for that, for new files and for stores that
+ * are followed. */
+bool opened_settle_periods(vsp_plan *self, vsp_error **error);
 /* Fails if code has asked for a parameter that it doesn't declare: see params_check_requests(). Thread-safe. */
 bool plan_check_requests(const vsp_plan *self, vsp_error **error);
 

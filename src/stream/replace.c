@@ -157,7 +157,8 @@ bool plan_check_replacing(const vsp_plan *self, vsp_error **error)
             return false;
         if (!sink->target)
             continue;
-        if (holds_data(sink->target) && !check_sink(self, sink, error))
+        if (sink->series ? !series_find_start(sink->series, sink->params, error)
+                         : holds_data(sink->target) && !check_sink(self, sink, error))
             return false;
         sink->file->is_part = plan_is_cut(self);
     }

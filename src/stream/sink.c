@@ -1,9 +1,11 @@
 #include "stream/sink.h"
 
 #include <errno.h>
+#include <stdio.h>
 #include <sys/stat.h>
 #include <unistd.h>
 #include <vesper/columnar.h>
+#include <vesper/network.h>
 
 #include "base/json.h"
 #include "base/registry.h"
@@ -27,6 +29,9 @@ static bool check_writable(vsp_sink *self, vsp_error **error)
 
     if (g_str_equal(self->path, "-"))
         return true;
+    if (is_address(self->path))
+        return outlet_check_address(self->path, error) ||
+               vsp_error_prefix(error, "%s: ", section_place(self->params->section, "file"));
     if (exists && S_ISDIR(status.st_mode)) {
         errno = EISDIR;
     } else if (exists && (!S_ISREG(status.st_mode) || g_str_has_prefix(self->path, "/dev/std") ||
@@ -46,13 +51,21 @@ static bool check_writable(vsp_sink *self, vsp_error **error)
     return vsp_error_prefix(error, "%s: ", section_place(self->params->section, "file"));
 }
 
+static bool read_series(vsp_sink *self, vsp_error **error)
+{
+    if (!self->target)
+        return vsp_param_refuse(self->params, "new_file", error, "%s is no file, so there can be no series of them.",
+                                g_str_equal(self->path, "-") ? "standard output" : self->path);
+    return (self->series = series_new(self->params, self->target, error)) != NULL;
+}
+
 vsp_sink *sink_new(const declared_sink *declared, vsp_error **error)
 {
     vsp_sink *self = g_new(vsp_sink, 1);
 
     *self = (vsp_sink){declared->type, declared->params, declared->path, .provenance = g_string_new("[]"),
                        .tables = g_ptr_array_new()};
-    if (!self->path || check_writable(self, error))
+    if (!self->path || (check_writable(self, error) && (!declared->is_series || read_series(self, error))))
         return self;
     sink_free(self);
     return NULL;
@@ -64,6 +77,8 @@ void sink_free(vsp_sink *self)
     g_ptr_array_unref(self->tables);
     g_string_free(self->provenance, true);
     g_clear_pointer(&self->file, unfinished_free);
+    g_clear_pointer(&self->series, series_free);
+    g_free(self->purpose);
     g_free(self->target);
     g_free(self);
 }
@@ -96,9 +111,38 @@ static const char *written_path(const vsp_sink *self)
     return self->file ? self->file->path : self->path;
 }
 
+static bool open_outlet(vsp_sink *self, vsp_error **error)
+{
+    self->purpose = g_strdup_printf("sink \"%s\"", self->params->section->name);
+    self->outlet =
+        outlet_open(&(outlet_options){self->path, self->purpose, (unsigned)vsp_param_integer(self->params, "receivers"),
+                                      !g_ascii_strcasecmp(vsp_param_text(self->params, "on_overload"), "drop"),
+                                      &self->published, &self->is_stopping, &self->is_cancelled},
+                    error);
+    return self->outlet != NULL;
+}
+
+/* What a job that was killed has left may be all there is of some events. */
+static bool open_series(vsp_sink *self, vsp_error **error)
+{
+    g_autofree char *aside = series_unfinished_name(self->series);
+    bool is_moved;
+
+    if (!unfinished_set_aside(self->file, aside, &is_moved, error))
+        return false;
+    if (is_moved)
+        vsp_log(VSP_LOG_WARNING, "an earlier job has left a file unfinished, which is kept as %s.", aside);
+    self->series->number += is_moved;
+    return unfinished_create(self->file, error);
+}
+
 bool sink_open(vsp_sink *self, vsp_error **error)
 {
     g_string_assign(self->provenance, "[]");
+    if (self->series)
+        return open_series(self, error) || sink_blame(self, error);
+    if (vsp_sink_publishes(self) && !open_outlet(self, error))
+        return sink_blame(self, error);
     if (self->resumes_filling)
         return unfinished_resume(self->file, &(unfinished_state){self->filled_inode}, error) || sink_blame(self, error);
     if (self->file && !unfinished_create(self->file, error))
@@ -118,19 +162,14 @@ static bool has_provenance(const vsp_sink *self)
     return self->provenance->len > strlen("[]");
 }
 
-bool sink_note(vsp_sink *self, const vsp_provenance *record, vsp_error **error)
+static bool note_in_file(vsp_sink *self, const vsp_provenance *record, vsp_error **error)
 {
     if (self->type->note || !self->type->attach)
         return !self->type->note || self->type->note(self->state, record, error);
 
     JsonBuilder *json = open_object(json_builder_new(), NULL);
     add_text(json, "condition", record->condition);
-    add_text(json, "origin", record->origin);
-    add_text(json, "tag", record->tag);
-    add_text(json, "since", record->since);
-    add_text(json, "until", record->until);
-    add_text(json, "hash", record->hash);
-    add_count(json, "first_event", record->first_event);
+    provenance_add_members(record, json);
 
     g_autofree char *text = json_finish(json);
     const char *comma = has_provenance(self) ? "," : "";
@@ -138,37 +177,98 @@ bool sink_note(vsp_sink *self, const vsp_provenance *record, vsp_error **error)
     return true;
 }
 
-static bool close_now(vsp_sink *self, bool complete, vsp_error **error)
+bool sink_note(vsp_sink *self, const vsp_provenance *record, vsp_error **error)
+{
+    if (self->series)
+        series_note(self->series, record);
+    return self->series || note_in_file(self, record, error);
+}
+
+static bool close_type(vsp_sink *self, bool complete, vsp_error **error)
 {
     void *state = g_steal_pointer(&self->state);
 
     deferred_finish_all(&self->deferred);
-    if (state && self->type->close && !self->type->close(state, complete, error))
+
+    const bool is_closed = !state || !self->type->close || self->type->close(state, complete, error);
+    g_clear_pointer(&self->outlet, outlet_free);
+    return is_closed;
+}
+
+static bool close_now(vsp_sink *self, bool complete, vsp_error **error)
+{
+    const bool was_open = self->state != NULL;
+
+    if (!close_type(self, complete, error))
         return sink_blame(self, error);
-    return !state || !complete || !self->file || unfinished_check(self->file, error);
+    return !was_open || !complete || !self->file || unfinished_check(self->file, error);
+}
+
+bool sink_prepare_file(vsp_sink *self, const vsp_event_id *first, vsp_error **error)
+{
+    g_autoptr(GPtrArray) notes = series_take_notes(self->series, !self->state);
+
+    if (!self->state) {
+        g_string_assign(self->provenance, "[]");
+        series_begin_file(self->series, first);
+        self->state = self->type->open(self, written_path(self), error);
+    }
+    for (guint i = 0; self->state && i < notes->len; i++) {
+        if (!note_in_file(self, notes->pdata[i], error))
+            return false;
+    }
+    return self->state != NULL;
+}
+
+static bool finish_file(vsp_sink *self, vsp_error **error)
+{
+    g_autofree char *name = series_name(self->series);
+
+    self->series->is_broken = !sink_prepare_file(self, NULL, error) || !close_type(self, true, error) ||
+                              !unfinished_check(self->file, error) || !unfinished_publish_as(self->file, name, error);
+    if (self->series->is_broken)
+        return false;
+    unfinished_let_go(self->file, false);
+    series_end_file(self->series);
+    vsp_log(VSP_LOG_NOTICE, "%s is complete.", name);
+    return true;
+}
+
+/* The next file is made at once, since its lock keeps other jobs from the series. */
+bool sink_next_file(vsp_sink *self, vsp_error **error)
+{
+    return finish_file(self, error) && unfinished_create(self->file, error);
 }
 
 bool sink_close(vsp_sink *self, bool complete, vsp_error **error)
 {
+    if (self->series)
+        return !self->state || self->series->is_broken || finish_file(self, error) || sink_blame(self, error);
     return (complete && self->type->closes_last) || close_now(self, complete, error);
 }
 
 bool sink_commit(vsp_sink *self, vsp_error **error)
 {
-    return close_now(self, true, error) &&
-           (!self->file || !self->file->output || unfinished_publish(self->file, error));
+    return self->series || (close_now(self, true, error) &&
+                            (!self->file || !self->file->output || unfinished_publish(self->file, error)));
 }
 
 void sink_discard(vsp_sink *self)
 {
+    g_autoptr(vsp_error) problem = NULL;
+
+    self->is_stopping = true;
+    if (self->series && !sink_close(self, true, &problem))
+        vsp_log(VSP_LOG_WARNING, "%s", vsp_error_message(problem));
     close_now(self, false, NULL);
     if (self->file)
-        unfinished_let_go(self->file, false);
+        unfinished_let_go(self->file, self->series && self->series->is_broken);
 }
 
 bool sink_can_resume(const vsp_sink *self)
 {
-    return self->level != VSP_LEVEL_EVENT || ((self->file || !self->path) && self->type->save && self->type->resume);
+    return !self->series &&
+           (self->level != VSP_LEVEL_EVENT || ((self->file || !self->path) && self->type->save && self->type->resume));
 }
 
 GBytes *sink_save(vsp_sink *self, vsp_error **error)
@@ -237,6 +337,9 @@ bool sink_resume(vsp_sink *self, GBytes *token, vsp_error **error)
 
 bool sink_suspend(vsp_sink *self, bool valid, vsp_error **error)
 {
+    if (self->series)
+        return sink_close(self, true, error);
+
     bool complete = valid && self->path && !self->type->closes_last;
     bool closed = close_now(self, complete, error);
 
@@ -247,7 +350,7 @@ bool sink_suspend(vsp_sink *self, bool valid, vsp_error **error)
 
 const char *sink_unfinished_path(const vsp_sink *self)
 {
-    return self->file && (self->file->file >= 0 || self->file->kept) ? self->file->path : NULL;
+    return self->file && !self->series && (self->file->file >= 0 || self->file->kept) ? self->file->path : NULL;
 }
 
 vsp_output *vsp_sink_output(vsp_sink *sink)
@@ -256,6 +359,26 @@ vsp_output *vsp_sink_output(vsp_sink *sink)
         return NULL;
     sink->file->uses_output = true;
     return sink->file->output;
+}
+
+bool vsp_sink_publishes(const vsp_sink *sink)
+{
+    return sink->path && is_address(sink->path);
+}
+
+void vsp_sink_frame(vsp_sink *sink, const void *head, size_t head_size, const void *end, size_t end_size)
+{
+    outlet_frame(sink->outlet, g_bytes_new(head, head_size), g_bytes_new(end, end_size));
+}
+
+bool vsp_sink_publish(vsp_sink *sink, const void *bytes, size_t size, vsp_error **error)
+{
+    return outlet_send(sink->outlet, bytes, size, sink->events_in_hand, error);
+}
+
+bool vsp_sink_publish_last(vsp_sink *sink, const void *bytes, size_t size, vsp_error **error)
+{
+    return outlet_send_last(sink->outlet, bytes, size, error);
 }
 
 void vsp_sink_defer(vsp_sink *sink, void (*work)(void *data), void (*done)(void *data), void *data)

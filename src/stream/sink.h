@@ -2,8 +2,10 @@
 #ifndef STREAM_SINK_H
 #define STREAM_SINK_H
 
+#include "live/outlet.h"
 #include "plan/plan.h"
 #include "stream/deferred.h"
+#include "stream/series.h"
 #include "stream/source.h"
 #include "stream/unfinished.h"
 
@@ -17,7 +19,18 @@ struct vsp_sink {
     deferred_queue deferred;
     GString *provenance; /* as vsp_sink_provenance() gives it */
 
-    atomic_bool is_cancelled; /* its run is, so it mustn't wait for the program any longer */
+    /* NULL unless it has the key `new_file`. The target then only lends its name, and `state` is NULL between files. */
+    file_series *series;
+
+    /* For one whose path is an address. */
+    outlet *outlet; /* while it is open */
+    outlet_figures published;
+    char *purpose;           /* what messages call it */
+    uint32_t events_in_hand; /* in write() */
+
+    atomic_bool is_stopping;  /* its run is, so it mustn't wait for receivers that have yet to come */
+    atomic_bool is_cancelled; /* its run is, so it mustn't wait for the program or a receiver any longer */
+    bool has_early_results;   /* it is being given results of blocks or runs that have ended while the input goes on */
 
     /* These are set once the plan is made. */
     GPtrArray *tables; /* of plan_table */
@@ -43,13 +56,18 @@ bool sink_open(vsp_sink *self, vsp_error **error);
 bool sink_open_filled(vsp_sink *self, uint64_t end, vsp_error **error);
 /* Tells it which payload serves the next events. */
 bool sink_note(vsp_sink *self, const vsp_provenance *record, vsp_error **error);
+/* These two are for a series, and their errors don't name the sink. The first comes before each write, and opens a file
+ * for that event if there is none. The second completes the open file, and gives it its final name. */
+bool sink_prepare_file(vsp_sink *self, const vsp_event_id *first, vsp_error **error);
+bool sink_next_file(vsp_sink *self, vsp_error **error);
 bool sink_close(vsp_sink *self, bool complete, vsp_error **error);
 /* Gives the complete file its final name. */
 bool sink_commit(vsp_sink *self, vsp_error **error);
-/* Removes what is neither committed nor suspended. Until then, a sink that was committed can still be resumed. */
+/* Removes what is neither committed nor suspended. Until then, a sink that was committed can still be resumed. A series
+ * completes its open file instead, since its events may not come again. */
 void sink_discard(vsp_sink *self);
 
-/* Sinks of results always can: they are given nothing before the last checkpoint, so they start afresh. */
+/* A series never can. Other sinks of results always can: they are given nothing before the last checkpoint. */
 bool sink_can_resume(const vsp_sink *self);
 /* Between batches: makes all that was written survive a kill, and returns the token to resume from. The one before
  * stays good until sink_saved() says that the checkpoint has the new one. */

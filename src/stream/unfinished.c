@@ -96,6 +96,20 @@ bool unfinished_create(unfinished *self, vsp_error **error)
     return true;
 }
 
+bool unfinished_set_aside(unfinished *self, const char *name, bool *is_moved, vsp_error **error)
+{
+    struct stat old;
+
+    *is_moved = lstat(self->path, &old) == 0 && old.st_size;
+
+    const bool fine =
+        !*is_moved ||
+        (take(self, self->path, 0, error) &&
+         (rename(self->path, name) == 0 || error_from_errno(error, VSP_ERROR_USAGE, "rename", self->path)));
+    close_file(self);
+    return fine;
+}
+
 bool unfinished_save(unfinished *self, unfinished_state *state, vsp_error **error)
 {
     struct stat status = {.st_ino = 0};
@@ -142,17 +156,31 @@ bool unfinished_check(const unfinished *self, vsp_error **error)
 }
 
 /* The log stays until the file is let go, for a checkpoint that outlives the renaming. */
-bool unfinished_publish(unfinished *self, vsp_error **error)
+static bool publish(unfinished *self, const char *name, bool may_replace, vsp_error **error)
 {
+    struct stat old;
+
     output_set_label(self->file, self->is_part ? LABEL_PART : LABEL_WHOLE);
-    if (rename(self->path, self->target) == 0) {
+    if (!may_replace && lstat(name, &old) == 0) {
+        errno = EEXIST;
+    } else if (rename(self->path, name) == 0) {
         close_file(self);
-        return sync_folder_of(self->target) || error_from_errno(error, VSP_ERROR_SYSTEM, "write", self->target);
+        return sync_folder_of(name) || error_from_errno(error, VSP_ERROR_SYSTEM, "write", name);
     }
-    vsp_error_set(error, VSP_ERROR_SYSTEM, "can't replace %s: %s. The output is in %s.", self->target,
-                  g_strerror(errno), self->path);
+    vsp_error_set(error, VSP_ERROR_SYSTEM, "can't %s %s: %s. The output is in %s.", may_replace ? "replace" : "make",
+                  name, g_strerror(errno), self->path);
     unfinished_let_go(self, true);
     return false;
+}
+
+bool unfinished_publish(unfinished *self, vsp_error **error)
+{
+    return publish(self, self->target, true, error);
+}
+
+bool unfinished_publish_as(unfinished *self, const char *name, vsp_error **error)
+{
+    return publish(self, name, false, error);
 }
 
 void unfinished_let_go(unfinished *self, bool keep)

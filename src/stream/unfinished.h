@@ -27,6 +27,8 @@ void unfinished_free(unfinished *self);
 
 /* Makes it empty, in place of one that an earlier job left. Refused while another job has it. */
 bool unfinished_create(unfinished *self, vsp_error **error);
+/* Before that: gives such a file another name, unless it is empty. */
+bool unfinished_set_aside(unfinished *self, const char *name, bool *is_moved, vsp_error **error);
 /* Waits until the disk has it, under its name. */
 bool unfinished_save(unfinished *self, unfinished_state *state, vsp_error **error);
 /* Takes it back to that state, even if it has been given the final name since. One that is refused stays as it is. */
@@ -35,6 +37,8 @@ bool unfinished_resume(unfinished *self, const unfinished_state *state, vsp_erro
 bool unfinished_check(const unfinished *self, vsp_error **error);
 /* Gives it the final name, or else keeps it. */
 bool unfinished_publish(unfinished *self, vsp_error **error);
+/* The same with another name than the target's, which no file may have. */
+bool unfinished_publish_as(unfinished *self, const char *name, vsp_error **error);
 /* Closes it, and removes it unless `keep` is set. Does nothing unless it was created or resumed. */
 void unfinished_let_go(unfinished *self, bool keep);
 

@@ -29,7 +29,7 @@ class written_bytes final : public seekable_bytes
     vsp_output *file;
 };
 
-class ipc_writer final : public group_writer
+class ipc_writer : public group_writer
 {
   public:
     ipc_writer(appended_bytes &to, const output_settings &settings) : schema(settings.schema), packing(settings.packing)
@@ -65,7 +65,7 @@ class ipc_writer final : public group_writer
         check(writer->Close());
     }
 
-  private:
+  protected:
     /* A codec may keep state, so each call has its own. */
     ipc::IpcPayload payload_of(const arrow::RecordBatch &rows,
                                const std::shared_ptr<arrow::KeyValueMetadata> &metadata) const
@@ -80,6 +80,9 @@ class ipc_writer final : public group_writer
         return payload;
     }
 
+    std::unique_ptr<ipc::internal::IpcPayloadWriter> writer;
+
+  private:
     /* Arrow's writer gets its index back by writing the file's messages again, to nowhere. */
     void replay(appended_bytes &to)
     {
@@ -96,7 +99,67 @@ class ipc_writer final : public group_writer
 
     std::shared_ptr<arrow::Schema> schema;
     compression packing;
-    std::unique_ptr<ipc::internal::IpcPayloadWriter> writer;
+};
+
+/* Sends each batch as it comes, to receivers that may come and go. */
+class ipc_publisher final : public ipc_writer
+{
+  public:
+    ipc_publisher(appended_bytes &to, const output_settings &settings)
+        : ipc_writer(to, settings), sink(settings.sink), message(to.message)
+    {
+        vsp_sink_frame(sink, message.data(), message.size(), end_of_stream, sizeof end_of_stream);
+        message.clear();
+    }
+
+    std::function<void()> encode(const arrow::RecordBatchVector &batches) override
+    {
+        check(writer->WritePayload(payload_of(*batches.at(0), new_provenance())));
+        return [this] { send(vsp_sink_publish); };
+    }
+
+    void abandon() override
+    {
+        message.assign(std::begin(cut_short), std::end(cut_short));
+        send(vsp_sink_publish_last);
+    }
+
+    void finish(const std::shared_ptr<arrow::KeyValueMetadata> &closing) override
+    {
+        ipc_writer::finish(closing);
+        send(vsp_sink_publish_last);
+    }
+
+  private:
+    /* A message starts with four bytes of ones, and the length of its metadata. Readers take a stream that just stops
+     * for a whole one, but not one whose last message lacks that metadata. */
+    static constexpr unsigned char end_of_stream[] = {0xff, 0xff, 0xff, 0xff, 0, 0, 0, 0};
+    static constexpr unsigned char cut_short[] = {0xff, 0xff, 0xff, 0xff, 8, 0, 0, 0};
+
+    /* The sink's array of records only grows, by a comma and an object before its closing bracket. */
+    std::shared_ptr<arrow::KeyValueMetadata> new_provenance()
+    {
+        const char *news = vsp_sink_provenance(sink) + told;
+
+        if (!news[1])
+            return nullptr;
+        told += strlen(news) - 1;
+        return arrow::key_value_metadata({"vesper.provenance"}, {std::string("[") + (news + (*news == ','))});
+    }
+
+    void send(decltype(vsp_sink_publish) *publish)
+    {
+        vsp_error *error = nullptr;
+        const bool is_sent = publish(sink, message.data(), message.size(), &error);
+
+        message.clear();
+        if (!is_sent)
+            check(status_of(error));
+    }
+
+    vsp_sink *sink;
+    std::string &message;
+    size_t told = strlen("["); /* of the provenance's bytes */
 };
 
 output_format format()
@@ -105,6 +168,8 @@ output_format format()
 
     return {{{"none", codecs::UNCOMPRESSED}, {"lz4", codecs::LZ4_FRAME}, {"zstd", codecs::ZSTD}},
             [](appended_bytes &to, const output_settings &settings) -> std::unique_ptr<group_writer> {
+                if (vsp_sink_publishes(settings.sink))
+                    return std::make_unique<ipc_publisher>(to, settings);
                 return std::make_unique<ipc_writer>(to, settings);
             }};
 }

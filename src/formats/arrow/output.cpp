@@ -14,7 +14,7 @@
 appended_bytes::appended_bytes(vsp_sink *sink, const char *path)
     : file(vsp_sink_output(sink)), position(file ? static_cast<int64_t>(vsp_output_size(file)) : 0)
 {
-    if (file)
+    if (file || vsp_sink_publishes(sink))
         return;
 
     const int opened =
@@ -32,6 +32,8 @@ arrow::Status appended_bytes::Write(const void *bytes, int64_t count)
         return status_of(error);
     if (pipe && !pipe->Write(bytes, count).ok())
         return arrow::Status::IOError("can't write: ", g_strerror(errno));
+    if (!file && !pipe)
+        message.append(static_cast<const char *>(bytes), static_cast<size_t>(count));
     position += count;
     return {};
 }
@@ -109,7 +111,10 @@ void gather(sink_state &self, const std::shared_ptr<arrow::RecordBatch> &rows)
 
     self.loose.push_back(rows);
     self.gathered_bytes += arrow::util::TotalBufferSize(*rows);
-    if (self.gathered_bytes >= group_bytes || (self.writer->is_stream && !self.bytes->file)) {
+    if (self.writer->is_stream && !self.bytes->file) {
+        /* What is left to a worker would wait for the next batch. */
+        self.writer->encode(std::exchange(self.loose, {}))();
+    } else if (self.gathered_bytes >= group_bytes) {
         end_group(self);
     } else if (self.loose.size() == most_loose_batches) {
         self.gathered.push_back(take(arrow::ConcatenateRecordBatches(std::exchange(self.loose, {}))));
@@ -202,7 +207,7 @@ void *open_sink(const output_format &format, vsp_sink *sink, const char *path, c
     auto self = std::make_unique<sink_state>();
     output_settings settings;
 
-    self->sink = sink;
+    self->sink = settings.sink = sink;
     if (token)
         settings.token.emplace(static_cast<const char *>(token), size);
     for (size_t i = 0; vsp_sink_schema(sink, i); i++)
@@ -253,5 +258,5 @@ bool close_sink(void *state, bool complete, vsp_error **error)
 {
     const std::unique_ptr<sink_state> self(static_cast<sink_state *>(state));
 
-    return !complete || attempt(error, VSP_ERROR_SYSTEM, [&] { finish(*self); });
+    return attempt(error, VSP_ERROR_SYSTEM, [&] { complete ? finish(*self) : self->writer->abandon(); });
 }

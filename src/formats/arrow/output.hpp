@@ -12,10 +12,11 @@
 #include <memory>
 #include <optional>
 #include <vector>
+#include <vesper/network.h>
 
 #include "formats/arrow/errors.hpp"
 
-/* The sink's file, from its end on, or its pipe. */
+/* The sink's file, from its end on, or its pipe, or the next message that it publishes. */
 class appended_bytes final : public arrow::io::OutputStream
 {
   public:
@@ -36,7 +37,8 @@ class appended_bytes final : public arrow::io::OutputStream
         return false;
     }
 
-    vsp_output *const file; /* NULL for a pipe */
+    vsp_output *const file; /* NULL unless it is a file */
+    std::string message;
     int64_t position;
     bool discards = false; /* bytes are only counted, since the file has them already */
 
@@ -53,7 +55,8 @@ struct compression {
 struct output_settings {
     std::shared_ptr<arrow::Schema> schema;
     compression packing;
-    std::string name;                      /* the file's final one */
+    std::string name; /* the file's final one */
+    vsp_sink *sink;
     std::optional<std::string_view> token; /* of the checkpoint to go on from */
 };
 
@@ -65,6 +68,10 @@ struct group_writer {
     virtual std::string save()
     {
         return {};
+    }
+    /* The job has failed, so the output mustn't look complete. */
+    virtual void abandon()
+    {
     }
     virtual void finish(const std::shared_ptr<arrow::KeyValueMetadata> &closing) = 0;
 

@@ -57,11 +57,11 @@ static void *start_ipc_sink(vsp_sink *sink, const char *path, vsp_error **error)
 }
 
 static const vsp_item ipc_sink_items[] =
-    VSP_ITEMS(HELP("the same as a Parquet sink, as an Arrow IPC file, or as a stream in .arrows or a pipe"), LAYOUT_KEY,
-              PARAM(vsp_text, compression, "none", "none, lz4 or zstd, perhaps with a level"));
+    VSP_ITEMS(HELP("the same as a Parquet sink, as an Arrow IPC file, or as a stream in .arrows, a pipe or a socket"),
+              LAYOUT_KEY, PARAM(vsp_text, compression, "none", "none, lz4 or zstd, perhaps with a level"));
 static const vsp_sink_type ipc_sink = {
     sizeof ipc_sink,          "arrow",
-    ipc_sink_items,           IPC_FILES,
+    ipc_sink_items,           IPC_FILES ";tcp://",
     .check = check_ipc_sink,  .open = start_ipc_sink,
     .write = write_batch,     .close = close_sink,
     .save = save_sink,        .resume = open_ipc_sink,

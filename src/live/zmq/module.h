@@ -7,6 +7,9 @@
 #define ZEROMQ_FILE "modules/zmq.so"
 #define ZEROMQ_SYMBOL "vsp_i_zeromq"
 
+/* A socket, for one thread at a time. */
+typedef struct vsp_zmq vsp_zmq;
+
 typedef struct {
     const char *address;  /* for messages */
     const char *endpoint; /* HOST:PORT, in numbers */
@@ -31,10 +34,14 @@ typedef enum {
 typedef struct {
     /* Sets `bound` to the HOST:PORT of one that listens. The caller frees that. */
     vsp_zmq *(*open_sender)(const zeromq_options *options, char **bound, vsp_error **error);
+    /* How many peers a sender has, or for PUB how many subscriptions. It waits up to that long for news of them. */
+    unsigned (*count_receivers)(vsp_zmq *self, int milliseconds);
+    /* Returns 1, or 0 if there was no room for that long, or -1. A full queue holds a PUB socket back too. */
     int (*send)(vsp_zmq *self, const void *bytes, size_t size, int milliseconds, vsp_error **error);
     vsp_zmq *(*open_receiver)(const zeromq_options *options, vsp_error **error);
     /* Gives up to `*size` bytes of the messages, and sets how many. */
     zeromq_news (*receive)(vsp_zmq *self, void *bytes, size_t *size, int milliseconds, vsp_error **error);
+    /* Waits up to that long for queued messages to leave, or without limit if it is negative. */
     void (*close)(vsp_zmq *self, int milliseconds);
 } zeromq_module;
 

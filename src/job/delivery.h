@@ -1,0 +1,13 @@
+/* The keys of a sink that writes a series of files, or that publishes to an address. Other sinks don't have them. */
+#ifndef JOB_DELIVERY_H
+#define JOB_DELIVERY_H
+
+#include "job/declared.h"
+
+/* Ends with NULL. */
+extern const char *const delivery_keys[];
+
+/* After the keys of its type. It adds to `others` those that a message should offer although they aren't declared. */
+bool declare_delivery(declared_sink *self, GPtrArray *others, vsp_error **error);
+
+#endif
