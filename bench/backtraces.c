@@ -36,6 +36,9 @@ static void write_backtrace(const char *cause)
              gettid(), name, cause);
     if (write(file, head, strlen(head)) > 0)
         backtrace_symbols_fd(frames, count, file);
+    /* An empty line tells that the backtrace is whole. */
+    while (write(file, "\n", 1) < 0 && errno == EINTR)
+        continue;
     close(file);
 }
 

@@ -85,14 +85,13 @@ def ask_for_backtraces(file: Path, until: float) -> str:
 
 
 def wait_for_backtrace(file: Path, size: int, until: float) -> None:
-    """Until the file has grown beyond that size, and stopped."""
-    last = size
-    while time.monotonic() < until:
-        time.sleep(0.002)
-        now = file.stat().st_size
-        if size < now == last:
-            return
-        last = now
+    """Until the file has grown beyond that size, and ends with an empty line."""
+    with file.open("rb") as traces:
+        traces.seek(size)
+        added = b""
+        while not added.endswith(b"\n\n") and time.monotonic() < until:
+            time.sleep(0.002)
+            added += traces.read()
 
 
 def name_frames(text: str, until: float) -> str:
@@ -118,7 +117,7 @@ def name_frames(text: str, until: float) -> str:
         name = frame["symbol"] or names.get((frame["file"], frame["offset"]), "??").split(" at ??")[0]
         return f"    {name.split(' ??')[0]} ({Path(frame['file']).name}, {frame['symbol']}+{frame['offset']})"
 
-    return "".join(f"{named(line)}\n" for line in text.splitlines() if "backtraces.preload(" not in line)
+    return "".join(f"{named(line)}\n" for line in text.splitlines() if line and "backtraces.preload(" not in line)
 
 
 def follow(process: subprocess.Popen[bytes], write: Callable[[bytes], object], until: float) -> bool:

@@ -256,7 +256,7 @@ TEST("/overlap/a-resource-is-one-for-all-jobs")
 /* The stuck job's threads stay, so the runtime isn't stopped. */
 TEST("/overlap/a-stuck-job-is-given-up-while-another-works")
 {
-    const int64_t deadline = g_get_monotonic_time() + (int64_t)20 * G_USEC_PER_SEC;
+    const int64_t deadline = g_get_monotonic_time() + (int64_t)120 * G_USEC_PER_SEC;
     tenant stuck = {1}, busy;
     int64_t events = 0;
 

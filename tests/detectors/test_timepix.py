@@ -13,6 +13,7 @@ from support import (
     DEVICES,
     MIXES,
     TIMEPIX_JOB,
+    by_kind,
     devices_used,
     event_of_rows,
     needs,
@@ -60,14 +61,14 @@ def test_gives_the_reference(workers, batch, scheduler):
 @needs("data")
 @pytest.mark.parametrize("workers", DEVICES)
 def test_gives_the_reference_in_a_tenth_of_the_devices_memory(workers):
-    device, copies = f"{workers[-1]}0", 8
+    kind, copies = workers[-1], 8
     keys = {**BEAM, "source__files": ";".join([str(BEAM["source__files"])] * copies), "job__batch": 1000}
     keys["source__repeat"] = True
-    mib = timepix(*workers, **keys)["devices"][device]["peak_bytes"] // 10 >> 20
-    summary = timepix(*workers, **keys, env={f"STARPU_LIMIT_{workers[-1].upper()}_MEM": str(mib)})
+    mib = copies * max(of_kind(timepix(*workers, **BEAM, job__batch=1000), kind, "peak_bytes")) // 10 >> 20
+    summary = timepix(*workers, **keys, env={f"STARPU_LIMIT_{kind.upper()}_MEM": str(mib)})
     tpx3.assert_same(clusters(), {name: np.tile(column, copies) for name, column in reference().items()})
-    assert 0 < summary["devices"][device]["peak_bytes"] <= mib << 20
-    assert summary["factories"]["clusters"]["tasks"][device] > 0
+    assert 0 < max(of_kind(summary, kind, "peak_bytes")) <= mib << 20
+    assert kind in by_kind(summary["factories"]["clusters"]["tasks"])
 
 
 @needs("data")

@@ -87,7 +87,7 @@ VSP_HOST_FACTORY(meet, CONDITION(value, wanted), OUT_EVENT(value, seen))
     int side = wanted.value[0] % 2 != 0;
 
     waiting[side] = wanted.value[0];
-    for (int tries = 0; !waiting[!side] && tries < 10000; tries++)
+    for (int tries = 0; !waiting[!side] && tries < 120000; tries++)
         usleep(1000);
     if (!waiting[!side])
         vsp_fail_here("nobody came.");

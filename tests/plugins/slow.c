@@ -1,9 +1,11 @@
-/* A source, a factory and a sink that take as long as they are told. They sleep, so a busy machine changes little. */
+/* A source, a factory and a sink that take as long as they are told. They sleep, which steady() times exactly. */
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 #include <vesper.h>
+#include <vesper/bulk.h>
 
 #define UNUSED __attribute__((unused))
 
@@ -24,11 +26,28 @@ VSP_HOST_FACTORY(nap, IN(number, in), OUT_LIKE(number, out, in), PARAM(uint32_t,
 }
 
 static const vsp_item drip_items[] =
-    VSP_ITEMS(EMIT(number, numbers), PARAM(uint64_t, count, 100), PARAM(uint32_t, rows, 1), PARAM(uint32_t, us, 0));
+    VSP_ITEMS(EMIT(number, numbers), PARAM(uint64_t, count, 100), PARAM(uint32_t, rows, 1), PARAM(uint32_t, us, 0),
+              PARAM(uint32_t, chores, 0));
 
 static void *open_drip(UNUSED vsp_source *source, UNUSED vsp_stream *stream, UNUSED vsp_error **error)
 {
     return calloc(1, 1);
+}
+
+static void note_done(void *is_done)
+{
+    *(atomic_bool *)is_done = true;
+}
+
+/* Finishing a chore that no worker has begun would take it back. */
+static void have_a_worker_help(void)
+{
+    atomic_bool is_done = false;
+    vsp_chore *chore = vsp_chore_start(note_done, &is_done);
+
+    while (!is_done)
+        usleep(1000);
+    vsp_chore_finish(chore);
 }
 
 static vsp_read_result read_drip(vsp_source *source, UNUSED void *state, vsp_error **error)
@@ -37,6 +56,8 @@ static vsp_read_result read_drip(vsp_source *source, UNUSED void *state, vsp_err
     size_t rows = (size_t)vsp_param_integer(params, "rows");
     void *column;
 
+    for (int64_t i = 0; i < vsp_param_integer(params, "chores"); i++)
+        have_a_worker_help();
     for (int64_t i = 0; i < vsp_param_integer(params, "count"); i++) {
         pause_for(vsp_param_integer(params, "us"));
         if (!vsp_source_begin_event(source, (vsp_event_id){7, 0, (uint64_t)i, VSP_NO_TIME}))

@@ -4,6 +4,7 @@
 VSP_TABLE(number, (int64_t, n));
 
 #ifndef VSP_DEVICE
+#include <fcntl.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
@@ -36,7 +37,8 @@ UNCHECKED static int misbehave(const char *how)
         raise(SIGILL);
     if (!strcmp(how, "abort"))
         abort();
-    /* Until the test makes that file, if it ever does. */
+    /* It hangs until the test makes the file "go", if it ever does. */
+    close(creat("hanging", 0600));
     while (access("go", F_OK) != 0)
         usleep(20000);
     return 0;

@@ -16,7 +16,7 @@ import pyarrow as pa
 import pytest
 import vesper
 from IPython import InteractiveShell
-from support import DATA, TIMEPIX_JOB, needs, read_h5, run
+from support import DATA, TIMEPIX_JOB, needs, read_h5, run, wait_for
 
 
 def counting(count, **keys):
@@ -169,7 +169,7 @@ def test_jobs_run_at_once_and_an_abandoned_iterator_ends_its_own():
         counting(7, workers="cpu=2").run("numbers")
     del endless
     assert counting(7, workers="cpu=2").run("numbers").summary["host"]["workers"] == 2
-    assert "vesper-job" not in [thread.name for thread in threading.enumerate()]
+    wait_for(lambda: "vesper-job" not in [thread.name for thread in threading.enumerate()])
 
 
 def test_progress_is_shown_on_request_and_erased(capsys):

@@ -146,6 +146,8 @@ EXPORT uintptr_t starpu_malloc_on_node_flags(unsigned node, size_t size, int fla
 EXPORT cl_int clBuildProgram(cl_program program, cl_uint count, const cl_device_id *devices, const char *options,
                              void(CL_CALLBACK *notify)(cl_program, void *), void *data)
 {
+    if (fails("slow_compile"))
+        usleep(300000);
     return fails("compile") ? CL_OUT_OF_RESOURCES
                             : REAL(clBuildProgram)(program, count, devices, options, notify, data);
 }
@@ -163,7 +165,7 @@ EXPORT cl_int clEnqueueNDRangeKernel(cl_command_queue queue, cl_kernel kernel, c
                                      cl_event *event)
 {
     if (fails("slow_launch"))
-        sleep(2);
+        usleep(2000000);
     return fails("launch")
                ? CL_OUT_OF_RESOURCES
                : REAL(clEnqueueNDRangeKernel)(queue, kernel, rank, offset, threads, team, count, after, event);

@@ -8,6 +8,7 @@ import re
 import shutil
 import subprocess
 import tempfile
+import time
 from pathlib import Path
 
 import h5py
@@ -59,6 +60,36 @@ def vesper(*arguments, status=0, env=None, under=(), **options):
     )
     assert status is None or done.returncode == status, f"{command} ended with {done.returncode}:\n{done.stderr}"
     return done
+
+
+def wait_for(condition):
+    deadline = time.monotonic() + 200
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+
+
+def without_measurements():
+    """The variable for a cache in the test's folder that has the usual one's kernels, and nothing else."""
+    usual = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache"), "vesper")
+    kernels, own = Path(os.environ.get("VESPER_CACHE", usual), "kernels"), Path("cache").resolve()
+    if not own.exists():
+        kernels.mkdir(parents=True, exist_ok=True)
+        own.mkdir()
+        (own / "kernels").symlink_to(kernels)
+    return {"VESPER_CACHE": str(own)}
+
+
+def steady(*preloaded):
+    """The words before a command whose clock runs only while all its threads sleep, so that a busy machine changes none
+    of its times. steady_clock.c tells how. StarPU's measurements by that clock are kept from other tests."""
+    libraries = [shutil.which(name) for name in ("steady_clock.preload", *preloaded)]
+    variables = {
+        "LD_PRELOAD": ":".join([*libraries, os.environ.get("LD_PRELOAD", "")]),
+        **without_measurements(),
+        **sanitizer_option("verify_asan_link_order=0"),
+    }
+    return ("env", *(f"{name}={value}" for name, value in variables.items()))
 
 
 def c_tests(program):

@@ -8,7 +8,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from support import BACK_ENDS, CPU, ROOT, TIMEPIX_JOB, build, environment, run, vesper
+from support import BACK_ENDS, CPU, ROOT, TIMEPIX_JOB, build, environment, run, steady, vesper
 from test_engine import JOB, alone
 
 
@@ -140,7 +140,7 @@ def test_progress_shows_only_on_a_terminal():
     assert "a second" not in summary["stderr"] and "100 events in" in summary["stderr"] and summary["stdout"] == ""
     reading, terminal = pty.openpty()
     subprocess.run(
-        ["vesper", "run", "job.ini", *CPU, "-P", "f.microseconds=30000"],
+        [*steady(), "vesper", "run", "job.ini", *CPU, "-P", "f.microseconds=30000"],
         stderr=terminal,
         env=environment({"TERM": "xterm"}),
         timeout=60,

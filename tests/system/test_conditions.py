@@ -231,13 +231,15 @@ def test_batches_of_two_intervals_run_at_once():
 @pytest.mark.parametrize("workers", BACK_ENDS)
 def test_a_new_interval_for_every_event_takes_no_more_memory(workers):
     job = COUNTING + derived("twice", "wanted", "wanted")
-    keys = {"look_up__in__wanted": "twice", "job__conditions_cache": "4 MiB", "wanted__rows": 200}
+    keys = {"look_up__in__wanted": "twice", "job__conditions_cache": "4 MiB", "wanted__rows": 200, "job__in_flight": 8}
     run(job, *workers, source__count=1, **keys)
     (few, short), (many, long) = (peak_mib(job, *workers, source__count=count, **keys) for count in (5000, 25000))
     assert seen() == [32 * n % 1000003 for n in range(25000)] and long["conditions"]["twice"]["loads"] == 25000
     # With CUDA the heap takes longer to level off. A table lost for each event would be a page each, or 78 MiB.
     assert many < few + (24 if "cuda" in workers else 12) and long["fallbacks"] == 0
-    assert all(long["devices"][name]["peak_bytes"] <= 1.5 * one["peak_bytes"] for name, one in short["devices"].items())
+    # Any of several devices may have had the work.
+    on_devices = sum(one["peak_bytes"] for one in short["devices"].values())
+    assert all(one["peak_bytes"] <= 1.5 * on_devices for one in long["devices"].values())
 
 
 @pytest.mark.parametrize("workers", BACK_ENDS)

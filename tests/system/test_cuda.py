@@ -1,6 +1,5 @@
 """What is particular to CUDA, on the stand-in: the examples on one GPU and on two, and which GPUs a job touches."""
 
-import functools
 import os
 import re
 import shutil
@@ -23,7 +22,9 @@ from support import (
     read_csv,
     read_h5,
     run,
+    steady,
     vesper,
+    without_measurements,
 )
 
 pytestmark = needs("stand-in")
@@ -47,7 +48,7 @@ def describe(*arguments, devices=1, env=None, **settings):
 
 
 def assert_all_on_cuda(summary, devices):
-    assert devices_used(summary) == {f"cuda{number}" for number in range(devices)}
+    assert devices_used(summary) <= set(summary["devices"]) == {f"cuda{number}" for number in range(devices)}
     assert summary["fallbacks"] == 0 and "asynchronous copies of pageable memory" not in stand_in.counts()
 
 
@@ -100,20 +101,9 @@ def test_an_example_gives_what_the_cpu_gives(name, devices):
     ids=lambda value: " ".join(map(str, value)),
 )
 def test_a_first_start_opens_only_the_gpus_that_were_asked_for_and_resets_none(arguments, opened):
-    Path("cache").mkdir()
-    # Only StarPU's measurements are to be fresh.
-    Path("cache/kernels").symlink_to(kernel_cache())
-    summary = dimuon(*arguments, devices=3, env=fresh_cache())
+    summary = dimuon(*arguments, devices=3, env=without_measurements())
     assert stand_in.opened_gpus() == opened and "cudaDeviceReset" not in stand_in.counts()
     assert set(summary["devices"]) == {f"cuda{number}" for number in opened}
-
-
-@functools.cache
-def kernel_cache():
-    usual = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache"), "vesper")
-    folder = Path(os.environ.get("VESPER_CACHE", usual), "kernels")
-    folder.mkdir(parents=True, exist_ok=True)
-    return folder
 
 
 @needs("opencl")
@@ -133,10 +123,8 @@ def test_each_rank_opens_only_its_own_gpu():
 
 @pytest.mark.parametrize("on", ["cpu", "cuda0", "cuda1"])
 def test_a_program_keeps_its_own_memory_streams_and_current_device(on):
-    Path("cache").mkdir()
-    Path("cache/kernels").symlink_to(kernel_cache())
     command = [*stand_in.under(2), "cuda-host", DIMUON, f"job.on={on}", "output.file=out.h5"]
-    subprocess.run(command, env=environment(fresh_cache()), timeout=400, check=True)
+    subprocess.run(command, env=environment(without_measurements()), timeout=400, check=True)
     assert len(read_h5("out.h5", "mass")["mass"]) == 360
 
 
@@ -316,12 +304,19 @@ def test_a_first_run_that_waits_for_the_compiler_says_so():
     assert "compile" not in second["stderr"] and "nvrtcCompileProgram" not in stand_in.counts()
 
 
-def test_batches_grow_on_a_device_whose_launches_are_slow():
-    """A launch for one event takes longer than a whole task should."""
-    Path("in.csv").write_text("event,n\n" + "".join(f"{n},{n}\n" for n in range(2000)))
+def with_slow_launches(events, devices, *arguments):
+    Path("in.csv").write_text("event,n\n" + "".join(f"{n},{n}\n" for n in range(events)))
     job = "[job]\nplugins = commanded\n[source]\nfiles = in.csv\n[factory affine]\n"
     job += "[sink output]\ntables = out\nfile = out.h5"
-    summary = run(job, "--on", "cuda", under=stand_in.under(LATENCY=10000))
-    assert read_h5("out.h5", "out")["n"].tolist() == list(range(2000))
-    # There are about 15. Each stall of the machine adds a few, and batches that don't grow would make 2000.
-    assert summary["batches"] < 1000
+    summary = run(job, "--on", "cuda", *arguments, under=(*stand_in.under(devices, LATENCY=10000), *steady()))
+    assert read_h5("out.h5", "out")["n"].tolist() == list(range(events))
+    return summary
+
+
+def test_batches_grow_on_a_device_whose_launches_are_slow():
+    """A launch for one event takes longer than a whole task should. Batches that don't grow would be 2000."""
+    assert with_slow_launches(2000, 1)["batches"] < 1000
+
+
+def test_two_gpus_share_the_batches():
+    assert devices_used(with_slow_launches(30, 2, "--batch", 1)) == {"cuda0", "cuda1"}

@@ -5,7 +5,6 @@ import os
 import re
 import signal
 import subprocess
-import time
 from pathlib import Path
 
 import pytest
@@ -22,7 +21,9 @@ from support import (
     needs,
     read_h5,
     run,
+    steady,
     vesper,
+    wait_for,
 )
 
 JOB = """
@@ -58,7 +59,7 @@ def test_output_is_in_input_order_though_batches_end_out_of_it():
 
 
 def test_batches_grow_for_cheap_events_and_stay_small_for_costly_ones():
-    cheap = run(JOB.replace("file = out.h5", "type = weighted_sum"), *CPU, source__count=2 * 10**6)
+    cheap = run(JOB.replace("file = out.h5", "type = weighted_sum"), *CPU, under=steady(), source__count=2 * 10**6)
     assert int(cheap["stdout"]) == sum((n + 1) * (n + 2) for n in range(2 * 10**6)) and cheap["batches"] < 2000
     assert run(alone("dawdle", "calls"), *CPU, f__microseconds=20000)["batches"] == 100
 
@@ -197,13 +198,6 @@ def start(*arguments, **options):
     return subprocess.Popen(
         ["env", "--default-signal=INT", "vesper", *map(str, arguments)], env=environment(), text=True, **options
     )
-
-
-def wait_for(condition):
-    deadline = time.monotonic() + 200
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import BACK_ENDS, CPU, DEVICES, MIXES, needs, read_h5, run, vesper, write_h5
+from support import BACK_ENDS, CPU, DEVICES, MIXES, needs, read_h5, run, steady, vesper, write_h5
 from test_graphs import by_event, ids
 
 START = "[job]\nplugins = folds; common; graphs\n[source]\nfiles = in.h5\n"
@@ -223,7 +223,7 @@ def write_short_runs(events):
 def test_short_runs_share_batches(way):
     events = 20000 if way == CPU else 400
     counts, runs, blocks, channel = write_short_runs(events)
-    summary = run(SHORT_RUNS, *way)
+    summary = run(SHORT_RUNS, *way, under=steady() if way == CPU else ())
     even, numbers = np.arange(events) % 2 == 0, events // 4
     assert ids("blocks.h5", "run", "block") == sorted(set(zip(runs.tolist(), blocks.tolist())))
     in_blocks = np.bincount(2 * runs + blocks, counts * even)[np.unique(2 * runs + blocks)]
@@ -248,5 +248,5 @@ def test_a_long_chain_of_filters_has_few_batches():
     job = "[job]\nplugins = synthetic; common\n[source]\ntype = counting\ncount = 20000\n"
     for i in range(100):
         job += f"[factory cut{i}]\ntype = cut\nx = numbers.n\nlow = {i}\n" + (f"require = cut{i - 1}\n" if i else "")
-    summary = run(job + "[sink out]\ntype = rows\ntables = numbers\nrequire = cut99\n", *CPU)
+    summary = run(job + "[sink out]\ntype = rows\ntables = numbers\nrequire = cut99\n", *CPU, under=steady())
     assert summary["stdout"].split() == [str(20000 - 99)] and summary["batches"] < 40

@@ -11,7 +11,7 @@ import time
 from pathlib import Path
 
 import pytest
-from support import BACK_ENDS, CPU, OPENCL, environment, needs, read_csv, run, settings, vesper
+from support import BACK_ENDS, CPU, OPENCL, environment, needs, read_csv, run, settings, steady, vesper, wait_for
 from test_faults import injected
 
 JOB = """
@@ -29,6 +29,7 @@ file = out.csv
 ON_DEVICE = JOB.replace("type = unruly", "type = add_one\nin.in = numbers")
 WITH_SINK = JOB.replace("type = unruly", "type = unruly\nat = 1000").replace("file = out.csv", "type = unruly")
 WITH_SOURCE = JOB.replace("type = counter", "type = unruly")
+FROM_PIPE = ON_DEVICE.replace("type = counter", "type = csv\nfiles = -").replace("out.csv", "-")
 AT_25 = 'factory "f" on cpu, run 0, event 25'
 FAILING = {"job__overdue_seconds": 0.5, "job__on_overdue": "fail"}
 ON_X86 = pytest.mark.skipif(platform.machine() != "x86_64", reason="a division by zero doesn't trap here")
@@ -67,13 +68,16 @@ def line_with(stream, words):
     pytest.fail(f"no line has {words!r}:\n{''.join(seen)}")
 
 
-def hanging(*arguments, under=()):
-    """A job that says when it has got stuck."""
-    return running(JOB, *arguments, under=under, job__overdue_seconds=0.5)
+@contextlib.contextmanager
+def hanging(*arguments, job=JOB, **keys):
+    """A job that has got stuck."""
+    with running(job, *arguments, **keys) as process:
+        wait_for(lambda: Path("hanging").exists() or process.poll() is not None)
+        yield process
 
 
-def await_hang(job):
-    assert line_with(job.stderr, AT_25) == f"vesper: warning: {AT_25}: overdue after 0.5 s (job.overdue_seconds).\n"
+def await_warning(job):
+    assert line_with(job.stderr, "warning") == f"vesper: warning: {AT_25}: overdue after 0.5 s (job.overdue_seconds).\n"
 
 
 def check_whole_output():
@@ -81,8 +85,8 @@ def check_whole_output():
 
 
 def test_by_default_an_overdue_task_is_named_once_and_may_still_end():
-    with hanging(*CPU) as job:
-        await_hang(job)
+    with hanging(*CPU, under=steady(), job__overdue_seconds=0.5) as job:
+        await_warning(job)
         time.sleep(1)
         Path("go").touch()
         assert job.wait(60) == 0 and AT_25 not in job.stderr.read()
@@ -102,26 +106,27 @@ def test_by_default_an_overdue_task_is_named_once_and_may_still_end():
     ids=["task", "deferred", "call", "sink", "close", "commit"],
 )
 def test_overdue_work_can_fail_the_job(job, keys, stuck):
-    summary = run(job, *CPU, **FAILING, **keys, status=1)
+    summary = run(job, *CPU, under=steady(), **FAILING, **keys, status=1)
     assert summary["status"] == "failed" and summary["error"].startswith(f"{stuck}: overdue after 0.5 s")
     assert summary["stderr"].endswith(f"vesper: {summary['error']}\n") and not Path("out.csv").exists()
 
 
 def test_a_job_that_was_given_up_can_be_resumed():
-    assert run(JOB, *CPU, **FAILING, job__checkpoint_seconds=1e-6, status=1)["events"]["written"] == 20
+    summary = run(JOB, *CPU, under=steady(), **FAILING, job__checkpoint_seconds=1e-6, status=1)
+    assert summary["events"]["written"] == 20
     Path("go").touch()
     assert "no checkpoint" not in run(JOB, *CPU, "--resume")["stderr"]
     check_whole_output()
 
 
 def test_a_failed_job_keeps_its_first_cause_and_ends_despite_a_stuck_task():
-    summary = run(JOB, *CPU, f__bad=5, job__overdue_seconds=0.5, status=1)
+    summary = run(JOB, *CPU, under=steady(), f__bad=5, job__overdue_seconds=0.5, status=1)
     assert summary["error"] == 'run 0, event 5: factory "f": the first cause.' and AT_25 in summary["stderr"]
 
 
 def test_an_interrupted_job_ends_despite_a_stuck_task():
-    with hanging(*CPU) as job:
-        await_hang(job)
+    with hanging(*CPU, under=steady(), job__overdue_seconds=0.5) as job:
+        await_warning(job)
         job.terminate()
         assert job.wait(60) == 1
     assert json.loads(Path("summary.json").read_text())["error"].endswith(f"gave up waiting for {AT_25}.")
@@ -129,7 +134,7 @@ def test_an_interrupted_job_ends_despite_a_stuck_task():
 
 @pytest.mark.parametrize("is_stopped", [False, True])
 def test_a_commit_that_hangs_is_named_and_may_still_end_or_be_given_up(is_stopped):
-    with running(WITH_SINK, *CPU, output__type="commits_badly", job__overdue_seconds=0.5) as job:
+    with running(WITH_SINK, *CPU, under=steady(), output__type="commits_badly", job__overdue_seconds=0.5) as job:
         line_with(job.stderr, 'warning: sink "output": overdue after 0.5 s')
         if is_stopped:
             job.terminate()
@@ -141,23 +146,26 @@ def test_a_commit_that_hangs_is_named_and_may_still_end_or_be_given_up(is_stoppe
 
 
 def test_a_source_may_wait_until_the_job_is_stopped():
-    with running(WITH_SOURCE, *CPU, job__overdue_seconds=0.1, job__on_overdue="fail") as job:
-        while not list(Path().glob("*out.*")):
-            time.sleep(0.01)
-        time.sleep(1.5)
+    with hanging(*CPU, job=WITH_SOURCE, under=steady(), job__overdue_seconds=0.1, job__on_overdue="fail") as job:
+        time.sleep(1)
         job.terminate()
         assert job.wait(60) == 1 and job.stderr.read().endswith("gave up waiting for the source.\n")
 
 
+def test_a_batch_that_waits_for_a_pipe_is_not_overdue():
+    with running(FROM_PIPE, *CPU, under=steady(), job__overdue_seconds=0.1, job__on_overdue="fail") as job:
+        print("event,n\n1,10\n2,20", file=job.stdin, flush=True)
+        line_with(job.stdout, "0,1,11")
+        time.sleep(0.5)
+        job.stdin.close()
+        assert job.wait(60) == 0
+
+
 def test_time_spent_suspended_is_not_overdue():
-    with running(JOB, *CPU, job__overdue_seconds=1.5, job__on_overdue="fail") as job:
-        while not list(Path().glob("*out.*")):
-            time.sleep(0.01)
-        time.sleep(0.2)
+    with hanging(*CPU, under=steady(), job__overdue_seconds=600, job__on_overdue="fail") as job:
         job.send_signal(signal.SIGSTOP)
-        time.sleep(2)
         job.send_signal(signal.SIGCONT)
-        time.sleep(0.2)
+        time.sleep(0.5)
         Path("go").touch()
         assert job.wait(60) == 0
 
@@ -169,33 +177,39 @@ def test_wrong_settings_are_refused(setting):
 
 def test_a_program_learns_that_its_run_was_given_up():
     text = JOB.replace("[source]\ntype = counter", "workers = cpu=2\noverdue_seconds = 0.5\non_overdue = fail")
-    with started("vesper-watch-test", text, "30") as program:
+    with started(*steady(), "vesper-watch-test", text, "30") as program:
         said = program.communicate(timeout=60)[0].splitlines()
     assert said[1].startswith(f"finished: {AT_25}: overdue") and said[2:] == ["event: 0", "abandoned: 1", "stopped: 0"]
 
 
+def with_fault(wish, **keys):
+    # The first start measures the bus, with calls of its own.
+    if not Path("cache").exists():
+        vesper("devices", *OPENCL[:2], under=steady())
+    env = {"INJECT": wish, "INJECT_LOG": "log"}
+    return run(ON_DEVICE, *OPENCL, under=steady("inject.preload"), env=env, **keys)
+
+
 @needs("opencl")
 def test_a_first_launch_has_time_to_compile_and_a_later_one_has_not():
-    def with_slow_launch(number, status):
-        under = injected(f"slow_launch {number} {number}", "log")
-        return run(ON_DEVICE, *OPENCL, job__overdue_seconds=1, job__on_overdue="fail", under=under, status=status)
-
-    with_slow_launch(1, 0)
-    launches = Path("log").read_text().count("slow_launch")
-    assert re.match(
-        r'factory "f" on opencl0, run 0, event \d+ and 9 more: overdue', with_slow_launch(launches, 1)["error"]
-    )
+    with_fault("slow_launch 1 1", **FAILING)
+    last = Path("log").read_text().count("slow_launch")
+    error = with_fault(f"slow_launch {last} {last}", **FAILING, status=1)["error"]
+    assert re.match(r'factory "f" on opencl0, run 0, event \d+ and 9 more: overdue', error)
 
 
 @needs("opencl")
-@pytest.mark.parametrize(
-    ("wish", "stuck"),
-    [("fault_in_status 5 5", 'factory "f" on opencl0'), ("stuck_copy 9 9", "a copy between devices.*")],
-    ids=["kernel", "copy"],
-)
-def test_a_fault_that_starpu_polls_for_ever_fails_the_job(wish, stuck):
-    summary = run(ON_DEVICE, *OPENCL, job__overdue_seconds=0.3, under=injected(wish, "log"), status=1)
-    assert re.match(stuck + r", run 0, event \d+ and 9 more: no answer", summary["error"])
+def test_a_copy_that_starpu_polls_for_ever_fails_the_job():
+    error = with_fault("stuck_copy 9 9", job__overdue_seconds=0.1, status=1)["error"]
+    assert re.match(r"a copy between devices.*, run 0, event \d+ and 9 more: no answer", error)
+
+
+@needs("opencl")
+def test_a_fault_that_starpu_polls_for_ever_fails_the_job():
+    """The worker never sleeps then, so a steady clock would stand still."""
+    under = injected("fault_in_status 5 5", "log")
+    summary = run(ON_DEVICE, *OPENCL, job__overdue_seconds=0.3, under=under, status=1)
+    assert re.match(r'factory "f" on opencl0, run 0, event \d+ and 9 more: no answer', summary["error"])
 
 
 @needs("opencl")
@@ -264,7 +278,6 @@ def test_a_kernel_on_the_drivers_threads_may_divide_by_zero_and_is_listed_if_it_
 @pytest.mark.parametrize("way", BACK_ENDS)
 def test_sigusr1_tells_what_is_in_flight(way):
     with hanging(*way) as job:
-        await_hang(job)
         for _ in range(2):
             job.send_signal(signal.SIGUSR1)
             line_with(job.stderr, "vesper: In flight:")
@@ -277,7 +290,6 @@ def test_sigusr1_tells_what_is_in_flight(way):
 @pytest.mark.parametrize(("first", "second"), [(signal.SIGINT, signal.SIGTERM), (signal.SIGTERM, signal.SIGTERM)])
 def test_a_second_signal_stops_at_once(first, second):
     with hanging(*CPU) as job:
-        await_hang(job)
         job.send_signal(first)
         line_with(job.stderr, "A second signal stops at once")
         time.sleep(0.05)
@@ -288,7 +300,6 @@ def test_a_second_signal_stops_at_once(first, second):
 @pytest.mark.parametrize("way", BACK_ENDS)
 def test_a_signal_that_the_caller_ignores_stays_ignored(way):
     with hanging(*way, under=("env", "--ignore-signal=HUP")) as job:
-        await_hang(job)
         job.send_signal(signal.SIGHUP)
         time.sleep(0.2)
         Path("go").touch()
@@ -323,8 +334,7 @@ def share_of_a_core(process):
 
 @pytest.mark.parametrize("way", BACK_ENDS)
 def test_a_job_that_waits_for_a_pipe_is_idle(way):
-    text = ON_DEVICE.replace("type = counter", "type = csv\nfiles = -").replace("out.csv", "-")
-    with running(text, *way, job__overdue_seconds=0.5, job__on_overdue="fail") as job:
+    with running(FROM_PIPE, *way) as job:
         # The second event stays open, and with it a batch.
         print("event,n\n1,10\n2,20", file=job.stdin, flush=True)
         line_with(job.stdout, "0,1,11")

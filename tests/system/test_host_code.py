@@ -5,7 +5,7 @@ import re
 
 import numpy as np
 import pytest
-from support import BACK_ENDS, CPU, by_kind, read_h5, run, write_h5
+from support import BACK_ENDS, CPU, by_kind, read_h5, run, steady, write_h5
 from test_graphs import EVENTS, by_event, make_input
 
 OBJECTS = """
@@ -125,7 +125,7 @@ def test_factories_that_share_a_resource_never_overlap(scheduler):
 
 def test_without_the_resource_they_do():
     make_input()
-    run(MANNERS, *MANY, a__serial="true", b__serial="true", out__tables="a; b")
+    run(MANNERS, *MANY, "--events", 20, under=steady(), a__serial="true", b__serial="true", out__tables="a; b")
     assert met("a") or met("b")
 
 
@@ -133,7 +133,7 @@ def test_no_worker_waits_for_a_serial_factory():
     """One worker sits in the serial factory, with more of its batches ready. The other three must still meet."""
     write_h5("in.h5", {"hits": ([0] * 12, {"x": np.zeros(0)})})
     keys = {"a__serial": "true", "a__microseconds": 30000, "free__microseconds": 20000, "out__tables": "a; free"}
-    run(MANNERS, *MANY, "--batch", "1", job__scheduler="eager", **keys)
+    run(MANNERS, *MANY, "--batch", "1", under=steady(), job__scheduler="eager", **keys)
     assert not met("a")
     assert np.median(read_h5("out.h5", "free")["others"]) >= 2
 
@@ -168,7 +168,7 @@ def test_begin_and_end_calls_come_once_and_in_order(batch, count):
 
 def test_other_factories_go_on_across_a_boundary():
     write_h5("in.h5", {"hits": ([0] * 24, {"x": np.zeros(0)})}, run=np.arange(24))
-    run(MANNERS, *MANY, free__microseconds=10000, out__tables="narrate; free")
+    run(MANNERS, *MANY, under=steady(), free__microseconds=10000, out__tables="narrate; free")
     assert met("free")
 
 

@@ -9,34 +9,44 @@ import pytest
 from support import (
     BACK_ENDS,
     CPU,
-    CUDA_WORKERS,
     DEVICES,
     MIXES,
     WAITING,
     devices_used,
+    missing,
     needs,
     read_h5,
     run,
+    steady,
     vesper,
     write_h5,
 )
 
 MIXED_COUNTS = [0, 0, 5, 1, 0, 300, 24, 25, 0, 2500, *np.random.default_rng(1).poisson(2, 400), 0]
-# They are one batch, so CI's further runs of the CUDA tests, with more devices, would learn nothing from the rest.
-MILLION = 10**6 if CUDA_WORKERS == "cuda=1" else 10**5
-SHAPES = {"mixed": MIXED_COUNTS, "empty": [0] * 100, "million-events": np.ones(MILLION, int), "million-rows": [MILLION]}
-
-
-@pytest.fixture(scope="module", params=SHAPES)
-def rows(request):
-    return model.Rows(SHAPES[request.param])
+SHAPES = {
+    "mixed": lambda _: MIXED_COUNTS,
+    "empty": lambda _: [0] * 100,
+    "million-events": lambda million: np.ones(million, int),
+    "million-rows": lambda million: [million],
+}
 
 
 @pytest.fixture(scope="module", params=BACK_ENDS)
-def output(request, rows, tmp_path_factory):
+def back_end(request):
+    return request.param
+
+
+@pytest.fixture(scope="module", params=SHAPES)
+def rows(request, back_end):
+    # The stand-in takes minutes for a million. These are still more than 16 bits count, and fill all of its teams.
+    return model.Rows(SHAPES[request.param](70_000 if "cuda" in back_end and missing("gpu") else 10**6))
+
+
+@pytest.fixture(scope="module")
+def output(back_end, rows, tmp_path_factory):
     folder = tmp_path_factory.mktemp("model")
     # Once in a single batch, which is what fills a device.
-    summary = run(rows.write(folder), *request.param, "--batch", 10**6, job__in_flight=1)
+    summary = run(rows.write(folder), *back_end, "--batch", 10**6, job__in_flight=1)
     assert summary["fallbacks"] == 0, summary["stderr"]
     yield folder / "out.h5"
     shutil.rmtree(folder)
@@ -160,8 +170,7 @@ def test_a_device_that_has_proved_slow_gets_no_more_trials():
     """StarPU alone would send it all the batches in flight. The first may compile, so it takes two to tell."""
     rows = model.Rows(np.ones(300, int))
     rows.write(Path())
-    cache = {"VESPER_CACHE": str(Path("cache").resolve())}
     # With no limit on the batches in flight, the core would do all the others during the first trial.
     keys = {"f__type": "sluggish", "job__in_flight": 6}
-    summary = run(NATIVE, *WAITING, "--workers", "cpu=1,opencl=1", "--batch", 1, env=cache, **keys)
+    summary = run(NATIVE, *WAITING, "--workers", "cpu=1,opencl=1", "--batch", 1, under=steady(), **keys)
     assert 2 <= summary["factories"]["f"]["tasks"]["opencl0"] <= 4

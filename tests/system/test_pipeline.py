@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 
 import pytest
-from support import CPU, MIXES, devices_used, read_h5, run
+from support import CPU, MIXES, devices_used, read_h5, run, without_measurements
 
 JOB = """
 [job]
@@ -43,7 +43,10 @@ def test_what_waits_behind_a_slow_batch_is_bounded_by_memory():
 
 @pytest.mark.parametrize("workers", MIXES)
 def test_batches_are_cut_for_each_device(workers):
-    summary = run(JOB, *workers, f__type="add_one", f__in__in="numbers", source__count=10**5)
+    """StarPU would leave out a worker whose earlier times were bad."""
+    summary = run(
+        JOB, *workers, env=without_measurements(), f__type="add_one", f__in__in="numbers", source__count=10**5
+    )
     assert read_h5("out.h5", "out")["n"].tolist() == list(range(1, 10**5 + 1))
     assert devices_used(summary) == {"cpu", *summary["devices"]} and summary["fallbacks"] == 0
 

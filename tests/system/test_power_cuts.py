@@ -9,7 +9,7 @@ from support import CPU, needs, run, sanitizer_option, vesper
 from test_ranks import ONE, on_ranks
 from whole_jobs import JOB, PLAIN, prepare
 
-OFTEN = (*CPU, "--batch", "100", "-P", "job.checkpoint_seconds=1e-6")
+OFTEN = (*CPU, "--batch", "100", "-P", "job.checkpoint_seconds=1e-6", "-P", "job.in_flight=2")
 
 
 def logged(log="calls"):

@@ -88,8 +88,9 @@ def alone(*arguments, **keys):
     return expected
 
 
-def naps(ranks, microseconds):
-    return {rank: {"NAP_US": str(microseconds)} for rank in range(ranks)}
+def all_at_work(ranks, **more):
+    """Variables with which each rank gets some events, however late it starts."""
+    return {rank: {"MEET": str(ranks), **more} for rank in range(ranks)}
 
 
 @pytest.mark.parametrize("ranks", [2, 3])
@@ -193,10 +194,11 @@ def test_the_telescope_aligns_as_in_one_process(real):
 def test_a_slow_rank_takes_less_and_each_payload_is_loaded_once(options):
     prepare()
     expected = alone(*options)
-    summary = on_ranks(3, *ONE, *options, variables={**naps(3, 1000), 1: {"NAP_US": "10000"}})
+    variables = all_at_work(3)
+    variables[1]["LAG"] = str(EVENTS * 3 // 4)
+    summary = on_ranks(3, *ONE, *options, variables=variables)
     check_same(summary, expected)
-    fast, slow, other = (one["events"] for one in summary["ranks"])
-    assert 0 < 2 * slow < min(fast, other)
+    assert 0 < summary["ranks"][1]["events"] < EVENTS / 3
     assert summary["conditions"]["offset"]["loads"] == 3 and sum(one["handles"] for one in summary["ranks"]) >= 3
 
 
@@ -226,7 +228,7 @@ def test_ranks_divide_the_cores():
 def test_ranks_divide_the_devices():
     prepare()
     expected = alone()
-    summary = on_ranks(2, "--on", "opencl", variables=naps(2, 200))
+    summary = on_ranks(2, "--on", "opencl", variables=all_at_work(2))
     check_same(summary, expected)
     assert [one["devices"] for one in summary["ranks"]] == [{"opencl0": 0}, {"opencl0": 1}]
     assert list(summary["factories"]["shift"]["tasks"]) == ["opencl0"]
@@ -234,12 +236,11 @@ def test_ranks_divide_the_devices():
 
 def test_a_failure_on_any_rank_ends_the_job_with_that_cause():
     prepare()
-    slow = {"NAP_US": "100000"}
     for event in (0, 20):
-        began = time.monotonic()
-        variables = {rank: {**slow, "FAIL_AT": str(event)} for rank in range(3)}
+        Path("begun").unlink(missing_ok=True)
+        variables = all_at_work(3, NAP_US="100000", FAIL_AT=str(event))
         summary = on_ranks(3, *ONE, status=1, variables=variables)
-        assert time.monotonic() - began < 20, "the whole job takes 40 s"
+        assert Path("begun").stat().st_size < EVENTS * 3 // 4, "the others have gone on for most of a minute"
         assert summary["stderr"].count("vesper: ") == 1 and summary["status"] == "failed"
         assert f'event {event}: factory "mishap": it was told to fail.' in summary["error"]
         assert list(Path("out").iterdir()) == []
@@ -379,7 +380,9 @@ def test_each_rank_writes_its_own_rows_of_an_hdf5_file_once():
     prepare(ONLY_HDF5, width=100)
     expected = alone()
     preload = {"LD_PRELOAD": shutil.which("disk_log.preload"), **sanitizer_option("verify_asan_link_order=0")}
-    variables = {rank: {**preload, "DISK_LOG": f"calls{rank}", "NAP_US": "500"} for rank in range(2)}
+    variables = {
+        rank: {**own, "DISK_LOG": f"calls{rank}"} for rank, own in all_at_work(2, NAP_US="500", **preload).items()
+    }
     summary = on_ranks(2, *ONE, variables=variables)
     check_same(summary, expected)
     size, shares = Path("out/all.h5").stat().st_size, []
@@ -405,7 +408,8 @@ def test_a_kill_while_the_hdf5_file_is_filled_loses_nothing(victim, at, later):
     """The last is after the file has its final name."""
     prepare(ONLY_HDF5, width=100)
     expected = alone()
-    variables = {rank: {"NAP_US": "500"} for rank in range(2)}
+    variables = all_at_work(2, NAP_US="500")
+    variables[1 - victim]["LAG"] = str(EVENTS // 3)
     variables[victim] |= with_killer(KILL_AT=at)
     on_ranks(2, *OFTEN, status=128 + signal.SIGKILL, variables=variables)
     assert Path("out/all.h5").exists() == ("unlink" in at)
@@ -436,7 +440,7 @@ def ticks_of(process):
 def test_waiting_ranks_sleep_and_a_signal_to_one_stops_all():
     prepare()
     expected = alone()
-    variables = {rank: {"HOLD_AT": "30", "NAP_US": "3000"} for rank in range(3)}
+    variables = all_at_work(3, HOLD_AT="30", NAP_US="20000")
     with subprocess.Popen(
         mpirun(3, JOB, *ONE, variables=variables), env=environment(LAUNCH), stderr=subprocess.PIPE, text=True
     ) as launcher:
@@ -460,7 +464,7 @@ def test_waiting_ranks_sleep_and_a_signal_to_one_stops_all():
 
 def test_one_trace_has_every_rank():
     prepare()
-    summary = on_ranks(3, *ONE, "--trace", "trace", variables=naps(3, 300))
+    summary = on_ranks(3, *ONE, "--trace", "trace", variables=all_at_work(3))
     figures = convert()
     tasks = perfetto("X", "task")
     assert figures["ranks"] == 3 and figures["events"] == EVENTS

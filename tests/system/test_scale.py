@@ -57,8 +57,8 @@ def test_chooses_settings_and_names_the_fastest():
     *table, _, verdict = scale("--repeats", 1).stdout.splitlines()
     rows = [line.split() for line in table[1:]]
     assert {row[0] for row in rows} == {"cpu=1", "cpu=2"} and rows[0][1] == "adaptive" and len(rows) >= 6
-    workers, batch, *_ = max(rows, key=lambda row: float(row[2]))
-    assert verdict.endswith(f"--workers {workers} --batch {batch.replace('adaptive', '0')}")
+    fastest = [row for row in rows if float(row[2]) == max(float(other[2]) for other in rows)]
+    assert verdict.endswith(tuple(f"--workers {row[0]} --batch {row[1].replace('adaptive', '0')}" for row in fastest))
 
 
 def test_adds_to_no_store():

@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from support import ROOT, environment, needs, sanitizer_option
+from support import ROOT, environment, needs, sanitizer_option, wait_for
 
 JOB = """
 [job]
@@ -23,12 +23,22 @@ tables = out
 file = out.csv
 """
 DRIVER = """
-import json, sys
+import json, sys, time
 from pathlib import Path
+
+real, hung_at, (budgets, slowness) = time.monotonic, None, json.loads(sys.argv[1])
+
+# It stands still until a step hangs. It then jumps to where the second step's time is up, and goes on.
+def clock():
+    global hung_at
+    hung_at = hung_at or (Path("hanging").exists() and real())
+    return hung_at and sum(list(budgets.values())[:2]) - CLOSING_SECONDS + (real() - hung_at) / slowness
+
+time.monotonic = clock
 from short_run import Report, run_steps
-sys.exit(run_steps(["sh", "-c", 'exec sh "./$0" "$@"'], json.loads(sys.argv[1]), Report(Path("report"))))
+from supervisor import CLOSING_SECONDS
+sys.exit(run_steps(["sh", "-c", 'exec sh "./$0" "$@"'], budgets, Report(Path("report"))))
 """
-AMPLE, SHORT = 120, 13
 GPU = "cpu      processor, 1.0 GiB, 2 workers\ncuda0    NVIDIA H100, 80.0 GiB, sm_90\n"
 
 
@@ -38,14 +48,14 @@ def variables(extra=None):
     return environment({**own, **(extra or {})})
 
 
-def short_run(steps, status, devices=GPU):
-    """Each step is its seconds and a shell script. Returns the outcomes, and the report's text."""
+def short_run(steps, status, devices=GPU, slowness=100):
+    """Each step is a shell script. Returns the outcomes, and the report's text."""
     Path("machine.json").write_text(json.dumps({"devices": devices, "cores": 2}))
     Path("job.ini").write_text(JOB)
-    steps = {"machine": (SHORT / 2, 'cp machine.json "$2"'), **steps}
-    for name, (_, script) in steps.items():
+    steps = {"machine": 'cp machine.json "$2"', **steps}
+    for name, script in steps.items():
         Path(name).write_text(f"ulimit -c 0\n{script}\n")
-    budgets = json.dumps({name: seconds for name, (seconds, _) in steps.items()})
+    budgets = json.dumps([dict.fromkeys(steps, 120), slowness])
     command = [sys.executable, "-c", DRIVER, budgets]
     done = subprocess.run(command, env=variables(), capture_output=True, text=True, timeout=400, check=False)
     assert done.returncode == status and done.stdout == Path("report/report.txt").read_text(), done.stdout + done.stderr
@@ -64,8 +74,9 @@ def is_alive(file):
 @needs("addr2line")
 def test_a_hang_costs_its_step_and_leaves_a_backtrace_of_every_thread():
     hanging = "echo before; vesper run job.ini -P f.how=hang & echo $! >pid; wait"
-    outcomes, text = short_run({"hangs": (SHORT, hanging), "next": (AMPLE, "cp report/report.txt seen")}, 1)
-    assert outcomes == {"hangs": "OUT OF TIME; see backtraces.txt", "next": "passed"} and not is_alive("pid")
+    outcomes, text = short_run({"hangs": hanging, "next": "cp report/report.txt seen"}, 1)
+    assert outcomes == {"hangs": "OUT OF TIME; see backtraces.txt", "next": "passed"}
+    wait_for(lambda: not is_alive("pid"))
     assert "before" in Path("seen").read_text() and 'factory "f" on cpu, run 0, event 25' in text
     assert re.search(r"\(CPU \d\): stopped here\n(    .*\n)*    \w*(misbehave|unruly)\w* .*\(unruly\.so", backtraces())
     assert re.search(r"\(vesper\): stopped here\n(    .*\n)*    g_cond_wait_until ", backtraces())
@@ -74,21 +85,22 @@ def test_a_hang_costs_its_step_and_leaves_a_backtrace_of_every_thread():
 @needs("addr2line")
 @pytest.mark.parametrize("how, number", [("address", 11), ("abort", 6), ("stack", 11)])
 def test_a_crash_costs_its_step_and_leaves_a_backtrace(how, number):
-    steps = {"crashes": (AMPLE, f"exec vesper run job.ini -P f.how={how}"), "next": (AMPLE, "true")}
+    steps = {"crashes": f"exec vesper run job.ini -P f.how={how}", "next": "true"}
     assert short_run(steps, 1)[0] == {"crashes": "CRASHED; see backtraces.txt", "next": "passed"}
     assert re.search(rf"\(CPU \d\): crashed with signal {number}\n(    .*\n)*    [^?].*\(unruly\.so", backtraces())
 
 
 def test_a_process_that_answers_no_signal_or_leaves_its_family_is_ended_too():
-    deaf = "(setsid env LD_PRELOAD= sleep 999 & echo $! >pid); trap '' INT TERM; sleep 999"
-    outcomes, _ = short_run({"deaf": (1, deaf), "next": (AMPLE, "sleep 999 & echo $! >left")}, 1)
+    deaf = "(setsid env LD_PRELOAD= sleep 999 & echo $! >pid); trap '' INT TERM; "
+    deaf += "until grep -q '(sleep) S' /proc/$(cat pid)/stat; do sleep 0.01; done; : >hanging; sleep 999"
+    outcomes, _ = short_run({"deaf": deaf, "next": "sleep 999 & echo $! >left"}, 1, slowness=0.25)
     assert outcomes == {"deaf": "OUT OF TIME; see backtraces.txt", "next": "passed"}
     assert re.search(rf"sleep, process {Path('pid').read_text().strip()}, .*: no answer; S \(sleeping\)", backtraces())
-    assert not is_alive("pid") and not is_alive("left")
+    wait_for(lambda: not is_alive("pid") and not is_alive("left"))
 
 
 def test_the_report_stays_small_and_keeps_the_last_words():
-    outcomes, text = short_run({"floods": (AMPLE, "seq 3000000; exit 5"), "lacks": (AMPLE, "echo why; exit 77")}, 1)
+    outcomes, text = short_run({"floods": "seq 3000000; exit 5", "lacks": "echo why; exit 77"}, 1)
     assert outcomes == {"floods": "FAILED", "lacks": "skipped: why"}
     assert len(text) < 1.1 * 2**20 and "\n3000000\n" in text
 
@@ -102,7 +114,7 @@ def test_the_report_stays_small_and_keeps_the_last_words():
     ],
 )
 def test_only_a_real_gpu_counts_as_one(devices, status, words):
-    _, text = short_run({"works": (AMPLE, "true"), "lacks": (AMPLE, "echo why; exit 77")}, status, devices)
+    _, text = short_run({"works": "true", "lacks": "echo why; exit 77"}, status, devices)
     assert words in text.splitlines()[-1]
     assert ("seconds" in Path("report/report.json").read_text()) == ("stand-in" not in devices)
 

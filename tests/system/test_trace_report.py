@@ -4,7 +4,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from support import CPU, missing
+from support import CPU, missing, steady
 from traces import Paje, chain, perfetto, traced
 
 webdriver = pytest.importorskip("selenium.webdriver", reason="Selenium isn't installed")
@@ -59,7 +59,7 @@ class Page:
 
 
 def test_the_report_zooms_and_hovers(browser):
-    _, figures = traced(chain("nap", "nap us=100000 serial=true"), *CPU, "--batch", 2, source__count=6)
+    _, figures = traced(chain("nap", "nap us=100000 serial=true"), *CPU, "--batch", 2, under=steady(), source__count=6)
     page = Page(browser)
     assert page.text("#diagnosis").startswith('The serial factory "f1" limits the job.')
     assert [row.split()[:3] for row in page.text("#factories").splitlines()[1:]] == [

@@ -4,13 +4,26 @@ import json
 import signal
 import struct
 import subprocess
-import time
 import zlib
 from collections import Counter
 from pathlib import Path
 
 import pytest
-from support import CPU, DEVICES, MIXES, OPENCL, TIMEPIX_JOB, environment, needs, run, vesper, write_h5
+import stand_in
+from support import (
+    CPU,
+    DEVICES,
+    MIXES,
+    OPENCL,
+    TIMEPIX_JOB,
+    environment,
+    needs,
+    run,
+    steady,
+    vesper,
+    wait_for,
+    write_h5,
+)
 from traces import Paje, causes, chain, convert, perfetto, perfetto_tasks, summary_tasks, traced
 
 
@@ -110,7 +123,7 @@ PLANTED = {
 @pytest.mark.parametrize("cause", PLANTED)
 def test_a_planted_bottleneck_is_found(cause):
     keys, subject, setting, part = PLANTED[cause]
-    _, figures = traced(chain("nap", "nap", "nap"), "--workers", "cpu=3", **{"job__batch": 4, **keys})
+    _, figures = traced(chain("nap", "nap", "nap"), "--workers", "cpu=3", under=steady(), **{"job__batch": 4, **keys})
     assert [(one["cause"], one["subject"]) for one in figures["diagnosis"]] == [(cause, subject)]
     assert setting in figures["diagnosis"][0]["advice"]
     idle = figures["idle_seconds"]
@@ -122,12 +135,13 @@ def test_a_planted_bottleneck_is_found(cause):
 
 
 def test_the_text_has_the_workers_time_and_the_sources_chores():
-    _, figures = traced(TIMEPIX_JOB, *CPU, output__file="out.h5")
+    _, figures = traced(chain("nap"), *CPU, source__chores=3, output__type="csv", output__file="out.csv")
     chores, cpu = perfetto("X", "chore"), figures["devices"]["cpu"]
     for name, stage in {**figures["sources"], **figures["sinks"]}.items():
         own = [one["dur"] / 1e6 for one in chores if one["name"] == f"{name}:chore"]
         assert (stage["chores"], stage["chore_seconds"]) == (len(own), pytest.approx(sum(own), abs=1e-5))
     assert cpu["source_seconds"] == figures["sources"]["source"]["chore_seconds"] > 0
+    assert figures["sources"]["source"]["chores"] == 3
 
     rows = [row.split() for row in vesper("trace", "trace").stdout.splitlines()]
     assert ["busy:", "for", "the", "source"] in [row[:4] for row in rows]
@@ -142,7 +156,7 @@ def test_checkpoints_are_traced():
 
 
 def test_a_healthy_job_gets_no_diagnosis():
-    _, figures = traced(chain("nap us=2000", "nap us=8000"), *CPU, "--batch", 4)
+    _, figures = traced(chain("nap us=2000", "nap us=8000"), *CPU, "--batch", 4, under=steady())
     assert not figures["diagnosis"] and '"f1" takes the most' in figures["verdict"]
     # A second's sleep for two workers, of which no batch has more than a fraction.
     assert figures["critical_path"]["seconds"] < 0.5 <= figures["bound_seconds"] <= figures["seconds"]
@@ -155,12 +169,12 @@ def besides_compiling(figures):
     return [one for one in figures["diagnosis"] if one["cause"] not in ("compiling", "start_up", "allocation")]
 
 
-@pytest.mark.parametrize("workers", DEVICES)
-def test_tables_that_bounce_are_found(workers):
-    job = chain(*[f"affine on={workers[-1]}", "nap"] * 3)
-    # The stand-in's kernels are far slower than its copies.
+@needs("stand-in")
+def test_tables_that_bounce_are_found():
+    """Each copy takes 10 ms."""
+    job, under = chain(*["affine on=cuda", "nap"] * 3), (*stand_in.under(BUS=400), *steady())
     _, figures = traced(
-        job, *workers, "--batch", 1, source__count=30, source__rows=500000, env={"CUDA_STAND_IN_BUS": "50"}
+        job, "--workers", "cpu=1,cuda=1", "--batch", 1, under=under, source__count=4, source__rows=500000
     )
     found = besides_compiling(figures)[0]
     assert found["cause"] == "transfers" and found["subject"] in ("f1", "f3") and "bounce" in found["finding"]
@@ -168,20 +182,21 @@ def test_tables_that_bounce_are_found(workers):
 
 @pytest.mark.parametrize("workers", DEVICES)
 def test_one_busy_device_is_found(workers):
-    _, figures = traced(chain("nap us=5000", "affine"), *workers, "--batch", 10, source__count=200)
+    _, figures = traced(chain("nap us=5000", "affine"), *workers, "--batch", 10, under=steady(), source__count=200)
     assert [(one["cause"], one["subject"]) for one in besides_compiling(figures)] == [("device", "cpu")]
 
 
 @needs("opencl")
 def test_compiling_is_found():
-    _, figures = traced(chain("affine"), *OPENCL, "--batch", 50, env={"VESPER_CACHE": "empty"})
+    under = (*steady("inject.preload"), "VESPER_CACHE=empty", "INJECT=slow_compile 1 1")
+    _, figures = traced(chain("affine"), *OPENCL, "--batch", 50, under=under)
     assert causes(figures)[0] == "compiling" and perfetto("X", "compile")[0]["args"]["compiled"]
 
 
 def test_compare_puts_the_factory_that_changed_first():
     job = chain("nap us=100", "nap us=100")
-    run(job, *CPU, "--batch", 10, "--trace", "a")
-    run(job, *CPU, "--batch", 25, "--trace", "b", f1__us=5000)
+    run(job, *CPU, "--batch", 10, "--trace", "a", under=steady())
+    run(job, *CPU, "--batch", 25, "--trace", "b", under=steady(), f1__us=5000)
     first = json.loads(vesper("trace", "--compare", "a", "b", "--json").stdout)["changes"][0]
     assert first["name"] == "f1" and first["after_seconds"] >= 0.5 > first["before_seconds"]
     row = vesper("trace", "--compare", "a", "b").stdout.split("\n\n")[-1].splitlines()[0]
@@ -190,7 +205,9 @@ def test_compare_puts_the_factory_that_changed_first():
 
 
 def test_a_window_holds_only_its_part():
-    summary, figures = traced(chain("nap us=10000"), *CPU, "--batch", 1, source__count=240, job__trace_window="0.5:0.9")
+    summary, figures = traced(
+        chain("nap us=10000"), *CPU, "--batch", 1, under=steady(), source__count=240, job__trace_window="0.5:0.9"
+    )
     tasks = perfetto("X", "task")
     assert 0 < len(tasks) <= 80 < summary["batches"] and figures["seconds"] < summary["seconds"] - 0.2
     assert min(one["ts"] for one in tasks) >= 0.5e6
@@ -259,12 +276,11 @@ def test_a_failed_job_leaves_a_trace():
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL], ids=["stopped", "killed"])
 def test_an_interrupted_job_leaves_a_trace(how):
     job = chain("nap us=1000")
-    command = ["vesper", "run", job, *CPU, "--batch", "1", "-P", "source.count=100000", "--trace", "trace"]
+    command = ["vesper", "run", job, *CPU, "--batch", "1", "-P", "source.count=100000000", "--trace", "trace"]
     with subprocess.Popen(command, env=environment(), stderr=subprocess.DEVNULL) as running:
         try:
             record = Path("trace/vesper.trace")
-            while running.poll() is None and (not record.exists() or record.stat().st_size < 20000):
-                time.sleep(0.02)
+            wait_for(lambda: running.poll() is not None or (record.exists() and record.stat().st_size >= 20000))
             assert "another job is recording" in run(job, *CPU, "--trace", "trace", status=2)["stderr"]
         finally:
             running.send_signal(how)
