@@ -55,11 +55,13 @@ static bool is_behind(const connection *self)
     return self->unsent->len > 0;
 }
 
-/* A plain close between two messages would look like the end of the stream. */
+/* A plain close between two messages would look like the end of the stream. But one with unread bytes is a reset too,
+ * which would cost the receiver its last messages. */
 static void close_connection(void *data)
 {
     connection *self = data;
 
+    recv(self->socket, NULL, INT_MAX, MSG_TRUNC);
     if (is_behind(self) || !self->has_had_last)
         setsockopt(self->socket, SOL_SOCKET, SO_LINGER, &(struct linger){.l_onoff = 1}, sizeof(struct linger));
     close(self->socket);
@@ -79,12 +81,17 @@ static ptrdiff_t send_some(const connection *to, const void *bytes, size_t size)
     return count < 0 && (errno == EAGAIN || errno == EINTR) ? 0 : count;
 }
 
+static void warn_of_leaving(const outlet *self)
+{
+    vsp_log(VSP_LOG_WARNING, "a receiver has left %s, perhaps without the last events that it was sent.",
+            self->options.purpose);
+}
+
 /* Those who come to a listener may leave it again. */
 static bool lose_connection(outlet *self, guint index, vsp_error **error)
 {
     if (self->listener >= 0 && CONNECTION(self, index)->has_had_events)
-        vsp_log(VSP_LOG_WARNING, "a receiver has left %s, perhaps without the last events that it was sent.",
-                self->options.purpose);
+        warn_of_leaving(self);
     g_array_remove_index(self->connections, index);
     self->options.figures->receivers = self->connections->len;
     return self->listener >= 0 || vsp_error_set(error, VSP_ERROR_SYSTEM, "the receiver has closed the connection.");
@@ -167,7 +174,11 @@ static bool look_for_receivers(outlet *self, int milliseconds, vsp_error **error
 {
     if (!self->module)
         return serve_connections(self, true, milliseconds, error);
-    self->options.figures->receivers = self->module->count_receivers(self->socket, milliseconds);
+
+    const unsigned count = self->module->count_receivers(self->socket, milliseconds);
+    if (self->has_begun && count < self->options.figures->receivers)
+        warn_of_leaving(self);
+    self->options.figures->receivers = count;
     return true;
 }
 

@@ -36,7 +36,7 @@ static bool tell_sink(gap_notes *self, guint index, uint64_t event, vsp_error **
     vsp_sink *sink = SINK(self->opened, index);
     live_gap gap;
 
-    for (guint i = 0; sink->state && i < self->inputs; i++) {
+    for (guint i = 0; sink_takes_notes(sink) && i < self->inputs; i++) {
         live_input *input = source_input(self->opened->source, i)->live;
         guint *told = &self->told[index * self->inputs + i];
         for (; input && live_get_gap(input, *told, &gap) && gap.first_event < event; ++*told) {
@@ -70,7 +70,7 @@ bool gap_notes_finish(gap_notes *self, guint index, vsp_error **error)
     g_autofree char *what = g_strdup_printf("%" PRIu64 " events", dropped);
 
     return tell_sink(self, index, UINT64_MAX, error) &&
-           (!dropped || !sink->state ||
+           (!dropped || !sink_takes_notes(sink) ||
             sink_note(sink, &(vsp_provenance){"dropped", "on_overload", what, "", "", ""}, error) ||
             sink_blame(sink, error));
 }

@@ -120,7 +120,10 @@ static void run_round(passes *self, const round_plan *now)
         begin_events(run, now, resumes, start);
     if (!self->is_prepared)
         prepare(self);
+    if (now->phase == VSP_LEVEL_EVENT && run->opened->has_early_results)
+        self->input.early = early_results_new(run->progress, &run->pipeline->reader, now->pass);
     pipeline_run_round(run->pipeline, now, start, choose_source(self, now), consumers);
+    g_clear_pointer(&self->input.early, early_results_free);
     g_clear_pointer(&self->input.selector, partition_free);
     if (now->phase == VSP_LEVEL_EVENT)
         end_events(run, now);
@@ -136,7 +139,8 @@ static void run_rounds(passes *self, const pass_plan *pass)
             (phase != VSP_LEVEL_EVENT && !run_leads(run)))
             return;
 
-        round_plan *now = round_new(run->plan, pass, phase);
+        const bool has_left = run->opened->has_early_results && (phase == VSP_LEVEL_BLOCK || phase == VSP_LEVEL_RUN);
+        round_plan *now = has_left ? NULL : round_new(run->plan, pass, phase);
         if (!now)
             continue;
         run_round(self, now);

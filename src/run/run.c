@@ -3,6 +3,12 @@
 #include "stream/live_source.h"
 #include "stream/queue.h"
 
+static void stop_awaiting_receivers(const vsp_run *self)
+{
+    for (guint i = 0; i < self->opened->sinks->len; i++)
+        SINK(self->opened, i)->is_stopping = true;
+}
+
 /* Wakes whatever waits for input or for a slot, so that it sees the failure. */
 static void hear_failure(void *data, const vsp_error *error)
 {
@@ -10,6 +16,7 @@ static void hear_failure(void *data, const vsp_error *error)
 
     if (run_state_can_fail(lifecycle_apply(&self->life, RUN_FAILED)) && self->distributed)
         distributed_fail(self->distributed, error);
+    stop_awaiting_receivers(self);
     slots_wake(self->pipeline->slots);
     vsp_run_close(self);
 }
@@ -76,6 +83,7 @@ bool vsp_run_finish(vsp_run *run, vsp_error **error)
 
 void vsp_run_interrupt(vsp_run *run)
 {
+    stop_awaiting_receivers(run);
     if (source_stop_live(run->opened->source))
         return;
     run->pipeline->reader.interrupted = true;

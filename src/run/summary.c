@@ -2,6 +2,7 @@
 
 #include "checkpoint/released.h"
 #include "conditions/learned.h"
+#include "conditions/views.h"
 #include "stream/damage.h"
 #include "stream/live_source.h"
 
@@ -91,6 +92,19 @@ static void add_events(JsonBuilder *json, const char *name, uint64_t events)
     json_builder_end_object(json);
 }
 
+static void add_sink(JsonBuilder *json, const vsp_sink *sink, uint64_t events)
+{
+    open_object(json, sink->params->section->name);
+    add_count(json, "events", events);
+    if (sink->series)
+        add_count(json, "files", sink->series->finished);
+    if (vsp_sink_publishes(sink)) {
+        add_count(json, "receivers", sink->published.receivers);
+        add_count(json, "dropped", sink->published.dropped);
+    }
+    json_builder_end_object(json);
+}
+
 static void add_flow(JsonBuilder *json, const vsp_run *self)
 {
     const job_plan *plan = self->plan;
@@ -114,8 +128,7 @@ static void add_flow(JsonBuilder *json, const vsp_run *self)
     json_builder_end_object(json);
     open_object(json, "sinks");
     for (guint i = 0; i < plan->sinks->len; i++)
-        add_events(json, SINK(self->opened, i)->params->section->name,
-                   counts_events_of(self->progress->counts, SINK_SCOPE(plan, i)));
+        add_sink(json, SINK(self->opened, i), counts_events_of(self->progress->counts, SINK_SCOPE(plan, i)));
     json_builder_end_object(json);
 }
 
@@ -267,6 +280,10 @@ static void add_conditions(JsonBuilder *json, const vsp_run *self, const occasio
             continue;
         open_object(json, one->name);
         add_count(json, "loads", one->loads);
+        if (one->views) {
+            g_autofree char *list = views_describe(one->views);
+            add_text(json, "as_of", list);
+        }
         add_progress(json, self, one);
         open_object(json, "copies");
         for (const device *on = runtime->devices; on < runtime->devices + runtime->count; on++) {

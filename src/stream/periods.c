@@ -19,7 +19,7 @@ static bool wants_early_results(const vsp_plan *self)
         is_awaited |= (sink->level == VSP_LEVEL_BLOCK || sink->level == VSP_LEVEL_RUN) &&
                       (sink->series || vsp_sink_publishes(sink));
     }
-    return is_awaited && !source_check_rewinds(self->source, NULL, NULL);
+    return source_is_live(self->source) || (is_awaited && !source_check_rewinds(self->source, NULL, NULL));
 }
 
 /* Why the job's results can't leave early, or NULL. */

@@ -184,6 +184,11 @@ bool sink_note(vsp_sink *self, const vsp_provenance *record, vsp_error **error)
     return self->series || note_in_file(self, record, error);
 }
 
+bool sink_takes_notes(const vsp_sink *self)
+{
+    return self->state || self->series;
+}
+
 static bool close_type(vsp_sink *self, bool complete, vsp_error **error)
 {
     void *state = g_steal_pointer(&self->state);
@@ -337,10 +342,12 @@ bool sink_resume(vsp_sink *self, GBytes *token, vsp_error **error)
 
 bool sink_suspend(vsp_sink *self, bool valid, vsp_error **error)
 {
+    self->is_stopping = true;
     if (self->series)
         return sink_close(self, true, error);
 
-    bool complete = valid && self->path && !self->type->closes_last;
+    /* A stream has no unfinished name, so it has to break off. */
+    bool complete = valid && self->path && !self->type->closes_last && !vsp_sink_publishes(self);
     bool closed = close_now(self, complete, error);
 
     if (self->file)

@@ -56,6 +56,8 @@ bool sink_open(vsp_sink *self, vsp_error **error);
 bool sink_open_filled(vsp_sink *self, uint64_t end, vsp_error **error);
 /* Tells it which payload serves the next events. */
 bool sink_note(vsp_sink *self, const vsp_provenance *record, vsp_error **error);
+/* Whether it is open. A series keeps notes for its next file. */
+bool sink_takes_notes(const vsp_sink *self);
 /* These two are for a series, and their errors don't name the sink. The first comes before each write, and opens a file
  * for that event if there is none. The second completes the open file, and gives it its final name. */
 bool sink_prepare_file(vsp_sink *self, const vsp_event_id *first, vsp_error **error);

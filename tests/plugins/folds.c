@@ -113,3 +113,11 @@ VSP_KERNEL(add_tallies, IN(tally, tallies), FOLD(tally, self, 1))
         vsp_atomic_add(&self.hits[0], tallies.hits[i]);
     }
 }
+
+VSP_TABLE(value, (int64_t, value));
+
+VSP_KERNEL(mark_tally, IN(tally, tallies), CONDITION(value, wanted), OUT_LIKE(value, self, tallies))
+{
+    VSP_FOR_ROWS(i, tallies)
+        self.value[i] = 1000 * (int64_t)tallies.events[i] + wanted.value[0];
+}
