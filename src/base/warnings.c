@@ -27,6 +27,15 @@ void messages_add(GArray *messages, timed_message added)
     g_array_append_val(messages, added);
 }
 
+void messages_copy(const GArray *messages, uint64_t since_ns, GArray *to)
+{
+    for (guint i = 0; i < messages->len; i++) {
+        const timed_message *one = AT(messages, timed_message, i);
+        if (one->ns >= since_ns)
+            g_array_append_vals(to, &(timed_message){one->ns, g_strdup(one->text)}, 1);
+    }
+}
+
 void warnings_note(const char *message)
 {
     g_autoptr(GMutexLocker) held = g_mutex_locker_new(&lock);
@@ -40,9 +49,6 @@ void warnings_copy(uint64_t since_ns, GArray *to)
 {
     g_autoptr(GMutexLocker) held = g_mutex_locker_new(&lock);
 
-    for (guint i = 0; latest && i < latest->len; i++) {
-        const timed_message *one = AT(latest, timed_message, i);
-        if (one->ns >= since_ns)
-            g_array_append_vals(to, &(timed_message){one->ns, g_strdup(one->text)}, 1);
-    }
+    if (latest)
+        messages_copy(latest, since_ns, to);
 }

@@ -13,9 +13,11 @@ typedef struct {
 GArray *messages_new(void);
 /* Adds one, and drops the oldest if there are many. Takes the text. */
 void messages_add(GArray *messages, timed_message added);
+/* Appends copies of those that have come since then. */
+void messages_copy(const GArray *messages, uint64_t since_ns, GArray *to);
 
 void warnings_note(const char *message);
-/* Appends copies of those that have come since then. */
+/* As messages_copy(). */
 void warnings_copy(uint64_t since_ns, GArray *to);
 
 #endif

@@ -60,12 +60,10 @@ static int by_time(const void *a, const void *b)
 
 static void add_errors(JsonBuilder *json, const vsp_run *run)
 {
-    const GArray *failed = run->observer->failures;
     g_autoptr(GArray) all = messages_new();
 
     warnings_copy(run->life.started_ns, all);
-    for (const timed_message *one = AT(failed, timed_message, 0), *end = one + failed->len; one != end; one++)
-        g_array_append_vals(all, &(timed_message){one->ns, g_strdup(one->text)}, 1);
+    messages_copy(run->observer->failures, 0, all);
     g_array_sort(all, by_time);
     open_array(json, "errors");
     for (guint i = 0; i < all->len; i++) {
