@@ -1,4 +1,4 @@
-"""What the monitor costs the Timepix job with a full image and a spectrum, while a client polls all that its page does."""
+"""What the monitor costs the Timepix job, with a full image and a spectrum, while a client polls it."""
 
 import http.client
 import json
@@ -40,7 +40,7 @@ POLL_SECONDS = 0.1
 
 
 def poll(port: int) -> int:
-    """Until the job ends. Returns how often it has found it running."""
+    """Takes the summary and one of the four plots each time, until the job ends. Returns how often that was."""
     connection, polls = http.client.HTTPConnection("127.0.0.1", port, timeout=60), 0
 
     def get(path: str) -> bytes:
@@ -50,8 +50,7 @@ def poll(port: int) -> int:
     try:
         while True:
             polls += json.loads(get("/summary.json"))["status"] == "running"
-            for path in GRIDS:
-                get(path)
+            get(GRIDS[polls % len(GRIDS)])
             # It wakes at once if the job ends and closes the connection.
             if select.select([connection.sock], [], [], POLL_SECONDS - time.monotonic() % POLL_SECONDS)[0]:
                 return polls

@@ -106,7 +106,7 @@ vsp_histogram_kind vsp_histogram_kind_of(const vsp_schema *schema)
     return VSP_HISTOGRAM_COUNTS;
 }
 
-static double number_at(const reader *self, int column, size_t row)
+static inline double number_at(const reader *self, int column, size_t row)
 {
     vsp_type type = self->schema->columns[column].type;
 
@@ -220,22 +220,33 @@ static void settle_edges(GArray *edges)
     g_array_set_size(edges, count);
 }
 
-/* Its index among the first `count`, which are sorted, or VSP_NONE. */
-static uint32_t find_edge(const GArray *edges, guint count, double edge)
+/* Its index among the first `count`, which are sorted, or VSP_NONE. Rows are usually in order, so it looks first at
+ * the one that was found last, and at the next. */
+static inline uint32_t find_edge(const GArray *edges, guint count, double edge, uint32_t *last)
 {
-    const double *found = count ? bsearch(&edge, edges->data, count, sizeof edge, compare_doubles) : NULL;
+    const double *at = (const double *)edges->data;
 
-    return found ? (uint32_t)(found - (const double *)edges->data) : VSP_NONE;
+    for (uint32_t i = *last; i < count && i < *last + 2; i++) {
+        if (at[i] == edge)
+            return *last = i;
+    }
+
+    const double *found = count ? bsearch(&edge, at, count, sizeof edge, compare_doubles) : NULL;
+    return found ? *last = (uint32_t)(found - at) : VSP_NONE;
 }
 
 static GArray *collect_edges(const reader *self, const axis_columns *from)
 {
     GArray *edges = g_array_new(false, false, sizeof(double));
     guint sorted = 0;
+    uint32_t last = 0;
+    double previous[2] = {NAN, NAN};
 
     for (size_t i = 0; i < 2 * self->rows; i++) {
         double edge = number_at(self, i % 2 ? from->high : from->low, i / 2);
-        if (!isfinite(edge) || find_edge(edges, sorted, edge) != VSP_NONE)
+        const bool is_repeated = edge == previous[i % 2];
+        previous[i % 2] = edge;
+        if (is_repeated || !isfinite(edge) || find_edge(edges, sorted, edge, &last) != VSP_NONE)
             continue;
         g_array_append_val(edges, edge);
         if (edges->len > 2 * sorted) {
@@ -266,6 +277,7 @@ static bool read_edges(const reader *self, const axis_columns *from, vsp_histogr
     g_autoptr(GArray) edges = collect_edges(self, from);
     const uint32_t bins = edges->len - 1;
     const double *at = keep(self, g_memdup2(edges->data, edges->len * sizeof(double)));
+    uint32_t last = 0;
 
     *axis = (vsp_histogram_axis){from->name, kind_of_edges(at, bins), bins, 1, 1, .edges = at};
     for (size_t row = 0; row < self->rows; row++) {
@@ -274,7 +286,7 @@ static bool read_edges(const reader *self, const axis_columns *from, vsp_histogr
             places[row] = VSP_NONE;
             continue;
         }
-        places[row] = isfinite(low) ? find_edge(edges, edges->len, low) + 1 : 0;
+        places[row] = isfinite(low) ? find_edge(edges, edges->len, low, &last) + 1 : 0;
         if (low == INFINITY || high != (places[row] <= bins ? at[places[row]] : INFINITY))
             return refuse(self, "its bins overlap, or have no width");
     }
