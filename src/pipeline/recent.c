@@ -1,6 +1,6 @@
 #include "pipeline/recent.h"
 
-#include "pipeline/results.h"
+#include "base/value.h"
 
 enum {
     SLICES = 10,
@@ -17,8 +17,10 @@ typedef struct {
 
 struct recent {
     const job_plan *plan;
+    results *so_far;
     uint64_t began_ns, slice_ns;
     GQueue slices; /* the oldest first. Those without a batch are left out */
+    GArray *last;  /* the job's result as the round has left it, or NULL */
 };
 
 static slice *slice_new(const job_plan *plan, uint64_t number)
@@ -42,20 +44,21 @@ static void slice_release(void *data)
     g_atomic_rc_box_release_full(data, slice_clear);
 }
 
-recent *recent_new(const job_plan *plan, double seconds)
+recent *recent_new(const job_plan *plan, results *so_far, double seconds)
 {
-    return g_memdup2(&(recent){plan, now_ns(), (uint64_t)(seconds * 1e9 / SLICES)}, sizeof(recent));
+    return g_memdup2(&(recent){plan, so_far, now_ns(), (uint64_t)(seconds * 1e9 / SLICES)}, sizeof(recent));
 }
 
 void recent_free(recent *self)
 {
-    g_queue_clear_full(&self->slices, slice_release);
+    recent_restart(self, 0);
     g_free(self);
 }
 
 void recent_restart(recent *self, uint64_t ns)
 {
     g_queue_clear_full(&self->slices, slice_release);
+    g_clear_pointer(&self->last, g_array_unref);
     self->began_ns = ns;
 }
 
@@ -90,18 +93,59 @@ static bool add_part(totals *to, const vsp_table *part)
     return !part->events || totals_add(each, part, NULL);
 }
 
+static bool is_kept_as_start(const plan_table *part)
+{
+    bool has_only_integers = true;
+
+    for (uint32_t i = 0; i < part->layout->schema.count; i++)
+        has_only_integers &= type_is_integer(part->layout->columns[i].type);
+    return has_only_integers && part->result->scope->phase == VSP_LEVEL_JOB;
+}
+
+/* The result has the slice's first batch already, so that is taken out again. */
+static bool note_start(const recent *self, totals *start, const plan_table *part, const vsp_table *first)
+{
+    g_autofree bool *wanted = g_new0(bool, self->plan->folds);
+    totals added = {part->layout, part->fold_rows};
+
+    wanted[part->fold] = true;
+
+    g_autoptr(GArray) whole = results_copy(self->so_far, VSP_LEVEL_JOB, wanted, NULL, NULL);
+    if (whole)
+        start->cells = g_steal_pointer(&AT(whole, result_copy, 0)->folds[part->fold].cells);
+
+    const bool fine = whole && add_part(&added, first) && totals_subtract(start, &added);
+    totals_clear(&added);
+    return fine;
+}
+
 void recent_add(recent *self, const batch *written, uint64_t ns)
 {
     slice *latest = slice_for(self, number_at(self, ns));
 
-    latest->events += written->events;
     for (guint i = 0; i < written->round->folds->len; i++) {
         const plan_table *part = LISTED(written->round->folds, i);
         totals *its = &latest->folds[part->fold];
         *its = (totals){part->layout, part->fold_rows, its->cells};
-        if (is_kept(part))
-            latest->is_short |= !add_part(its, written->tables[results_part_of(written, part)->index]);
+        if (!is_kept(part) || (latest->events && is_kept_as_start(part)))
+            continue;
+        const vsp_table *table = written->tables[results_part_of(written, part)->index];
+        latest->is_short |= !(is_kept_as_start(part) ? note_start(self, its, part, table) : add_part(its, table));
     }
+    latest->events += written->events;
+}
+
+void recent_stop(recent *self)
+{
+    g_autofree bool *wanted = g_new0(bool, self->plan->folds + 1);
+
+    for (guint i = 0; i < self->plan->tables->len; i++) {
+        const plan_table *part = TABLE(self->plan, i)->part;
+        if (part)
+            wanted[part->fold] = is_kept(part) && is_kept_as_start(part);
+    }
+    if (self->slices.length && !self->last)
+        self->last = results_copy(self->so_far, VSP_LEVEL_JOB, wanted, NULL, NULL);
 }
 
 static slice *slice_copy(const job_plan *plan, const slice *original, const bool *wanted)
@@ -131,12 +175,33 @@ recent_window recent_look(const recent *self, const bool *wanted, uint64_t ns)
             g_ptr_array_add(window.slices,
                             link->next ? g_atomic_rc_box_acquire(one) : slice_copy(self->plan, one, wanted));
     }
+    if (window.slices->len)
+        window.whole =
+            self->last ? g_array_ref(self->last) : results_copy(self->so_far, VSP_LEVEL_JOB, wanted, NULL, NULL);
     return window;
 }
 
 void recent_window_clear(recent_window *self)
 {
     g_clear_pointer(&self->slices, g_ptr_array_unref);
+    g_clear_pointer(&self->whole, g_array_unref);
+}
+
+static bool add_window(const recent_window *self, const plan_table *part, totals *to)
+{
+    const slice *first = self->slices->len ? self->slices->pdata[0] : NULL;
+
+    /* A pass that doesn't fill the fold leaves it without a layout. */
+    if (first && first->folds[part->fold].layout && is_kept_as_start(part))
+        return self->whole && !first->is_short &&
+               totals_merge(to, &AT(self->whole, result_copy, 0)->folds[part->fold]) &&
+               totals_subtract(to, &first->folds[part->fold]);
+    for (guint i = 0; i < self->slices->len; i++) {
+        const slice *one = self->slices->pdata[i];
+        if (one->is_short || !totals_merge(to, &one->folds[part->fold]))
+            return false;
+    }
+    return true;
 }
 
 bool recent_window_add(const recent_window *self, const plan_table *part, totals *to, vsp_error **error)
@@ -146,11 +211,7 @@ bool recent_window_add(const recent_window *self, const plan_table *part, totals
                              "the fold \"%s\" takes over %d MiB, so it is kept only in total, and not for the last "
                              "seconds.",
                              part->layout->schema.name, LARGEST_FOLD >> 20);
-    for (guint i = 0; i < self->slices->len; i++) {
-        const slice *one = self->slices->pdata[i];
-        if (one->is_short || !totals_merge(to, &one->folds[part->fold]))
-            return vsp_error_set(error, VSP_ERROR_SYSTEM, "there was no memory for the last seconds of \"%s\".",
-                                 part->layout->schema.name);
-    }
-    return true;
+    return add_window(self, part, to) ||
+           vsp_error_set(error, VSP_ERROR_SYSTEM, "there was no memory for the last seconds of \"%s\".",
+                         part->layout->schema.name);
 }

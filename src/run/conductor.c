@@ -150,7 +150,7 @@ static vsp_run *start(vsp_plan *plan, vsp_wait_list after, double recent_seconds
     }
     plan->has_run = true;
     trace_plan(plan);
-    self->observer = recent_seconds > 0 ? observer_new(self->plan, recent_seconds) : NULL;
+    self->observer = recent_seconds > 0 ? observer_new(self->plan, self->progress->results, recent_seconds) : NULL;
     summary_freeze(self);
     self->after = after.count ? vsp_cmd_marker(plan->runtime, after, NULL) : NULL;
     self->conductor = g_thread_new("vesper-write", conduct, self);

@@ -5,7 +5,7 @@
 #include "runtime/background.h"
 #include "stream/unread.h"
 
-observer *observer_new(const job_plan *plan, double recent_seconds)
+observer *observer_new(const job_plan *plan, results *so_far, double recent_seconds)
 {
     observer *self = g_new(observer, 1);
 
@@ -14,7 +14,7 @@ observer *observer_new(const job_plan *plan, double recent_seconds)
                        fold_tables_list(plan),
                        .in_use = g_new0(vsp_provenance *, plan->conditions->list->len + 1),
                        .failures = messages_new(),
-                       .recent = recent_new(plan, recent_seconds)};
+                       .recent = recent_new(plan, so_far, recent_seconds)};
     return self;
 }
 
@@ -53,6 +53,7 @@ void observer_freeze(observer *self, JsonNode *summary)
 
     g_clear_pointer(&self->frozen, json_node_unref);
     self->frozen = summary;
+    recent_stop(self->recent);
 }
 
 run_figures observer_figures(const observer *self)

@@ -37,7 +37,7 @@ struct observer {
     bool is_held; /* the writer's own note that it has the lock */
 };
 
-observer *observer_new(const job_plan *plan, double recent_seconds);
+observer *observer_new(const job_plan *plan, results *so_far, double recent_seconds);
 void observer_free(observer *self);
 
 /* On the writer's thread, before the consumers of a round of events run. */

@@ -227,6 +227,25 @@ bool totals_merge(totals *self, const totals *other)
                               (const char *)from->wides.at, from->wides.count);
 }
 
+bool totals_subtract(totals *self, const totals *other)
+{
+    const struct fold_cells *from = other->cells;
+    bool fine = !from || make_cells(self);
+
+    for (uint32_t i = 0; from && fine && i < self->layout->schema.count; i++) {
+        const bool is_signed = self->layout->columns[i].type == VSP_INT64;
+        for (size_t k = words_before(self, i), end = k + cells_in(self, i); fine && k < end; k++) {
+            const uint64_t word = self->cells->words[k], term = from->words[k];
+            int64_t difference, times = from->carries ? -from->carries[k] : 0;
+            if (is_signed ? __builtin_sub_overflow((int64_t)word, (int64_t)term, &difference) : word < term)
+                times += is_signed && (int64_t)term < 0 ? 1 : -1;
+            self->cells->words[k] = word - term;
+            fine = !times || add_carry(self, k, times);
+        }
+    }
+    return fine;
+}
+
 static bool read_as_in_memory(totals *self, archive *file)
 {
     const char *words = archive_borrow(file, totals_bytes(self));

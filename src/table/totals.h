@@ -20,6 +20,8 @@ layout *totals_result_layout(const layout *columns, const char *name);
 bool totals_add(totals *const *each, const vsp_table *part, vsp_error **error);
 /* Adds others of the same fold. False if memory has run out. */
 bool totals_merge(totals *self, const totals *other);
+/* Takes others away again. The fold must have only integers. */
+bool totals_subtract(totals *self, const totals *other);
 /* The memory that they take once anything has been added, unless their sums need more digits than usual. */
 size_t totals_bytes(const totals *self);
 /* Makes them zero again. */

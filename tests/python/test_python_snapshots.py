@@ -4,6 +4,7 @@ import json
 import re
 import shutil
 import threading
+import time
 import urllib.request
 
 import hist
@@ -31,21 +32,24 @@ def test_each_snapshot_has_just_the_events_that_its_summary_counts():
     has_enough = threading.Event()
 
     def source():
-        yield from (batch(start, start + 1000) for start in range(0, 299000, 1000))
+        for start in range(0, 299000, 1000):
+            time.sleep(0.001)  # so that events leave the last seconds while others come
+            yield batch(start, start + 1000)
         has_enough.wait(300)
         yield batch(299000, 300000)
 
     job = spectrum_job(weight="rows.x").set("job.batch", 1000)
-    with job.start("spectrum", source=source(), recent_seconds=86400) as running:
+    with job.start("spectrum", source=source(), recent_seconds=0.05) as running:
 
         def check():
             for span in "total", "recent":
                 snapshot = running.snapshot(span=span)
-                seen = VALUES[: snapshot.summary["now"]["finished"]]
-                assert snapshot.summary["events"]["written"] == len(seen)
+                finished, recent = snapshot.summary["now"]["finished"], snapshot.summary["now"]["recent"]["events"]
+                seen = VALUES[finished - recent if span == "recent" else 0 : finished]
+                assert snapshot.summary["events"]["written"] == finished
                 assert list(snapshot["spectrum"]["count"][1:-2]) == list(np.histogram(seen, EDGES)[0])
                 assert snapshot["spectrum"].values() == pytest.approx(np.histogram(seen, EDGES, weights=seen)[0])
-            return len(seen) > 200000
+            return finished > 200000
 
         try:
             wait_for(check, "most events")
