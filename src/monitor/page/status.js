@@ -57,14 +57,14 @@ const number = (text) => element("td", "number", text);
 function load(share) {
   const filled = element("div");
   filled.style.width = `${100 * Math.min(share, 1)}%`;
-  return element("td", "load", element("div", "bar", filled), `${Math.round(100 * share)} %`);
+  return element("td", "load", element("div", "bar", filled), `${(100 * share).toFixed(share < 0.0995 ? 1 : 0)} %`);
 }
 
 // A cell is text, or a finished one. Without `whenEmpty` a table with no rows is hidden. One that hasn't changed is left
 // alone, so that its text can be selected.
 function showTable(id, headings, rows, whenEmpty) {
   const table = find(`#${id}`), made = element("tbody");
-  const cells = rows.map((row) => row.map((cell) => (cell instanceof Node ? cell : element("td", "", cell))));
+  const cells = rows.map((row) => row.map((cell) => (cell instanceof Node ? cell : element("td", cell.length > 24 ? "long" : "", cell))));
   if (rows.length && headings.length) made.append(element("tr", "", ...headings.map((text, k) => element("th", cells[0][k].className, text))));
   made.append(...(rows.length ? cells : [[element("td", "none", whenEmpty ?? "")]]).map((row) => element("tr", "", ...row)));
   table.parentNode.hidden = !rows.length && !whenEmpty;
@@ -105,7 +105,7 @@ function showCounts({ tables, filters, live = {}, failures, counted: countedBySo
 function showState({ now }) {
   showTable("errors", [], now.errors.map(({ seconds, message }) => [number(clock(seconds)), message]).reverse(), "None.");
   showTable("conditions", ["", "from", "valid", "hash"], Object.entries(now.conditions).map(([name, { origin, tag, since, until, hash }]) => [
-    name, tag ? `${origin}, tag ${tag}` : origin, since || until ? `${since} to ${until || "the end"}` : "always", hash.slice(0, 8)]), "None.");
+    name, tag ? `${origin}, tag ${tag}` : origin, until ? `${since} to ${until}` : since === "0" ? "always" : `from ${since}`, hash.slice(0, 8)]), "None.");
 }
 
 function showStatus(text, className, notes) {
