@@ -1,12 +1,15 @@
 #include "framer.h"
 
 #include <inttypes.h>
+#include <vesper/slices.h>
 
+#include "raw_hits.h"
 #include "released_clock.h"
 
 enum {
     SAME_EDGE_TICKS = 2,
-    MARGIN_TICKS = 6400, /* 10 µs, which is more than any correction for time walk moves a cluster */
+    MARGIN_TICKS = 6400,        /* 10 µs, which is more than any correction for time walk moves a cluster */
+    TIMED_SLICE_TICKS = 640000, /* 1 ms. A join by time cuts its own slices, and only waits for these */
     MOST_TRIGGERS_BACK = 1 << 14
 };
 
@@ -41,14 +44,16 @@ bool framer_init(framer *self, vsp_source *source, vsp_error **error)
 {
     const vsp_params *params = vsp_source_params(source);
 
-    *self = (framer){source, .uses_triggers = vsp_param_integer(params, "triggers"), .trigger_table = -1,
-                     .triggers = g_array_new(false, false, sizeof(moment))};
+    *self = (framer){source, .uses_triggers = vsp_param_integer(params, "triggers") && !vsp_source_is_timed(source),
+                     .trigger_table = -1, .raw_hits_table = -1, .triggers = g_array_new(false, false, sizeof(moment))};
     backlog_init(&self->hits);
     if (!edge_choice_init(&self->edges, source, error))
         return false;
     begin_acquisition(self);
     vsp_source_run(source, &self->id.run);
     vsp_source_set_property(source, "gap_ns", vsp_param_real(params, "gap_ns"));
+    if (vsp_source_is_timed(source) && (self->raw_hits_table = raw_hits_declare(source, error)) < 0)
+        return false;
     if (vsp_param_integer(params, "list_triggers")) {
         vsp_schema schema = *VSP_SCHEMA(tpx_trigger);
         schema.name = "triggers";
@@ -62,8 +67,11 @@ bool framer_init(framer *self, vsp_source *source, vsp_error **error)
         return vsp_param_refuse(params, "block_ns", error, "it must be from 1e3 to 1e15, or 0 for no blocks.");
     self->block_ns = (int64_t)block_ns;
     /* An event's hits must lie within half a turn of their clock from its start. */
-    return read_length(params, "slice_ns", 25, 1e10, &self->slice, error) &&
-           read_length(params, "gap_ns", 0, 1e9, &self->gap, error) &&
+    if (!read_length(params, "slice_ns", 25, 1e10, &self->slice, error))
+        return false;
+    if (self->raw_hits_table >= 0)
+        self->slice = MIN(self->slice, TIMED_SLICE_TICKS);
+    return read_length(params, "gap_ns", 0, 1e9, &self->gap, error) &&
            read_length(params, "late_ns", 0, 1e10, &self->late, error);
 }
 
@@ -283,12 +291,15 @@ static bool list_triggers(const framer *self, int64_t cut, vsp_error **error)
         first--;
     for (guint i = MAX(first, 1) - 1; i < self->triggers->len && TRIGGER_AT(self, i)->ticks < cut + MARGIN_TICKS; i++) {
         const moment *edge = TRIGGER_AT(self, i);
+        const bool is_inside = edge->ticks >= self->floor && edge->ticks < cut;
         void *columns[3];
+        if (!is_inside && self->raw_hits_table >= 0)
+            continue;
         if (!vsp_table_append(vsp_source_table(self->source, self->trigger_table), 1, columns, error))
             return false;
         *(double *)columns[0] = edge->ns;
         *(uint64_t *)columns[1] = self->dropped_triggers + i + 1;
-        *(uint8_t *)columns[2] = edge->ticks >= self->floor && edge->ticks < cut;
+        *(uint8_t *)columns[2] = is_inside;
     }
     return true;
 }
@@ -365,6 +376,8 @@ static vsp_read_result give(framer *self, bool at_end, vsp_error **error)
             if (self->trigger_table >= 0 && !self->is_past_trigger)
                 count_untriggered(self, cut);
             if (!backlog_take(&self->hits, cut, self->source, error) ||
+                (self->raw_hits_table >= 0 &&
+                 !raw_hits_list(self->source, self->raw_hits_table, self->start.ticks, error)) ||
                 (self->trigger_table >= 0 && !list_triggers(self, cut, error)))
                 return VSP_READ_FAILED;
             self->id.number++;
@@ -377,7 +390,14 @@ static vsp_read_result give(framer *self, bool at_end, vsp_error **error)
 
 vsp_read_result framer_give(framer *self, vsp_error **error)
 {
-    return give(self, false, error);
+    const vsp_read_result result = give(self, false, error);
+
+    if (result != VSP_READ_MORE || self->raw_hits_table < 0)
+        return result;
+
+    /* A trigger's own time may be a fine step before its ticks. */
+    const int64_t passed = MIN(earliest(self), self->seen - self->late) - SAME_EDGE_TICKS;
+    return vsp_source_reach_time(self->source, to_ns(passed)) ? VSP_READ_MORE : VSP_READ_END;
 }
 
 vsp_read_result framer_finish(framer *self, vsp_error **error)

@@ -29,6 +29,7 @@ typedef struct {
     int64_t block_period; /* which of the clock's periods of that length the latest event starts in */
     bool uses_triggers;   /* triggers start events */
     int trigger_table;    /* the index of the table that lists triggers, or -1 */
+    int raw_hits_table;   /* the same for the one that a join by time reads */
 
     edge_choice edges;
     int64_t seen;            /* hits before this, less `late`, have all come */

@@ -247,6 +247,8 @@ static bool check_unit(const mapper *self, const char *table, const char *column
 
     g_autofree char *key = g_strconcat(table, ".", column, NULL);
     const int64_t *earlier = g_hash_table_lookup(settled->units, key);
+    if (!earlier && self->source->units)
+        g_hash_table_insert(self->source->units, g_strdup(key), g_memdup2(&field->unit_ns, sizeof field->unit_ns));
     if (!earlier)
         g_hash_table_insert(settled->units, g_steal_pointer(&key), g_memdup2(&field->unit_ns, sizeof field->unit_ns));
     return !earlier || *earlier == field->unit_ns ||

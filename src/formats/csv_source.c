@@ -68,7 +68,7 @@ static bool prepare(csv_format *format, vsp_source *source, vsp_stream *stream, 
         format->fields[RUN] = -1;
     source->lacks_runs = !is_run_given && !table->model_has_runs;
     /* Rows without event numbers are joined by their position. */
-    format->csv->counts_rows = source->joined && format->fields[EVENT] < 0;
+    format->csv->counts_rows = source->joined && !source_is_timed(source) && format->fields[EVENT] < 0;
 
     int index = vsp_source_declare(source, &table->layout->schema, error);
     if (format->fields[EVENT] < 0)

@@ -211,15 +211,17 @@ static bool check_width(const csv_table *self, const csv_format *format, vsp_err
 }
 
 /* How many rows must be seen before the types are known. A pipe isn't kept waiting for more than that. */
-static unsigned rows_to_sample(const csv_table *self, const csv_format *model)
+static unsigned rows_to_sample(const csv_table *self, const vsp_source *source, const csv_format *model)
 {
+    const unsigned if_any = g_file_test(model->csv->path, G_FILE_TEST_IS_REGULAR) ? SAMPLED_ROWS : 1;
+
     for (int field = 0; self->is_whole && field < (int)model->csv->names->len; field++) {
         if (!is_taken(model, field))
-            return SAMPLED_ROWS;
+            return source_is_timed(source) ? if_any : SAMPLED_ROWS;
     }
     for (uint32_t i = 0; i < self->asked->schema.count; i++) {
         if (choice_of(self, self->asked->columns[i].name) == TYPE_ANY_NUMBER)
-            return g_file_test(model->csv->path, G_FILE_TEST_IS_REGULAR) ? SAMPLED_ROWS : 1;
+            return if_any;
     }
     return 0;
 }
@@ -263,7 +265,7 @@ bool csv_table_settle(csv_table *self, vsp_source *source, csv_format *first, vs
     if (!check_width(self, model, error))
         return false;
 
-    const unsigned rows = rows_to_sample(self, model);
+    const unsigned rows = rows_to_sample(self, source, model);
     if (rows > 1 && vsp_stream_is_live(model->stream))
         vsp_log(VSP_LOG_NOTICE,
                 "%s: the job waits for %u rows, to learn their types. With the types in %s.columns it starts at once.",

@@ -33,6 +33,9 @@ static const vsp_item job_items[] =
               PARAM(vsp_text, on_overdue, "warn", "warn, or fail"),
               PARAM(vsp_text, precision, "double", "what expressions compute in: double or single"),
               PARAM(vsp_text, results, "", "when those of blocks and runs leave: early, as each ends, or at_end"),
+              PARAM(int64_t, slice_ns, 1000000, "the length of a slice, where inputs are joined by time"),
+              PARAM(int64_t, overlap_ns, 10000, "how far such a slice sees beyond each of its ends"),
+              PARAM(int64_t, block_ns, 0, "the length of a block of such slices, or 0 for none"),
               PARAM(bool, fuse, true, "whether factories in a row on one device share a task"));
 
 vsp_job *vsp_job_new(void)

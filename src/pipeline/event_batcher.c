@@ -143,6 +143,18 @@ static bool serve(gatherer *self, const vsp_event_id *id)
     return false;
 }
 
+/* The events that are built from a slice have its conditions, which would depend on where it was cut. */
+static bool check_whole_slice(gatherer *self, const vsp_event_id *id)
+{
+    const int64_t length = vsp_param_integer(self->plan->params, "slice_ns");
+
+    return validity_has(&self->valid, &(vsp_event_id){id->run, id->block, id->number, id->time + length - 1}) ||
+           vsp_error_set(&self->error, VSP_ERROR_DATA,
+                         "run %u: a condition changes within the slice from %" PRId64 " to %" PRId64
+                         " ns. Choose a job.slice_ns that divides the times of its intervals.",
+                         id->run, id->time, id->time + length);
+}
+
 static bool take_event(gatherer *self, const vsp_event_id *id, bool own)
 {
     bool wanted = own && !self->to_skip && !is_unwanted(self, id);
@@ -154,7 +166,8 @@ static bool take_event(gatherer *self, const vsp_event_id *id, bool own)
         self->to_skip -= own && self->to_skip;
         return add_event(self, id);
     }
-    if (!serve(self, id))
+    if (!serve(self, id) ||
+        (self->has_intervals && self->reader->exec->opened->source->joins_by_time && !check_whole_slice(self, id)))
         return false;
     count_read(self, 1);
     self->open->events++;

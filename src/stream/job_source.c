@@ -3,8 +3,10 @@
 #include <sys/stat.h>
 
 #include "base/registry.h"
+#include "job/timed.h"
 #include "stream/join.h"
 #include "stream/queue.h"
+#include "stream/time/slicer.h"
 
 /* Each input of a join has a thread and an open file. */
 enum {
@@ -91,6 +93,8 @@ static bool add_inputs(GPtrArray *inputs, const section *from, vsp_error **error
     if (!first)
         return false;
     g_ptr_array_add(inputs, first);
+    if (section_is_timed(from))
+        slicer_prepare_section((section *)from, type);
     first->is_program = type == from->given_type;
     if (!source_read_keys(first, error))
         return false;
@@ -115,19 +119,26 @@ static bool add_inputs(GPtrArray *inputs, const section *from, vsp_error **error
     return true;
 }
 
-static vsp_source *combine(GPtrArray *inputs)
+static vsp_source *combine(const vsp_job *job, GPtrArray *inputs, vsp_error **error)
 {
-    if (!join_is_needed(inputs))
+    bool is_timed = false;
+
+    for (guint i = 0; i < inputs->len; i++)
+        is_timed |= section_is_timed(((const vsp_source *)inputs->pdata[i])->params->section);
+    if (!is_timed && !slicer_check_unused_keys(job, error))
+        return NULL;
+    if (!is_timed && !join_is_needed(inputs))
         return g_ptr_array_steal_index(inputs, 0);
 
-    vsp_source *self = source_alloc(&join_type, ((const vsp_source *)inputs->pdata[0])->params->section);
+    g_autoptr(vsp_source) self =
+        source_alloc(is_timed ? &slicer_type : &join_type, ((const vsp_source *)inputs->pdata[0])->params->section);
     self->inputs = g_ptr_array_ref(inputs);
     self->stems = g_ptr_array_new_with_free_func(g_free);
     for (guint i = 0; i < inputs->len; i++) {
         INPUT(self, i)->joined = inputs->len > 1;
         INPUT(self, i)->whole = self;
     }
-    return self;
+    return !is_timed || slicer_attach(self, job, error) ? g_steal_pointer(&self) : NULL;
 }
 
 vsp_source *source_of_job(const vsp_job *job, vsp_error **error)
@@ -158,7 +169,7 @@ vsp_source *source_of_job(const vsp_job *job, vsp_error **error)
         if (!add_inputs(inputs, sections->pdata[i], error))
             return NULL;
     }
-    return combine(inputs);
+    return combine(job, inputs, error);
 }
 
 GBytes *source_read_attachment(const char *path, const char *place, vsp_error **error)

@@ -231,6 +231,7 @@ void source_finish_live(vsp_source *self)
 {
     const vsp_source *one;
 
+    source_stop_threads(self);
     for (guint i = 0; (one = source_input(self, i)); i++) {
         if (one->live)
             live_finish(one->live);

@@ -144,7 +144,7 @@ shedder *shedder_new(vsp_source *source, source_reader *reader, room_test has_ro
         may_drop |= one->live->options.drops;
         replays |= one->live->is_replay;
     }
-    if (!may_drop && !replays)
+    if ((!may_drop && !replays) || source->joins_by_time)
         return NULL;
 
     shedder *self = g_new(shedder, 1);

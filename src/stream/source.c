@@ -5,6 +5,7 @@
 
 #include "base/registry.h"
 #include "base/value.h"
+#include "job/timed.h"
 #include "stream/live_source.h"
 #include "text/decoder.h"
 
@@ -103,7 +104,9 @@ bool source_read_keys(vsp_source *self, vsp_error **error)
     }
     if ((!self->type->without_files && !params_declare(self->params, file_items, error)) ||
         !params_declare(self->params, self->type->items, error) || !declare_encoding(self, error) ||
-        !live_declare_keys(self, error) || !params_check_keys(self->params, others, error))
+        !live_declare_keys(self, error) ||
+        (section_is_timed(self->params->section) && !timed_declare_keys(self->params, error)) ||
+        !params_check_keys(self->params, others, error))
         return false;
     for (const vsp_item *item = self->type->items; item && item->kind; item++) {
         if (item->kind == VSP_ITEM_EMITTED &&
@@ -183,6 +186,7 @@ void source_free(vsp_source *self)
     if (self->inputs)
         g_ptr_array_unref(self->inputs);
     g_clear_pointer(&self->stems, g_ptr_array_unref);
+    g_clear_pointer(&self->units, g_hash_table_unref);
     g_array_unref(self->sections);
     vsp_error_free(self->changed);
     g_clear_pointer(&self->digests, g_ptr_array_unref);
@@ -269,6 +273,12 @@ static bool open_stream(vsp_source *self, vsp_error **error)
     return self->stream && stream_use_digest(self->stream, self->digests->pdata[self->file - self->first_file], error);
 }
 
+void source_stop_threads(vsp_source *self)
+{
+    if (self->joins_by_time)
+        source_close_file(self);
+}
+
 /* The error is kept, since a reader that wants no more of the file doesn't heed how the last read ends. */
 static bool check_own_unchanged(vsp_source *self, vsp_error **error)
 {
@@ -279,6 +289,7 @@ static bool check_own_unchanged(vsp_source *self, vsp_error **error)
 
 bool source_check_unchanged(vsp_source *self, vsp_error **error)
 {
+    source_stop_threads(self);
     for (guint i = 0; self->inputs && i < self->inputs->len; i++) {
         if (!check_own_unchanged(INPUT(self, i), error))
             return false;

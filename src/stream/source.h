@@ -32,6 +32,8 @@ typedef struct {
     bool (*drop_events)(void *data, uint64_t count);
     /* Takes back the event that was begun last, and returns whether it could. May be NULL. */
     bool (*retract_event)(void *data);
+    /* As vsp_source_reach_time(). May be NULL. */
+    bool (*reach_time)(void *data, double time);
 } source_reader;
 
 /* The property of events that are results for each block. */
@@ -87,11 +89,15 @@ struct vsp_source {
     atomic_uint_fast64_t dropped;            /* the events that shedding.h has left out */
 
     /* A join is a source whose inputs are sources. */
-    GPtrArray *inputs; /* NULL unless it is a join */
-    GPtrArray *stems;  /* in a join, each table's name without its number */
-    vsp_source *whole; /* the join that it is an input of, or NULL */
-    bool joined;       /* that join has other inputs too */
-    bool numbered;     /* it reads one file of a section with the key `join` */
+    GPtrArray *inputs;  /* NULL unless it is a join */
+    GPtrArray *stems;   /* in a join, each table's name without its number */
+    vsp_source *whole;  /* the join that it is an input of, or NULL */
+    bool joined;        /* that join has other inputs too */
+    bool numbered;      /* it reads one file of a section with the key `join` */
+    bool joins_by_time; /* it is a join whose inputs are read by threads that run by themselves */
+    /* These two are for an input of such a join. */
+    bool tells_time;   /* it calls vsp_source_reach_time() */
+    GHashTable *units; /* from "TABLE.COLUMN" to the int64_t ns that its file states for 1. Otherwise NULL */
 
     /* What it has skipped in the latest reading from the start. A join counts for its inputs. */
     uint64_t tolerated; /* how many damaged ranges it may skip */
@@ -107,6 +113,12 @@ struct vsp_source {
 static inline const vsp_source *source_input(const vsp_source *self, guint index)
 {
     return self->inputs ? (index < self->inputs->len ? INPUT(self, index) : NULL) : index ? NULL : self;
+}
+
+/* Whether it is an input of a join by time. */
+static inline bool source_is_timed(const vsp_source *self)
+{
+    return self->whole && self->whole->joins_by_time;
 }
 
 /* Whether it has a live input. */
@@ -154,6 +166,8 @@ bool source_open_ahead(vsp_source *self);
 bool source_check_fingerprint(vsp_source *self, const char *fingerprint, vsp_error **error);
 /* Calls its type's divide(). False if that has none, or the file has no size. */
 bool source_divide(vsp_source *self, uint64_t from, uint64_t until);
+/* After the last read: stops the inputs of a join by time, which may still be reading ahead. */
+void source_stop_threads(vsp_source *self);
 /* After the last read: fails if a file has changed while it was read. */
 bool source_check_unchanged(vsp_source *self, vsp_error **error);
 /* Refuses an input that can be read only once. `why` starts the message, and is NULL for passes. */

@@ -35,7 +35,8 @@ void source_heed_plan(vsp_source *self, const job_plan *plan)
 {
     const guint count = self->inputs ? self->inputs->len : 1;
 
-    for (guint i = 0; i < count; i++) {
+    /* A join by time has told its inputs already, since they may be reading. */
+    for (guint i = 0; !self->joins_by_time && i < count; i++) {
         vsp_source *one = (vsp_source *)source_input(self, i);
         one->ids_are_unseen = count == 1 && !one->live && !plan_sees_ids(plan);
         /* A join is one thread, which the least reading ahead keeps busy. */
