@@ -16,11 +16,11 @@ enum {
 typedef struct {
     float *rows, *end;
     const uint8_t *counts;
+    OrtSession *session; /* its own, so that the threads share no lock */
     int64_t sum;
 } half;
 
 static const OrtApi *ort;
-static OrtSession *session;
 static OrtMemoryInfo *memory;
 static int64_t batch;
 
@@ -43,7 +43,7 @@ static void *work(void *data)
         int64_t *kinds;
         check(ort->CreateTensorWithDataAsOrtValue(memory, rows, (size_t)shape[0] * FEATURES * sizeof *rows, shape, 2,
                                                   ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT, &input));
-        check(ort->Run(session, NULL, input_names, (const OrtValue *const *)&input, 1, output_names, 2, outputs));
+        check(ort->Run(own->session, NULL, input_names, (const OrtValue *const *)&input, 1, output_names, 2, outputs));
         check(ort->GetTensorMutableData(outputs[1], (void **)&kinds));
         for (int64_t i = 0; i < shape[0]; i++)
             sum += kinds[i];
@@ -56,17 +56,17 @@ static void *work(void *data)
     return NULL;
 }
 
-static void load(const char *path)
+static OrtSession *load(const char *path)
 {
+    OrtSession *session;
     OrtEnv *environment;
     OrtSessionOptions *options;
 
-    ort = OrtGetApiBase()->GetApi(ORT_API_VERSION);
     check(ort->CreateEnv(ORT_LOGGING_LEVEL_ERROR, "peer", &environment));
     check(ort->CreateSessionOptions(&options));
     check(ort->SetIntraOpNumThreads(options, 1));
     check(ort->CreateSession(environment, path, options, &session));
-    check(ort->CreateCpuMemoryInfo(OrtDeviceAllocator, OrtMemTypeDefault, &memory));
+    return session;
 }
 
 int main(int count, char **arguments)
@@ -80,11 +80,12 @@ int main(int count, char **arguments)
     if (count != 5 || !g_file_get_contents(arguments[2], &rows, NULL, NULL) ||
         !g_file_get_contents(arguments[3], &counts, &events, NULL))
         return 2;
-    load(arguments[1]);
+    ort = OrtGetApiBase()->GetApi(ORT_API_VERSION);
+    check(ort->CreateCpuMemoryInfo(OrtDeviceAllocator, OrtMemTypeDefault, &memory));
     batch = g_ascii_strtoll(arguments[4], NULL, 10);
     for (size_t i = 0, event = 0; i < THREADS; i++) {
         float *first = i ? halves[i - 1].end : (float *)rows;
-        halves[i] = (half){first, first, (const uint8_t *)counts + event};
+        halves[i] = (half){first, first, (const uint8_t *)counts + event, load(arguments[1])};
         while (event < events * (i + 1) / THREADS)
             halves[i].end += (ptrdiff_t)counts[event++] * FEATURES;
     }
