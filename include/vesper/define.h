@@ -50,6 +50,19 @@ VSP_API uint64_t vsp_call_payload(const vsp_call *call, const char *name);
 /* The same for native code, which also gets the payload's table as it lies on the host. That condition must not be a
  * derived one. */
 VSP_API uint64_t vsp_native_payload(const vsp_native *call, const char *name, const vsp_table **table);
+
+/* Numbers that lie side by side in each row of a column: `count` of them, and `stride` from one row to the next. */
+typedef struct vsp_numbers {
+    const void *values;
+    vsp_type type;
+    uint32_t count, stride;
+    const uint32_t *offsets; /* of their table's events */
+} vsp_numbers;
+
+/* Those of the type's COLUMNS from that index on, as they lie in the job's table. A step that doesn't declare the item
+ * itself reads them so, and they then aren't turned into doubles. `count` is 0 past the last. */
+VSP_API vsp_numbers vsp_call_numbers(const vsp_call *call, const char *name, uint32_t index);
+
 /* Fails the job for a cause that is no one event's, whatever `on_error` says. */
 VSP_API void vsp_call_fail_batch(vsp_call *call, const char *message);
 

@@ -4,7 +4,7 @@
 
 #include <vesper/factory.h>
 
-/* The step's arguments are the inputs' numbers, the model's bytes, and those of the tables of rows and of events that
+/* The step's arguments are the model's bytes, and those of the tables of rows and of events that
  * the network has. */
 void infer_on_cpu(vsp_call *call);
 

@@ -76,9 +76,9 @@ static vsp_schema table_of(const signature *from, output_level level, const char
 /* An output named "self" takes its section's name. */
 static void describe_step(network *self, const char *section)
 {
-    static const vsp_item read[] = VSP_ITEMS(COLUMNS(inputs), CONDITION_OR_FILE(onnx_file, model));
+    static const vsp_item read[] = VSP_ITEMS(CONDITION_OR_FILE(onnx_file, model));
     g_autofree char *second_name = g_strconcat(section, "_event", NULL);
-    vsp_item *item = mempcpy(self->step_items, read, 2 * sizeof *read);
+    vsp_item *item = mempcpy(self->step_items, read, sizeof *read);
 
     self->rows = table_of(self->signature, PER_ROW, "self");
     self->events = table_of(self->signature, PER_EVENT, self->rows.count ? second_name : "self");

@@ -31,7 +31,7 @@ typedef struct {
 
     /* What the type is tailored with. Each table is a schema without columns if the factory lacks it. */
     vsp_schema rows, events, scratch;
-    vsp_item step_items[5];
+    vsp_item step_items[4];
     vsp_step step;
 } network;
 

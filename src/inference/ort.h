@@ -4,7 +4,7 @@
  *   signature  how a model's tensors are made of rows, and become columns
  *   model      a loaded model, and the trial that it must pass
  *   network    one section's models, as its condition changes
- *   cpu, cuda  a batch on each kind of device. graph builds the small models that pack and unpack on a GPU
+ *   cpu, gpu   a batch on each kind of device, which is packed with convert, or by the small models of graph
  *   factory    the type, and the format of its payloads */
 #ifndef INFERENCE_ORT_H
 #define INFERENCE_ORT_H

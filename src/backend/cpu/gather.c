@@ -1,8 +1,12 @@
 /* Carrying a table over to other events, and a column over to doubles, on the CPU. */
 #include "backend/cpu/library.h"
+
+#include <vesper/define.h>
+
 #include "backend/kernels/numbers.h"
 #include "backend/kernels/status.h"
 #include "base/value.h"
+#include "recipe/uses.h"
 
 typedef struct {
     uint32_t event; /* in the table that is read, or VSP_NONE */
@@ -164,6 +168,37 @@ static void find_rests(cpu_task *task, const library_step *step)
     }
 }
 
+vsp_numbers vsp_call_numbers(const vsp_call *call, const char *name, uint32_t index)
+{
+    const cpu_task *task = (const cpu_task *)call;
+    const int table = recipe_find(task->recipe, name);
+
+    for (guint i = 0; i < STEP_COUNT(task->recipe); i++) {
+        const library_step *step = &STEP_OF(task->recipe, i)->library;
+        if (STEP_OF(task->recipe, i)->kind != STEP_CONVERT || step->to != table ||
+            index - step->place >= step->elements)
+            continue;
+
+        const replica *from = task->replicas[step->from];
+        const vsp_column *column = &from->table->layout->columns[step->from_column];
+        const uint32_t skipped = index - step->place;
+        const char *values = cpu_column(from, step->from_column);
+        return (vsp_numbers){values + (step->element + skipped) * vsp_type_size(column->type), column->type,
+                             step->elements - skipped, column->length, cpu_offsets(from)};
+    }
+    return (vsp_numbers){0};
+}
+
+/* Whether anything comes to read the table that the recipe's first steps convert into. */
+static bool is_wanted(const recipe *steps, int table)
+{
+    const recipe_step *last = STEP_OF(steps, 0);
+
+    while (last + 1 < STEP_OF(steps, STEP_COUNT(steps)) && (last[1].kind == STEP_SHAPE || last[1].kind == STEP_CONVERT))
+        last++;
+    return TABLE_OF(steps, table)->port != NO_PORT || recipe_uses_later(steps, last, table);
+}
+
 void cpu_convert(cpu_task *task, const library_step *step)
 {
     const replica *from = task->replicas[step->from];
@@ -172,6 +207,8 @@ void cpu_convert(cpu_task *task, const library_step *step)
     double *restrict to = cpu_column(task->replicas[step->to], 0);
     const size_t rows = from->table->rows, scale = TABLE_OF(task->recipe, step->to)->scale;
 
+    if (!is_wanted(task->recipe, step->to))
+        return;
     if (step->categories) {
         convert_texts(to, (const vsp_text *)values + step->element, column->length, step->categories, rows);
     } else if (step->elements == column->length && step->elements == scale) {
