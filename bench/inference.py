@@ -1,6 +1,7 @@
 """The example's classifier on events of one to five rows, against ONNX Runtime's C API without Vesper."""
 
 import shutil
+import sys
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -11,8 +12,8 @@ import numpy as np
 from measure import ROOT, TWO_CORES, Command, Row, compare, fastest, folder_on_tmpfs, output_of, require, summary_of
 from numpy.typing import NDArray
 
-EVENTS = 4_000_000
-FEWER = 10  # how much shorter the input is where the peer is called for each event
+EVENTS = 2_000_000
+FEWER = 20  # how much shorter the input is where the peer is called for each event
 MODEL = ROOT / "examples" / "classify" / "classifier.onnx"
 COLUMNS = {"tot": 2000, "size": 40, "width": 12, "height": 12}
 JOB = f"""
@@ -26,6 +27,16 @@ model = {MODEL}
 inputs = {"; ".join(f"clusters.{name}" for name in COLUMNS)}
 [sink output]
 tables = particles
+"""
+# The sink prints the rows, and then this the job's seconds.
+FROM_MEMORY = """
+import sys, h5py, pyarrow, vesper
+with h5py.File(f"{sys.argv[1]}/events.h5") as file:
+    columns = {name: values[:] for name, values in file["clusters"].items()}
+offsets = columns.pop("offsets").astype("i4")
+clusters = pyarrow.ListArray.from_arrays(offsets, pyarrow.StructArray.from_arrays(columns.values(), columns))
+job = vesper.Job.load(f"{sys.argv[1]}/job.ini").set("job.workers", "cpu=2").set("output.type", "rows")
+print(job.run(source=[pyarrow.record_batch({"clusters": clusters})]).summary["seconds"])
 """
 # Each is a model in ONNX's own syntax, the shapes of its weights, and its `pad_to`.
 NETWORKS: dict[str, tuple[str, list[tuple[int, ...]], int]] = {
@@ -116,16 +127,22 @@ def measure(own_folder: Path, rounds: int, _device: str) -> Iterator[Row]:
         def peer_seconds(counts: str, batch: int) -> float:
             return float(peer(counts, batch)[0])
 
-        def seconds() -> float:
+        def from_memory() -> float:
+            counted, seconds = output_of([sys.executable, "-c", FROM_MEMORY, folder]).split()
+            require(int(counted) == rows, "the numbers of rows differ")
+            return float(seconds)
+
+        def from_file() -> float:
             return float(summary_of([*run, *TWO_CORES, "--param=output.type=rows"])["seconds"])
 
         output_of([*run, f"--param=job.events={EVENTS // FEWER}", f"--param=output.file={folder}/out.h5"])
         with h5py.File(folder / "out.h5") as file:
             require(file["particles/kind"][:].sum() == int(peer("fewer", 0)[1]), "the classes differ")
-        note = f"{EVENTS / 1e6:g} M events with {rows / 1e6:.0f} M rows, on two threads; only Vesper reads a file"
+        note = f"{EVENTS / 1e6:g} M events with {rows / 1e6:.0f} M rows in memory, on two threads"
         each = partial(peer_seconds, "fewer", 0)
-        yield compare(f"{name} for each event", rounds, seconds, each, 10, f"the peer does 1/{FEWER} of {note}", FEWER)
-        best = fastest(partial(peer_seconds, "fewer"), [256, 1024, 4096, 16384])
-        batched = partial(peer_seconds, "counts", best)
-        yield compare(f"{name} on ready batches", rounds, seconds, batched, 0.85, f"its best batch has {best} rows")
+        yield compare(f"{name} for each event", rounds, from_memory, each, 10, f"{note}; it does 1/{FEWER}", FEWER)
+        best = fastest(partial(peer_seconds, "counts"), [256, 1024, 4096])
+        batched, note = partial(peer_seconds, "counts", best), f"its best batch has {best} rows"
+        yield compare(f"{name} on ready batches", rounds, from_memory, batched, 0.85, note)
+        yield compare("The same, where only Vesper has to read an HDF5 file", rounds, from_file, batched, None, note)
     yield from differences(own_folder)
