@@ -10,10 +10,12 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 LAYERS = (
     "base text live table recipe runtime backend command conditions job plan stream expr exec pipeline checkpoint "
-    "distribute run trace arrow formats testing monitor cli"
+    "distribute run trace arrow formats testing inference monitor cli"
 ).split()
 # These use the public headers, and otherwise only their own.
-OUTSIDE = "src/cli src/formats/arrow src/formats/hdf5 src/formats/root src/monitor codelets examples".split()
+OUTSIDE = (
+    "src/cli src/formats/arrow src/formats/hdf5 src/formats/root src/inference src/monitor codelets examples"
+).split()
 
 
 def private_includes(root: Path) -> Iterator[tuple[str, int, str]]:

@@ -1,4 +1,4 @@
-"""An installation without the modules for ROOT and Arrow."""
+"""An installation without the modules for ROOT, Arrow and ONNX Runtime."""
 
 import os
 import shutil
@@ -16,5 +16,9 @@ def test_a_job_is_told_which_module_it_lacks():
     for keys, module in [({"source__files": "in.root"}, "root"), ({"output__type": "parquet"}, "arrow")]:
         said = run(job, *CPU, status=2, env=bare, **keys)["stderr"]
         assert f'the module "{module}"' in said and "./quickstart extras" in said
+    said = run(job + "[factory nn]\ntype = onnx\nmodel = nn.onnx\ninputs = rows.x\n", *CPU, status=2, env=bare)[
+        "stderr"
+    ]
+    assert 'ONNX models need the module "onnx"' in said and "./quickstart extras" in said
     assert "root, which isn't installed" in vesper("list", env=bare).stdout
     assert "./quickstart extras" in vesper("list", "parquet", status=2, env=bare).stderr
