@@ -41,8 +41,8 @@ def timepix(kind, workers, batches, in_flight=0):
 
 def counts_of(kind, batches):
     """The job has no `on`. It has no core for its factories either, so that all its batches count."""
-    # OpenCL has no slabs, and makes buffers until it has enough for the most batches that have been there at once.
-    summary = timepix(kind, f"{kind}=1", batches, in_flight=int(kind == "opencl"))
+    # Memory is allocated until there is enough for the most batches that have been there at once, which is chance.
+    summary = timepix(kind, f"{kind}=1", batches, in_flight=1)
     counts = Counter(json.loads(Path("counts.json").read_text()))
     assert all(summary["factories"][name]["tasks"] == {f"{kind}0": batches} for name in CHAIN)
     counts["tasks"] = summary["devices"][f"{kind}0"]["waits"]

@@ -36,6 +36,7 @@ static void *open_drip(UNUSED vsp_source *source, UNUSED vsp_stream *stream, UNU
 
 static void note_done(void *is_done)
 {
+    pause_for(10000);
     *(atomic_bool *)is_done = true;
 }
 

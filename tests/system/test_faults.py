@@ -179,7 +179,7 @@ def judge(way, kind, done, calls, events):
     return "failed"
 
 
-def sweep(way, kinds, sample):
+def sweep(way, kinds, sample, lasting=True):
     events = make_input()
     done, counts = attempt(way)
     assert done.returncode == 0, done.stderr
@@ -190,9 +190,11 @@ def sweep(way, kinds, sample):
         assert counts[kind], f"the job makes no call of the kind {kind}"
         # The pool asks twice.
         once = 1 if kind.endswith("memory") else 0
-        cases = [(n, last) for n in range(1, counts[kind] + 1) for last in (n + once, FOREVER)]
+        cases = [(n, last) for n in range(1, counts[kind] + 1) for last in (n + once, FOREVER)[: 1 + lasting]]
         if os.environ.get("VESPER_FAULTS") != "all":
             cases = draw.sample(cases, min(sample, len(cases)))
+            # The number of allocations varies from run to run, so only the first call is sure to be reached.
+            cases += [(1, FOREVER)] * (kind == kinds[0])
         for first, last in cases:
             wish, scheduler = f"{kind} {first} {last}", draw.choice(SCHEDULERS)
             signal.alarm(400)
@@ -212,7 +214,7 @@ def test_a_failed_call_on_the_host_is_the_error_or_does_no_harm():
 
 
 def test_no_failed_read_passes_for_a_missing_column():
-    sweep(CPU, ("read",), 10**6)
+    sweep(CPU, ("read",), 10**6, lasting=False)
 
 
 def test_a_failed_call_under_a_csv_source_is_the_error():

@@ -135,7 +135,9 @@ def test_a_planted_bottleneck_is_found(cause):
 
 
 def test_the_text_has_the_workers_time_and_the_sources_chores():
-    _, figures = traced(chain("nap"), *CPU, source__chores=3, output__type="csv", output__file="out.csv")
+    _, figures = traced(
+        chain("nap"), *CPU, under=steady(), source__chores=3, output__type="csv", output__file="out.csv"
+    )
     chores, cpu = perfetto("X", "chore"), figures["devices"]["cpu"]
     for name, stage in {**figures["sources"], **figures["sinks"]}.items():
         own = [one["dur"] / 1e6 for one in chores if one["name"] == f"{name}:chore"]
