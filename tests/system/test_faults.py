@@ -181,6 +181,8 @@ def judge(way, kind, done, calls, events):
 
 def sweep(way, kinds, sample, lasting=True):
     events = make_input()
+    # A first start measures the buses and compiles, with calls that later ones don't make.
+    attempt(way)
     done, counts = attempt(way)
     assert done.returncode == 0, done.stderr
     judge(way, None, done, counts, events)
@@ -238,7 +240,4 @@ def test_a_failed_call_on_a_device_is_the_error_or_does_no_harm(way, kinds):
 def test_a_failed_cuda_call_is_the_error_or_does_no_harm(way, monkeypatch):
     for name, value in stand_in.variables(2).items():
         monkeypatch.setenv(name, value)
-    # The first start measures the buses, with calls of its own.
-    make_input()
-    attempt(way)
     sweep(way, ON_STAND_IN, 1)

@@ -1,29 +1,20 @@
 """report.html and trace.json in headless Chromium, which reaches no network."""
 
-import shutil
 from pathlib import Path
 
 import pytest
-from support import CPU, missing, steady
+from chromium import chromium, webdriver
+from support import CPU, steady
 from traces import Paje, chain, perfetto, traced
 
-webdriver = pytest.importorskip("selenium.webdriver", reason="Selenium isn't installed")
 WORKER_ROWS = (67, 100)
 HOSTILE = '</script><img src=x onerror="document.title=1"><!--'
 
 
 @pytest.fixture(scope="module")
 def browser():
-    if missing("chromedriver"):
-        pytest.skip(missing("chromedriver"))
-    options = webdriver.ChromeOptions()
-    for option in ("headless=new", "no-sandbox", "disable-gpu", "disable-dev-shm-usage", "window-size=1300,1600"):
-        options.add_argument(f"--{option}")
-    options.add_argument("--host-resolver-rules=MAP * ~NOTFOUND")
-    options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
-    made = webdriver.Chrome(service=webdriver.chrome.service.Service(shutil.which("chromedriver")), options=options)
-    yield made
-    made.quit()
+    with chromium() as made:
+        yield made
 
 
 class Page:
