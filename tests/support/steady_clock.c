@@ -42,7 +42,7 @@ EXPORTED int clock_gettime(clockid_t clock, struct timespec *time)
     if (clock != CLOCK_MONOTONIC && clock != CLOCK_MONOTONIC_RAW)
         return (int)syscall(SYS_clock_gettime, clock, time);
 
-    const int64_t ns = steady_ns += READING_NS;
+    const int64_t ns = atomic_fetch_add(&steady_ns, READING_NS);
     *time = (struct timespec){ns / SECOND_NS, ns % SECOND_NS};
     return 0;
 }
