@@ -29,6 +29,7 @@ SUITES = [
     "ranks",
     "conditions",
     "commands",
+    "monitor",
     "tracing",
     "checkpoints",
 ]
