@@ -1,12 +1,12 @@
 """What the monitor costs the Timepix job, with a full image and a spectrum, while a client polls it."""
 
-import http.client
-import json
 import re
 import select
+import socket
 import statistics
 import subprocess
 import time
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
@@ -40,27 +40,30 @@ POLL_SECONDS = 0.1
 
 
 def poll(port: int) -> int:
-    """Takes the summary and one of the four plots each time, until the job ends. Returns how often that was."""
-    connection, polls = http.client.HTTPConnection("127.0.0.1", port, timeout=60), 0
+    """Takes the summary and one of the four plots each time, until the job ends. Returns how often that was.
 
-    def get(path: str) -> bytes:
-        connection.request("GET", path)
-        return connection.getresponse().read()
+    It shares the job's cores, so it does without http.client, which takes longer to read an answer than the monitor
+    does to make one.
+    """
+    polls = 0
+    with socket.create_connection(("127.0.0.1", port), 60) as connection, connection.makefile("rb") as answers:
 
-    try:
-        while True:
-            polls += json.loads(get("/summary.json"))["status"] == "running"
-            get(GRIDS[polls % len(GRIDS)])
-            # It wakes at once if the job ends and closes the connection.
-            if select.select([connection.sock], [], [], POLL_SECONDS - time.monotonic() % POLL_SECONDS)[0]:
-                return polls
-    except (OSError, http.client.HTTPException):
-        return polls
-    finally:
-        connection.close()
+        def get(path: str) -> bytes:
+            connection.sendall(f"GET {path} HTTP/1.1\r\nHost: localhost\r\n\r\n".encode())
+            size = 0
+            while header := answers.readline().strip():
+                size = int(header.split()[1]) if header.startswith(b"Content-Length:") else size
+            return answers.read(size)
+
+        with suppress(ConnectionError):
+            # It wakes at once when the job ends and closes the connection.
+            while not select.select([connection], [], [], POLL_SECONDS - time.monotonic() % POLL_SECONDS)[0]:
+                polls += b'"running"' in get("/summary.json")
+                get(GRIDS[polls % len(GRIDS)])
+    return polls
 
 
-def overhead(folder: Path, out_folder: Path, rounds: int, copies: int = COPIES) -> Row:
+def overhead(folder: Path, out_folder: Path, rounds: int, copies: int = 2 * COPIES) -> Row:
     beam, job = Beam(folder, copies, out_folder), out_folder / "job.ini"
     job.write_text(re.sub(r"file = (\w+\.csv)", rf"file = {JOB.parent}/\1", JOB.read_text()) + HISTOGRAMS)
     command = [str(job if part == JOB else part) for part in (*beam.job, *TWO_CORES)]

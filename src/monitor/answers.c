@@ -14,7 +14,7 @@
  * They are given again until that allows a new one. A job that has caught up has time to spare, and all answers are
  * new. */
 enum {
-    PARTS_OF_A_CORE = 100,
+    PARTS_OF_A_CORE = 200,
     COSTLY_US = 1000,
     FORGOTTEN_AFTER_US = 5 * G_USEC_PER_SEC
 };

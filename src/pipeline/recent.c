@@ -189,10 +189,12 @@ void recent_window_clear(recent_window *self)
 
 static bool add_window(const recent_window *self, const plan_table *part, totals *to)
 {
-    const slice *first = self->slices->len ? self->slices->pdata[0] : NULL;
+    if (!self->slices->len)
+        return true;
 
+    const slice *first = self->slices->pdata[0];
     /* A pass that doesn't fill the fold leaves it without a layout. */
-    if (first && first->folds[part->fold].layout && is_kept_as_start(part))
+    if (first->folds[part->fold].layout && is_kept_as_start(part))
         return self->whole && !first->is_short &&
                totals_merge(to, &AT(self->whole, result_copy, 0)->folds[part->fold]) &&
                totals_subtract(to, &first->folds[part->fold]);
