@@ -44,7 +44,7 @@ class Recording:
 
 def send(beam: Recording, server: socket.socket, speed: float, control: Connection) -> None:
     """At that many times the camera's pace. It tells when each chunk was handed to the system."""
-    sent, done, data, due = np.zeros(len(beam.ends)), 0, memoryview(beam.data), beam.due / speed
+    sent, data, due = np.zeros(len(beam.ends)), memoryview(beam.data), beam.due / speed
     with server.accept()[0] as connection:
         connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         # The job reads the first chunk before it starts, and the clock runs once it has connected to its receiver.
@@ -91,10 +91,11 @@ def full_speed(beam: Recording) -> float:
     return float(SECONDS / (received[-1] - sent[0]))
 
 
-def delays_ms(beam: Recording, speed: float) -> Any:
-    """The job must wait until the camera's time is `late_ns` past a slice, which at this pace takes LATE_NS / speed."""
+def delays_ms(beam: Recording, speed: float) -> tuple[Any, Any]:
+    """Each slice's, beyond the wait for the camera's time to be `late_ns` past it; and each chunk's at the sender."""
     sent, slices, received = stream(beam, speed)
-    return 1e3 * (received - sent[beam.last_chunk[slices]] - LATE_NS / 1e9 / speed)
+    waited = received - sent[beam.last_chunk[slices]]
+    return 1e3 * (waited - LATE_NS / 1e9 / speed), 1e3 * (sent - sent[0] - beam.due / speed)
 
 
 def measure(folder: Path, rounds: int, _device: str) -> Iterator[Row]:
@@ -104,10 +105,12 @@ def measure(folder: Path, rounds: int, _device: str) -> Iterator[Row]:
         return
     beam = Recording(folder / "beam.tpx3")
     speed = max(full_speed(beam) for _ in range(3)) / 10
-    delays = [delays_ms(beam, speed) for _ in range(rounds)]
+    delays, stalls = zip(*(delays_ms(beam, speed) for _ in range(rounds)))
     note = (
         f"{len(delays[0])} slices at {speed * beam.hits / SECONDS / 1e6:.1f} million hits a second, a tenth of full "
         f"load; beyond the {LATE_NS / 1e6 / speed:.1f} ms of lateness that the job allows"
     )
     yield Row(name, [float(np.percentile(one, 99)) for one in delays], "ms", 5, True, note)
     yield Row("The same: median", [float(np.median(one)) for one in delays], "ms")
+    own = [float(np.percentile(one, 99)) for one in stalls]
+    yield Row("How late the sender itself is: 99th percentile", own, "ms", note="this shows the machine's own stalls")

@@ -62,8 +62,8 @@ file_series *series_new(const vsp_params *params, const char *target, vsp_error 
                           g_strdup(dot),
                           .number = 1,
                           .due_ns = UINT64_MAX,
-                          .in_force = g_ptr_array_new_with_free_func(provenance_free),
-                          .untold = g_ptr_array_new_with_free_func(provenance_free)};
+                          .in_force = g_ptr_array_new_with_free_func(g_free),
+                          .untold = g_ptr_array_new_with_free_func(g_free)};
     for (char **entry = params_find(params, "new_file")->texts; *entry; entry++) {
         if (read_limit(self, *entry))
             continue;
@@ -197,9 +197,30 @@ uint32_t series_take_events(file_series *self, const vsp_table *const *tables, s
     return fitting;
 }
 
+/* In one block with all its texts, since those of a gap in the input don't last as a condition's names do. */
+static vsp_provenance *copy_record(const vsp_provenance *original)
+{
+    vsp_provenance own = *original;
+    const char **const texts[] = {&own.condition, &own.origin, &own.tag, &own.since, &own.until, &own.hash};
+    size_t size = sizeof own;
+
+    for (size_t i = 0; i < G_N_ELEMENTS(texts); i++)
+        size += strlen(*texts[i]) + 1;
+
+    vsp_provenance *copy = g_malloc(size);
+    char *next = (char *)(copy + 1);
+    for (size_t i = 0; i < G_N_ELEMENTS(texts); i++) {
+        const char *text = *texts[i];
+        *texts[i] = next;
+        next = g_stpcpy(next, text) + 1;
+    }
+    *copy = own;
+    return copy;
+}
+
 void series_note(file_series *self, const vsp_provenance *record)
 {
-    g_ptr_array_add(self->untold, provenance_copy(record));
+    g_ptr_array_add(self->untold, copy_record(record));
 }
 
 static gboolean has_same_condition(const void *a, const void *b)
@@ -217,18 +238,18 @@ static void remove_record(GPtrArray *records, const vsp_provenance *successor)
 
 GPtrArray *series_take_notes(file_series *self, bool is_new_file)
 {
-    GPtrArray *lacking = g_ptr_array_new_with_free_func(provenance_free);
+    GPtrArray *lacking = g_ptr_array_new_with_free_func(g_free);
 
     for (guint i = 0; i < self->untold->len; i++)
         remove_record(self->in_force, self->untold->pdata[i]);
     for (guint i = 0; is_new_file && i < self->in_force->len; i++)
-        g_ptr_array_add(lacking, provenance_copy(self->in_force->pdata[i]));
+        g_ptr_array_add(lacking, copy_record(self->in_force->pdata[i]));
     for (guint i = 0; i < self->untold->len; i++) {
         remove_record(self->in_force, self->untold->pdata[i]);
         /* A record without a payload, such as that of a gap in the input, concerns one moment. */
         if (*((const vsp_provenance *)self->untold->pdata[i])->hash)
-            g_ptr_array_add(self->in_force, provenance_copy(self->untold->pdata[i]));
-        g_ptr_array_add(lacking, provenance_copy(self->untold->pdata[i]));
+            g_ptr_array_add(self->in_force, copy_record(self->untold->pdata[i]));
+        g_ptr_array_add(lacking, copy_record(self->untold->pdata[i]));
     }
     g_ptr_array_set_size(self->untold, 0);
     return lacking;

@@ -163,6 +163,16 @@ def test_a_file_is_completed_in_time_while_nothing_comes_and_when_the_job_fails(
     assert lines("all-000001.csv")[0] == "1,0,1,1.5"
 
 
+def test_a_gap_in_the_input_is_in_one_file_of_a_series():
+    job = LIVE + "reconnect = true\n[sink output]\ntables = hits\nfile = out.h5\nnew_file = run\n"
+    with running(job, *CPU) as live:
+        live.send(HEADER + rows((1, 0, 0), (1, 0, 1)))
+        live.send(HEADER + rows((2, 0, 0), (3, 0, 0), (4, 0, 0)))
+        live.interrupt()
+    found = [read_h5(name, "provenance")["condition"].tolist() for name in names("out-*")]
+    assert found[:3] == [[], ["gap in source"], []]
+
+
 def test_results_leave_when_their_block_or_run_ends():
     job = LIVE + TALLIES + "[sink save]\ntype = store\ntables = runs\nstore = c.db\n"
     keys = {"blocks_out__new_file": "block", "runs_out__new_file": "run"}
