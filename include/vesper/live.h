@@ -16,6 +16,10 @@ VSP_API bool vsp_stream_is_live(const vsp_stream *stream);
  * source then ends as usual, and Vesper notes the gap or fails the job. */
 VSP_API void vsp_stream_cut_short(vsp_stream *stream, uint64_t size);
 
+/* For a format whose messages state their size, before taking the memory: refuses one that is larger than the key
+ * `message_limit`. Any size passes on a stream that isn't a connection. */
+VSP_API bool vsp_stream_check_message(const vsp_stream *stream, uint64_t size, vsp_error **error);
+
 VSP_END_DECLS
 
 #endif

@@ -301,6 +301,7 @@ vsp_read_result vsp_columnar_read(vsp_source *source, void *state, vsp_error **e
 
     const uint64_t began = now_ns();
     if (!read_ahead_next(self->ahead, &next, error)) {
+        vsp_source_count(source, "events_cut_short", source->live && self->giver.pieces->len, NULL);
         vsp_error_prefix(error, "%s: ", source_origin(source));
         return VSP_READ_FAILED;
     }

@@ -194,7 +194,8 @@ static void cut_short(void *data, uint64_t size)
 
 static vsp_stream *open_part(live_input *input, vsp_error **error G_GNUC_UNUSED)
 {
-    return stream_from_supply(input->options.address, (stream_supply){read_part, is_live, cut_short, input});
+    return stream_from_supply(input->options.address,
+                              (stream_supply){read_part, is_live, cut_short, input, input->options.message_limit});
 }
 
 static ptrdiff_t await(live_input *input, int milliseconds, vsp_error **error)
@@ -260,7 +261,8 @@ live_input *connections_new(const live_options *options, vsp_error **error)
     self->type = transport_of(options->address);
     /* The job file of the live job serves for its replay too. */
     if ((self->input.is_replay = self->type == &replay_transport))
-        *own = (live_options){own->address, own->section, own->folder, .reconnects = true};
+        *own = (live_options){own->address, own->section, own->folder, .reconnects = true,
+                              .message_limit = own->message_limit};
     if ((!own->record || recording_check(own->record, error)) && (self->transport = self->type->create(own, error)))
         return &self->input;
     live_free(&self->input);

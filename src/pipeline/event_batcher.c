@@ -6,6 +6,7 @@
 #include "exec/activity.h"
 #include "pipeline/batch_sizer.h"
 #include "stream/queue.h"
+#include "stream/shedding.h"
 
 /* A batch may hold several runs or blocks until it has this many of the source's bytes. Folding them in one task needs
  * the CPU, so a larger batch ends with its run or block, and can go to any device. */
@@ -102,13 +103,18 @@ static bool add_event(gatherer *self, const vsp_event_id *id)
     return table_name_event(tables[EVENTS_TABLE], id, &self->error);
 }
 
-/* Afterwards the open batch has room for that event, and no rows of one that was skipped. */
-static bool make_room(gatherer *self, const vsp_event_id *id, bool wanted)
+static void close_unless_fitting(gatherer *self, const vsp_event_id *id, bool wanted)
 {
     if (self->open && self->open->events &&
         (is_full(self) || self->open->range != self->reader->range ||
          !(wanted ? suits(self, id) : validity_has(&self->valid, id))))
         close_batch(self);
+}
+
+/* Afterwards the open batch has room for that event, and no rows of one that was skipped. */
+static bool make_room(gatherer *self, const vsp_event_id *id, bool wanted)
+{
+    close_unless_fitting(self, id, wanted);
     if (!self->open && self->early)
         early_results_reach(self->early, id);
     if (!self->open && !open_batch(self))
@@ -343,17 +349,77 @@ static bool waiting(void *data, bool within_event)
     return !has_failed(self) && !self->stopped;
 }
 
+static bool has_room(void *data, const vsp_event_id *id, double seconds)
+{
+    gatherer *self = data;
+
+    if (must_stop(self))
+        return true;
+    close_unless_fitting(self, id, !self->to_skip && !is_unwanted(self, id));
+    return self->open || slots_await_room(self->reader->slots, self->reader->heeds_limit, seconds);
+}
+
+static uint32_t start_of_last_event(const vsp_table *table)
+{
+    return replica_own_offsets(table->host)[table->events - 1];
+}
+
+static void remove_last_event(const gatherer *self)
+{
+    GArray *late = self->open->late;
+
+    for (guint i = late->len; i--;) {
+        const late_rows *rows = AT(late, late_rows, i);
+        if (rows->first < start_of_last_event(rows->table))
+            continue;
+        rows->fill(NULL, rows->data);
+        g_array_remove_index(late, i);
+    }
+    for (unsigned i = 0; i < self->tables; i++) {
+        vsp_table *table = self->open->tables[i];
+        const uint32_t start = start_of_last_event(table);
+        table->unplaced -= MIN(table->unplaced, table->rows - start);
+        table->rows = start;
+        table->events--;
+    }
+}
+
+static bool retract_event(void *data)
+{
+    gatherer *self = data;
+    batch *open = self->open;
+
+    if (self->skipping || !open)
+        return self->skipping;
+
+    const vsp_event_id last = event_id_at(open->tables[EVENTS_TABLE], open->events - 1);
+    const guint period = open->periods->len - 1;
+    if (period && !memcmp(AT(open->periods, vsp_event_id, period), &last, sizeof last))
+        g_array_set_size(open->periods, period);
+    remove_last_event(self);
+    open->events--;
+    self->reader->events_read--;
+    self->to_read++;
+    /* No sink is told of the payloads of an empty batch, so the next one must note them again. */
+    for (guint i = 0; !open->events && i < self->round->conditions->len; i++)
+        condition_forget(self->round->conditions->pdata[i]);
+    close_batch(self);
+    return true;
+}
+
 static void read_all(gatherer *self, vsp_source *source)
 {
     const job_plan *plan = self->plan;
     g_autoptr(vsp_error) problem = NULL;
     vsp_read_result result = VSP_READ_MORE;
+    shedder *shedding = shedder_new(source, &self->source, has_room);
     activity_entry *watched = activity_enter(self->reader->exec, ACTIVITY_SOURCE, source->params->section->name, NULL);
 
     while (result == VSP_READ_MORE && !self->stopped && self->to_read && !has_failed(self))
         result = self->selector ? self->selector->read(self->selector, &self->source, &problem)
-                                : source_read(source, &self->source, &problem);
+                                : source_read(source, shedding ? shedder_reader(shedding) : &self->source, &problem);
     activity_end(watched);
+    shedder_end(shedding, &self->error);
     if (result == VSP_READ_FAILED && !self->stopped)
         error_copy(&self->error, problem);
     if (plan->options.has_only && self->to_read && result == VSP_READ_END && !self->stopped)
@@ -382,14 +448,15 @@ static void produce(void *data, reader *into)
 {
     job_input *input = data;
     vsp_source *source = into->exec->opened->source;
-    gatherer self = {{begin_event, add_bulk, fill_later, waiting, &self, .drop_events = drop_events},
-                     into,
-                     into->exec->plan,
-                     into->exec->round,
-                     input->selector,
-                     input->early,
-                     .tables = source->layouts->len + 1,
-                     .notes_use = input->notes_use};
+    gatherer self = {
+        {begin_event, add_bulk, fill_later, waiting, &self, .drop_events = drop_events, .retract_event = retract_event},
+        into,
+        into->exec->plan,
+        into->exec->round,
+        input->selector,
+        input->early,
+        .tables = source->layouts->len + 1,
+        .notes_use = input->notes_use};
 
     set_limits(&self);
     for (guint i = 0; i < self.round->conditions->len; i++)

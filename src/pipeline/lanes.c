@@ -169,6 +169,11 @@ static unsigned choose(const lanes *self, const lane_request *request, bool for_
     return has_room(self, CPU_DEVICE, request, for_several) ? CPU_DEVICE : NO_LANE;
 }
 
+bool lanes_have_room(const lanes *self, const lane_request *request)
+{
+    return choose(self, request, false) != NO_LANE;
+}
+
 bool lanes_want_batches(const lanes *self, const lane_request *request)
 {
     return choose(self, request, true) != NO_LANE;

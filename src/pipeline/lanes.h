@@ -60,6 +60,8 @@ typedef struct {
 void lanes_init(lanes *self, const device *devices, unsigned count, lane_limits limits);
 /* Takes a place for the next batch, or returns false if there is none until a batch ends or is written. */
 bool lanes_enter(lanes *self, const lane_request *request, lane_ticket *ticket);
+/* Whether that would succeed. */
+bool lanes_have_room(const lanes *self, const lane_request *request);
 /* Whether there is enough room to wake the reader for. Waking costs more than a small batch, so that takes several. */
 bool lanes_want_batches(const lanes *self, const lane_request *request);
 /* The batch's tasks have ended. Nothing is learned from a load without source bytes. */

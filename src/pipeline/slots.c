@@ -167,6 +167,21 @@ batch *slots_take(slots *self, bool is_sized, uint64_t *limit)
     return next->batch;
 }
 
+bool slots_await_room(slots *self, bool is_sized, double seconds)
+{
+    const int64_t deadline = deadline_after(seconds);
+    g_autoptr(GMutexLocker) held = g_mutex_locker_new(&self->lock);
+    bool has_room;
+
+    do {
+        self->request = request_for(self->exec, is_sized);
+        has_room = latch_has_failed(self->exec->errors) || lanes_have_room(&self->lanes, request_at(self, now_ns()));
+        self->is_wanted = !has_room;
+    } while (!has_room && seconds > 0 && g_cond_wait_until(&self->room, &self->lock, deadline));
+    self->is_wanted = false;
+    return has_room;
+}
+
 void slots_fill(slots *self)
 {
     g_autoptr(GMutexLocker) held = g_mutex_locker_new(&self->lock);

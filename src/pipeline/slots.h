@@ -20,6 +20,8 @@ uint64_t slots_submitted(const slots *self);
 /* Waits for the slot of the next batch, and tells at how many of the source's bytes that should close. Unless it
  * `is_sized` by that, the limit only keeps it within the memory. NULL if the job has failed. */
 batch *slots_take(slots *self, bool is_sized, uint64_t *limit);
+/* Waits up to that long until slots_take() would return at once, and tells whether it would. */
+bool slots_await_room(slots *self, bool is_sized, double seconds);
 /* That batch is about to be submitted. */
 void slots_fill(slots *self);
 /* Waits until no batch is in flight, the job has failed, or that many seconds have passed. A negative time has no

@@ -100,6 +100,25 @@ static void describe_counted(GString *text, vsp_run *run)
     }
 }
 
+static void describe_live(GString *text, vsp_run *run)
+{
+    g_autoptr(JsonNode) summary = summary_of_all(run);
+    g_autoptr(GList) inputs =
+        json_object_get_values(json_object_get_object_member(json_node_get_object(summary), "live"));
+    const uint64_t dropped = run->opened->source->dropped;
+
+    for (const GList *each = inputs; each; each = each->next) {
+        JsonObject *one = json_node_get_object(each->data);
+        const int64_t gaps = json_object_get_int_member(one, "gap_count");
+        if (gaps)
+            g_string_append_printf(text, "%" PRId64 " gap%s in %s, with %" PRId64 " bytes of records cut short\n", gaps,
+                                   gaps == 1 ? "" : "s", json_object_get_string_member(one, "address"),
+                                   json_object_get_int_member(one, "cut_bytes"));
+    }
+    if (dropped)
+        g_string_append_printf(text, "%" PRIu64 " more event%s dropped\n", dropped, dropped == 1 ? "" : "s");
+}
+
 static void describe_sink(GString *text, const vsp_run *run, const vsp_sink *sink)
 {
     g_autofree char *files = sink->series ? series_describe(sink->series) : NULL;
@@ -172,6 +191,7 @@ char *vsp_run_describe(vsp_run *run)
     describe_flow(text, run);
     describe_failures(text, run);
     describe_counted(text, run);
+    describe_live(text, run);
     for (guint i = 0; i < plan->sinks->len && !run->life.outcome; i++)
         describe_sink(text, run, SINK(run->opened, i));
     return g_string_free(text, false);

@@ -10,7 +10,7 @@ static const vsp_item live_items[] = VSP_ITEMS(
     PARAM(double, idle_seconds, 0, "end the input after this long without data; 0 waits for ever"),
     PARAM(vsp_text, on_overload, "hold", "hold or drop: whether a slow job holds the sender back or drops events"),
     PARAM(vsp_text, buffer, "16 MiB", "how much may wait before events are dropped"),
-    PARAM(vsp_text, message_limit, "64 MiB", "the size of the largest ZeroMQ message"),
+    PARAM(vsp_text, message_limit, "64 MiB", "the size of the largest message of ZeroMQ or Arrow"),
     PARAM(vsp_text, topic, "", "what the messages of zmq+sub:// must start with"),
     PARAM_LIST(vsp_path, record, "", "a new file for the bytes of each live input, for replay://"),
     PARAM(double, settle_seconds, 1, "how long a followed file must stay as it is to count as whole"),
@@ -121,21 +121,34 @@ static bool is_cut_short(vsp_source *self, bool had_ended, const vsp_error *prob
     return true;
 }
 
+/* A format that marks its own end, as Arrow's does, may start again on the same connection. Any other stream that the
+ * source has finished with is a part that has ended. */
+static int find_stream(vsp_source *self, vsp_error **error)
+{
+    const bool may_go_on = self->stream && vsp_stream_is_live(self->stream) && !self->live->ending.since &&
+                           vsp_stream_offset(self->stream) > self->opened_at;
+    const int news = may_go_on ? stream_has_more(self->stream, error) : 0;
+
+    if (self->stream && !news)
+        end_part(self);
+    return news ? news : open_next_stream(self, error);
+}
+
 vsp_read_result live_open(vsp_source *self, vsp_error **error)
 {
     const bool is_first = !self->settled;
     g_autoptr(vsp_error) problem = NULL;
     int news;
 
-    while ((news = open_next_stream(self, error)) > 0) {
+    while ((news = find_stream(self, error)) > 0) {
+        self->opened_at = vsp_stream_offset(self->stream);
         g_clear_pointer(&problem, vsp_error_free);
         /* The tables are settled by the first part that can be opened. */
         self->settled = !is_first;
         if (source_open_type(self, &problem))
             return VSP_READ_MORE;
-        if (!is_cut_short(self, false, problem, vsp_stream_offset(self->stream)))
+        if (!is_cut_short(self, false, problem, vsp_stream_offset(self->stream) - self->opened_at))
             break;
-        end_part(self);
     }
     if (!news && !is_first)
         return VSP_READ_END;
@@ -207,9 +220,9 @@ vsp_read_result live_read(vsp_source *self, vsp_error **error)
         if (!is_cut_short(self, had_ended, problem, 0))
             return end_input(self, problem, error);
     }
-    if (!self->type->numbers_events)
-        end_part(self);
-    source_close_file(self);
+    if (self->type->close)
+        self->type->close(self->state);
+    self->state = NULL;
     return VSP_READ_MORE;
 }
 

@@ -137,7 +137,7 @@ static void close_stream(vsp_source *self)
     g_clear_pointer(&self->stream, stream_free);
 }
 
-void source_close_file(vsp_source *self)
+static void close_file(vsp_source *self)
 {
     if (self->state && self->type->close)
         self->type->close(self->state);
@@ -172,7 +172,7 @@ static bool take_opened_ahead(vsp_source *self)
 static void close_files(vsp_source *self)
 {
     do
-        source_close_file(self);
+        close_file(self);
     while (take_opened_ahead(self));
     self->reads_on = false;
 }
@@ -276,7 +276,7 @@ static bool open_stream(vsp_source *self, vsp_error **error)
 void source_stop_threads(vsp_source *self)
 {
     if (self->joins_by_time)
-        source_close_file(self);
+        close_file(self);
 }
 
 /* The error is kept, since a reader that wants no more of the file doesn't heed how the last read ends. */
@@ -366,7 +366,7 @@ vsp_read_result source_read(vsp_source *self, source_reader *reader, vsp_error *
     vsp_read_result result = source_read_file(self, reader, error);
     if (result != VSP_READ_END)
         return result;
-    source_close_file(self);
+    close_file(self);
     take_opened_ahead(self);
     return ++self->file < self->end_file ? VSP_READ_MORE : VSP_READ_END;
 }
@@ -411,7 +411,7 @@ bool source_open_ahead(vsp_source *self)
 
     const bool is_open = source_open(self, NULL);
     if (!is_open)
-        source_close_file(self);
+        close_file(self);
     self->file = own_file;
     swap_open_file(self, &other);
     if (is_open)

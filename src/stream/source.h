@@ -84,6 +84,7 @@ struct vsp_source {
     bool within_event;
 
     struct live_input *live; /* NULL unless its one file is a live input: see live_source.h */
+    uint64_t opened_at;      /* the byte of its stream at which the type last opened that */
     /* These two are the job's source's, which may be a join. */
     const atomic_uint_fast64_t *events_read; /* the run's count, or NULL before it has one */
     atomic_uint_fast64_t dropped;            /* the events that shedding.h has left out */
@@ -196,7 +197,6 @@ bool source_wait(void *source);
 void source_use_stream(vsp_source *self, vsp_stream *stream);
 /* Calls its type's open() on its stream. */
 bool source_open_type(vsp_source *self, vsp_error **error);
-void source_close_file(vsp_source *self);
 /* Sets the error, if its type has failed without doing so. Returns false. */
 bool source_blame(const vsp_source *self, vsp_error **error);
 

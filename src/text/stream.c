@@ -26,6 +26,8 @@ struct vsp_stream {
     const unsigned char *memory;
     size_t memory_size;
     bool standard, may_block, started, packed, within_member, measured;
+    bool has_peeked; /* `peeked` is the next byte */
+    unsigned char peeked;
     uint64_t offset, limit;
     const char *limited; /* what the limit is for, or NULL */
     const char *encoding;
@@ -299,6 +301,12 @@ ptrdiff_t vsp_stream_read_some(vsp_stream *stream, void *buffer, size_t size, vs
 {
     if (!size)
         return 0;
+    if (stream->has_peeked) {
+        stream->has_peeked = false;
+        stream->offset++;
+        *(unsigned char *)buffer = stream->peeked;
+        return 1;
+    }
     if (!stream->started && !start(stream, error))
         return -1;
 
@@ -311,6 +319,15 @@ ptrdiff_t vsp_stream_read_some(vsp_stream *stream, void *buffer, size_t size, vs
     vsp_error_set(error, VSP_ERROR_DATA, "%s is larger than the limit of %s for %s.", stream->path, limit,
                   stream->limited);
     return -1;
+}
+
+int stream_has_more(vsp_stream *self, vsp_error **error)
+{
+    const ptrdiff_t count = vsp_stream_read_some(self, &self->peeked, 1, error);
+
+    self->has_peeked = count > 0;
+    self->offset -= self->has_peeked;
+    return (int)count;
 }
 
 ptrdiff_t vsp_stream_read(vsp_stream *stream, void *buffer, size_t size, vsp_error **error)
@@ -400,6 +417,17 @@ void vsp_stream_cut_short(vsp_stream *stream, uint64_t size)
 {
     if (vsp_stream_is_live(stream))
         stream->supply.cut_short(stream->supply.data, size);
+}
+
+bool vsp_stream_check_message(const vsp_stream *stream, uint64_t size, vsp_error **error)
+{
+    if (!stream->supply.message_limit || size <= stream->supply.message_limit)
+        return true;
+
+    g_autofree char *limit = format_bytes(stream->supply.message_limit);
+    return vsp_error_set(error, VSP_ERROR_DATA,
+                         "a message of %" PRIu64 " bytes is over the %s that the source's key `message_limit` allows.",
+                         size, limit);
 }
 
 GBytes *read_file(const char *path, vsp_error **error)

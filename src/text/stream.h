@@ -11,13 +11,14 @@ enum {
     STREAM_QUIET = -2
 };
 
-/* Where the bytes of a live input come from. The last two functions serve vesper/live.h. */
+/* Where the bytes of a live input come from. All but `read` serves vesper/live.h. */
 typedef struct {
     /* Waits up to that long. Returns how many have come, or STREAM_QUIET, or 0 at the end, or -1. */
     ptrdiff_t (*read)(void *data, void *to, size_t size, int milliseconds, vsp_error **error);
     bool (*is_live)(void *data);
     void (*cut_short)(void *data, uint64_t size);
     void *data;
+    uint64_t message_limit; /* or 0 */
 } stream_supply;
 
 /* "-" is standard input. */
@@ -44,6 +45,8 @@ bool stream_check_unchanged(const vsp_stream *self, vsp_error **error);
 /* Called every few milliseconds while a pipe has nothing, and for a supply at once too. Returning false fails the read.
  */
 void stream_on_wait(vsp_stream *self, bool (*waiting)(void *data), void *data);
+/* Waits for another byte, and leaves it unread. Returns 1, or 0 at the end, or -1. */
+int stream_has_more(vsp_stream *self, vsp_error **error);
 /* How many milliseconds to wait for bytes, after a wait of so many that has brought none. */
 int stream_next_wait(int milliseconds);
 

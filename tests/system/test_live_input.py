@@ -116,6 +116,15 @@ def test_gaps_are_in_the_summary_and_the_provenance_and_a_recording_repeats_them
         assert list(summary["counted"]["events_cut_short"].values()) == [1]
 
 
+def test_a_stored_recording_still_replays_and_a_damaged_one_is_refused():
+    shutil.copytree(ROOT / "tests" / "samples" / "recording", ".", dirs_exist_ok=True)
+    summary = run(ROWS, *CPU, source__files="replay://rows.csv")
+    assert values(summary["stdout"]) == [10, 40, 50] and summary["events"]["dropped"] == 2
+    for log, words in [("end 5\nend 4\n", "rows.csv.log:3"), ("end 31\nend 999\n", "its log tells of 999")]:
+        Path("rows.csv.log").write_text("Vesper recording, format 1\n" + log)
+        assert words in run(ROWS, *CPU, source__files="replay://rows.csv", status=1)["error"]
+
+
 def test_a_camera_that_comes_back_loses_only_the_chunks_that_it_cut():
     data = SIMULATED.read_bytes()
     starts = [at for at in range(0, len(data), 8) if data[at : at + 4] == b"TPX3"]
@@ -143,6 +152,37 @@ def test_a_source_that_knows_nothing_of_senders_goes_on_after_a_cut():
     assert "cut short after event 1" in summary["live"]["source"]["gaps"][0]["reason"]
 
 
+IN_PLACE = """
+#include <vesper.h>
+VSP_TABLE(byte, (uint8_t, x));
+static void *open_bytes(vsp_source *source, vsp_stream *stream, vsp_error **error) { return stream; }
+static vsp_read_result read_bytes(vsp_source *source, void *stream, vsp_error **error)
+{
+    uint8_t count;
+    void *x;
+    if (vsp_stream_read(stream, &count, 1, error) < 1 || !vsp_source_begin_event(source, (vsp_event_id){0}))
+        return VSP_READ_END;
+    return vsp_table_append(vsp_source_table(source, 0), count, &x, error) &&
+           vsp_stream_read(stream, x, count, error) == count ? VSP_READ_MORE : VSP_READ_FAILED;
+}
+static const vsp_item items[] = VSP_ITEMS(EMIT(byte, rows));
+static const vsp_source_type in_place = {sizeof in_place, "in_place", items, .open = open_bytes, .read = read_bytes};
+VSP_REGISTER(VSP_KIND_SOURCE, in_place);
+"""
+
+
+def test_an_event_that_was_begun_is_taken_back_when_its_sender_goes():
+    Path("own.c").write_text(IN_PLACE)
+    build("cc -shared -fPIC own.c -o own.so $(pkg-config --cflags --libs vesper)")
+    text = "[job]\nplugins = ./own.so\n[source]\ntype = in_place\n[sink output]\ntables = rows\ntype = csv\nfile = -\n"
+    with running(text, *CPU, **AGAIN) as job:
+        for data in (b"\2\1\2\3\77", b"\5\77", b"\1\3"):
+            job.send(data)
+        summary = job.interrupt()
+    assert values(summary["stdout"]) == [1, 2, 3] and summary["events"]["read"] == summary["events"]["written"] == 2
+    assert list(summary["counted"]["events_cut_short"].values()) == [2]
+
+
 def test_a_job_that_waits_for_its_first_sender_can_be_ended():
     with running(TIMEPIX_JOB, *CPU, output__file="out.h5", **LISTEN) as job:
         job.wait_for("listening on")
@@ -163,6 +203,25 @@ def test_a_job_connects_once_its_sender_listens():
                 with server.accept()[0] as connection:
                     connection.sendall(b"event,x\n%d,%d\n" % (number, number))
             assert values(job.finish()["stdout"]) == [1, 2]
+
+
+def test_a_stalled_job_drops_whole_events_and_its_replay_drops_the_same():
+    keys = {"source__on_overload": "drop", "source__buffer": "64 KiB", "source__record": "saved.csv"}
+    sent = 0
+    with running(ROWS, *CPU, "--batch", 100, stdout=subprocess.PIPE, job__in_flight=2, **LISTEN, **keys) as job:
+        with job.connect() as connection:
+            connection.sendall(b"event,x\n")
+            connection.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 1 << 14)
+            while "drops events" not in job.said():
+                connection.sendall(b"".join(b"%d,%d\n" % (n, n) * 3 for n in range(sent, sent + 2000)))
+                sent += 2000
+        printed = job.process.stdout.read().decode()
+        events = job.finish()["events"]
+    assert events["dropped"] > 0 and events["written"] + events["dropped"] == events["read"] == sent
+    assert values(printed) == np.repeat(sorted(set(values(printed))), 3).tolist()
+    assert len(values(printed)) == 3 * events["written"]
+    again = run(ROWS, *CPU, source__files="replay://saved.csv", **keys)
+    assert (again["stdout"], again["events"]) == (printed, events)
 
 
 def test_a_stalled_job_holds_its_sender_back_and_loses_nothing():

@@ -7,6 +7,8 @@
 #include <arrow/ipc/reader.h>
 #include <arrow/type.h>
 
+#include <vesper/live.h>
+
 namespace
 {
 
@@ -162,7 +164,10 @@ class stream_bytes final : public arrow::io::InputStream
     arrow::Result<std::shared_ptr<arrow::Buffer>> Read(int64_t count) override
     {
         constexpr int64_t first_size = 64 << 20;
+        vsp_error *error = nullptr;
 
+        if (stream && !vsp_stream_check_message(stream, count, &error))
+            return status_of(error);
         ARROW_ASSIGN_OR_RAISE(std::shared_ptr<arrow::ResizableBuffer> bytes, arrow::AllocateResizableBuffer(0));
         for (int64_t done = 0; done < count; done = bytes->size()) {
             ARROW_RETURN_NOT_OK(bytes->Resize(std::min(count, std::max(2 * done, first_size))));
