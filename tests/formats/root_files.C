@@ -203,6 +203,25 @@ void write_others()
     gSystem->CopyFile("open.root", "unclosed.root");
 }
 
+/* One cluster of three groups, whose pages end elsewhere than those do. */
+void write_long_cluster()
+{
+    auto model = ROOT::RNTupleModel::Create();
+    auto pt = model->MakeField<std::vector<float>>("Jet_pt");
+    auto wide = model->MakeField<std::int64_t>("Flat_wide");
+    auto narrow = model->MakeField<std::int16_t>("Flat_narrow");
+    ROOT::RNTupleWriteOptions options;
+    options.SetCompression(401);
+    options.SetMaxUnzippedPageSize(700000);
+    auto writer = ROOT::RNTupleWriter::Recreate(std::move(model), "Events", "long.root", options);
+    for (int e = 0; e < 530000; e++) {
+        pt->assign(e % 3, e);
+        *wide = (e - 1000) * 10000000LL;
+        *narrow = e % 201 - 100;
+        writer->Fill();
+    }
+}
+
 void root_files()
 {
     write_tree("tree-zlib.root", 101, "clusters");
@@ -213,4 +232,5 @@ void root_files()
     for (const auto &[name, compression] : {std::pair{"zlib", 101}, {"lzma", LZMA}, {"lz4", 401}, {"zstd", 501}, {"none", 0}})
         write_ntuple(Form("ntuple-%s.root", name), compression);
     write_others();
+    write_long_cluster();
 }

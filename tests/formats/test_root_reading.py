@@ -172,6 +172,32 @@ def test_a_cluster_of_over_a_million_entries_is_read_in_parts():
     check_equal(lists_in("out.h5", "Jet")["pt"], pt[-2000:])
 
 
+@pytest.mark.parametrize("skip", [0, 2**18 + 5])
+def test_groups_of_one_cluster_share_its_pages(by_root, skip):
+    copy(by_root / "long.root", "out.h5", "--skip", skip, tables="Jet; Flat")
+    entry, jets, flat = np.arange(skip, 530000), read_h5("out.h5", "Jet"), read_h5("out.h5", "Flat")
+    np.testing.assert_array_equal(np.diff(jets["offsets"]), entry % 3)
+    np.testing.assert_array_equal(jets["pt"], np.repeat(entry, entry % 3))
+    np.testing.assert_array_equal(flat["wide"], (entry - 1000) * 10**7)
+    np.testing.assert_array_equal(flat["narrow"], entry % 201 - 100)
+
+
+def test_lists_share_offsets_only_if_their_pages_are_the_same():
+    values = np.arange(6, dtype="f4")
+    counts = {"A_x": [1, 2, 3], "A_y": [1, 2, 3], "B_x": [3, 2, 1], "C_x": [1, 2, 3]}
+    lists = {name: ak.unflatten(values + index, one) for index, (name, one) in enumerate(counts.items())}
+    with uproot.recreate("lists.root", compression=None) as file:
+        file.mkrntuple("Events", {name: one.type.content for name, one in lists.items()}).extend(lists)
+    copy("lists.root", "out.h5")
+    for name, one in lists.items():
+        check_equal(lists_in("out.h5", name[0])[name[2:]], one, name)
+
+    before, ends, after = Path("lists.root").read_bytes().rpartition(np.array([1, 3, 6], "<u8").tobytes())
+    assert ends
+    Path("bad.root").write_bytes(before + np.array([4, 3, 6], "<u8").tobytes() + after)
+    assert '"C_x"' in refusal("bad.root")
+
+
 def overwritten(data, at, new):
     return data[:at] + new + data[at + len(new) :]
 

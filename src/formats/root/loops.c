@@ -63,18 +63,63 @@ VECTORS bool narrow_offsets(uint32_t *restrict to, const uint64_t *restrict from
     return high <= INT32_MAX && !descends && (!count || to[0] >= least);
 }
 
-#define JOIN_EACH(type)                                                                                                \
+/* Bytes that are stored one by one become a few shuffles of vectors, where shifting them would take many more. */
+#define JOIN_EACH(width)                                                                                               \
     for (size_t i = 0; i < count; i++) {                                                                               \
-        type value = 0;                                                                                                \
-        for (size_t byte = 0; byte < sizeof value; byte++)                                                             \
-            value |= (type)from[byte * count + i] << 8 * byte;                                                         \
-        ((type *)to)[i] = value;                                                                                       \
+        for (size_t byte = 0; byte < (width); byte++)                                                                  \
+            ((uint8_t *)to)[i * (width) + (BYTE_ORDER == LITTLE_ENDIAN ? byte : (width) - 1 - byte)] =                 \
+                from[byte * stride + i];                                                                               \
     }
 
-VECTORS void join_split(void *restrict to, const uint8_t *restrict from, size_t count, size_t width)
+VECTORS void join_split(void *restrict to, const uint8_t *restrict from, size_t stride, size_t count, size_t width)
 {
     if (width == 4)
-        JOIN_EACH(uint32_t)
+        JOIN_EACH(4)
     else
-        JOIN_EACH(uint64_t)
+        JOIN_EACH(8)
+}
+
+VECTORS void undo_zigzag(void *values, size_t count, size_t width)
+{
+    uint32_t *narrow = values;
+    uint64_t *wide = values;
+
+    for (size_t i = 0; width == 4 && i < count; i++)
+        narrow[i] = narrow[i] >> 1 ^ (0 - (narrow[i] & 1));
+    for (size_t i = 0; width == 8 && i < count; i++)
+        wide[i] = wide[i] >> 1 ^ (0 - (wide[i] & 1));
+}
+
+/* 256 bytes add up in 16 bits, of which a vector has many. */
+VECTORS uint64_t sum_split(const uint8_t *from, size_t stride, size_t count)
+{
+    uint64_t sum = 0;
+
+    for (size_t byte = 0; byte < sizeof sum; byte++, from += stride) {
+        size_t i = 0;
+        for (; i + 256 <= count; i += 256) {
+            uint16_t part = 0;
+            for (size_t k = 0; k < 256; k++)
+                part += from[i + k];
+            sum += (uint64_t)part << 8 * byte;
+        }
+        for (; i < count; i++)
+            sum += (uint64_t)from[i] << 8 * byte;
+    }
+    return sum;
+}
+
+VECTORS bool add_up_split(uint32_t *restrict to, const uint8_t *restrict from, size_t stride, size_t count,
+                          uint32_t before)
+{
+    uint64_t sum = before;
+    uint8_t high = 0;
+
+    for (size_t i = 0; i < count; i++)
+        high |= from[4 * stride + i] | from[5 * stride + i] | from[6 * stride + i] | from[7 * stride + i];
+    JOIN_EACH(4)
+#pragma GCC unroll 8
+    for (size_t i = 0; i < count; i++)
+        to[i] = (uint32_t)(sum += to[i]);
+    return !high && sum <= INT32_MAX;
 }

@@ -1,15 +1,13 @@
 /* Reading an RNTuple a page at a time. An RNTupleReader serves one thread, starts another, and needs a dictionary for
  * each class, so this uses the layer below it: the descriptor, sealed pages and the columns' own unpacking. */
 #include <algorithm>
-#include <numeric>
+#include <list>
 #include <set>
 
-#include <ROOT/RColumnElementBase.hxx>
 #include <ROOT/RPageStorageFile.hxx>
 
-#include "formats/root/data_set.h"
 #include "formats/root/file.h"
-#include "formats/root/loops.h"
+#include "formats/root/ntuple_column.h"
 #include "formats/root/ntuple_types.h"
 
 namespace root
@@ -21,12 +19,13 @@ using namespace ROOT::Internal;
 using ROOT::DescriptorId_t;
 using ROOT::ENTupleStructure;
 using ROOT::RClusterDescriptor;
-using ROOT::RColumnDescriptor;
 using ROOT::RFieldDescriptor;
 using ROOT::RNTupleDescriptor;
 
 enum : uint64_t {
-    /* A larger cluster is cut into groups, which then have several pages of a column of floats. */
+    /* A cluster is cut into groups with as many entries as its largest page could have floats, within these. Small
+     * groups keep all workers busy and their memory in the caches, but those within one page wait for each other. */
+    LEAST_ENTRIES = 1 << 18,
     MOST_ENTRIES = 1 << 20,
     /* A group whose chosen columns are larger is read in slices, unless those would share most of their pages. */
     SLICE_BYTES = 32 << 20,
@@ -36,16 +35,6 @@ enum : uint64_t {
 };
 
 constexpr int SHORTEST_ANCHOR = 78;
-
-/* Elements of a column, counted within their cluster. */
-struct Range {
-    uint64_t first, end;
-
-    uint64_t size() const
-    {
-        return end - first;
-    }
-};
 
 /* The way from a range of entries to a leaf's values. */
 struct Step {
@@ -163,168 +152,12 @@ class Walk
     const RNTupleDescriptor &descriptor;
 };
 
-/* One column's pages in one cluster. */
-class Column
-{
-  public:
-    /* Of a field's representations, all but one are suppressed in each cluster. */
-    Column(const RNTupleDescriptor &descriptor, const RClusterDescriptor &cluster, const RFieldDescriptor &field,
-           uint32_t index)
-    {
-        for (const DescriptorId_t logical : field.GetLogicalColumnIds()) {
-            const RColumnDescriptor &one = descriptor.GetColumnDescriptor(logical);
-            id = one.GetPhysicalId();
-            if (one.GetIndex() != index || !cluster.ContainsColumn(id) || cluster.GetColumnRange(id).IsSuppressed())
-                continue;
-            column = &descriptor.GetColumnDescriptor(id);
-            pages = cluster.GetPageRange(id).GetPageInfos();
-            return;
-        }
-    }
-
-    uint64_t bytes_of(const RClusterDescriptor::RPageInfo &page) const
-    {
-        /* NOLINTNEXTLINE(clang-analyzer-core.CallAndMessage): without a column there are no pages */
-        return (uint64_t{page.GetNElements()} * column->GetBitsOnStorage() + 7) / 8;
-    }
-
-    void check(Range wanted) const
-    {
-        uint64_t count = 0;
-
-        for (const RClusterDescriptor::RPageInfo &page : pages)
-            count += page.GetNElements();
-        expect(wanted.end <= count || !wanted.size(), "a column has fewer values than its entries need");
-    }
-
-    /* Calls `take` with the wanted elements of each page, in order. A page that is wanted whole is
-     * unpacked straight to what `place` returns, unless that is null. */
-    template <typename Place, typename Take>
-    void read(const Input &input, const std::type_info &in_memory, Range wanted, const Place &place,
-              const Take &take) const
-    {
-        if (!wanted.size())
-            return;
-        check(wanted);
-
-        const std::unique_ptr<RColumnElementBase> element = element_for(in_memory);
-        Scratch fetched;
-        for (const Page &page : fetch(input, wanted, fetched)) {
-            Scratch scratch;
-            const Range used = {std::max(wanted.first, page.elements.first), std::min(wanted.end, page.elements.end)};
-            const std::span<const uint8_t> packed = verify(page);
-            uint8_t *to = used.size() == page.elements.size() ? place() : nullptr;
-            to = to ? to : scratch.take(page.elements.size() * element->GetSize()).data();
-            unseal(page, packed, *element, to, scratch);
-            take(to + (used.first - page.elements.first) * element->GetSize(), used.size());
-        }
-    }
-
-    DescriptorId_t id = ROOT::kInvalidDescriptorId;
-    std::span<const RClusterDescriptor::RPageInfo> pages;
-
-  private:
-    struct Page {
-        const RClusterDescriptor::RPageInfo *info;
-        Range elements;
-        std::span<uint8_t> sealed; /* empty for zeros, which a column has from before it was added */
-    };
-
-    std::unique_ptr<RColumnElementBase> element_for(const std::type_info &in_memory) const
-    {
-        std::unique_ptr<RColumnElementBase> element = GenerateColumnElement(in_memory, column->GetType());
-
-        element->SetBitsOnStorage(column->GetBitsOnStorage());
-        if (const auto range = column->GetValueRange())
-            element->SetValueRange(range->fMin, range->fMax);
-        return element;
-    }
-
-    std::vector<Page> fetch(const Input &input, Range wanted, Scratch &scratch) const
-    {
-        std::vector<Page> found;
-        std::vector<Extent> extents;
-        uint64_t first = 0;
-
-        for (const RClusterDescriptor::RPageInfo &info : pages) {
-            const Range elements = {first, first + info.GetNElements()};
-            const ROOT::RNTupleLocator &locator = info.GetLocator();
-            first = elements.end;
-            if (!elements.size() || elements.end <= wanted.first || elements.first >= wanted.end)
-                continue;
-            found.push_back({&info, elements, {}});
-            if (locator.GetType() == ROOT::RNTupleLocator::kTypePageZero)
-                continue;
-            const auto offset = locator.GetPosition<uint64_t>();
-            const uint64_t size = locator.GetNBytesOnStorage() + info.HasChecksum() * RPageStorage::kNBytesPageChecksum;
-            expect(locator.GetNBytesOnStorage() > 0, "a page is empty");
-            input.check(offset, size);
-            found.back().sealed = scratch.take(size);
-            extents.push_back({offset, size, found.back().sealed.data()});
-        }
-        input.read(extents);
-        return found;
-    }
-
-    /* Returns the page without its checksum. */
-    std::span<const uint8_t> verify(const Page &page) const
-    {
-        if (page.sealed.empty())
-            return {};
-
-        const RPageStorage::RSealedPage sealed(page.sealed.data(), page.sealed.size(), page.info->GetNElements(),
-                                               page.info->HasChecksum());
-        const std::span<const uint8_t> packed = page.sealed.first(sealed.GetDataSize());
-        expect(static_cast<bool>(sealed.VerifyChecksumIfEnabled()), "a page's checksum is wrong");
-        if (packed.size() != bytes_of(*page.info))
-            check_packed(packed, bytes_of(*page.info));
-        return packed;
-    }
-
-    /* Floats and offsets are most of any file. Split offsets are differences. */
-    void decode(const RColumnElementBase &element, uint8_t *to, const uint8_t *from, uint64_t count) const
-    {
-        using enum ROOT::ENTupleColumnType;
-        const ROOT::ENTupleColumnType type = column->GetType();
-        auto *ends = reinterpret_cast<uint64_t *>(to);
-
-        if ((type != kSplitReal32 && type != kSplitReal64 && type != kSplitIndex64) ||
-            element.GetBitsOnStorage() != 8 * element.GetSize())
-            return element.Unpack(to, from, count);
-        join_split(to, from, count, element.GetSize());
-        if (type == kSplitIndex64)
-            std::partial_sum(ends, ends + count, ends);
-    }
-
-    void unseal(const Page &page, std::span<const uint8_t> packed, const RColumnElementBase &element, uint8_t *to,
-                Scratch &scratch) const
-    {
-        const uint64_t size = bytes_of(*page.info), count = page.elements.size();
-
-        if (packed.empty()) {
-            memset(to, 0, count * element.GetSize());
-        } else if (element.IsMappable() && packed.size() == size) {
-            memcpy(to, packed.data(), size);
-        } else if (element.IsMappable()) {
-            unpack(packed, to, size);
-        } else if (packed.size() == size) {
-            decode(element, to, packed.data(), count);
-        } else {
-            uint8_t *plain = scratch.take(size).data();
-            unpack(packed, plain, size);
-            decode(element, to, plain, count);
-        }
-    }
-
-    const RColumnDescriptor *column = nullptr;
-};
-
 /* What one thread has while it reads a group. */
 class GroupReader
 {
   public:
-    GroupReader(const RNTupleDescriptor &of, const RClusterDescriptor &in, const Input &from)
-        : descriptor(of), cluster(in), input(from)
+    GroupReader(const RNTupleDescriptor &of, const RClusterDescriptor &in, const PageSupply &from)
+        : descriptor(of), cluster(in), supply(from)
     {
     }
 
@@ -358,54 +191,52 @@ class GroupReader
         Range items;
     };
 
-    /* A collection's column has where each of its entries ends. */
-    Offsets read_offsets(const RFieldDescriptor &field, Range range, ArrowArray *owner) const
+    struct Collection {
+        DescriptorId_t column;
+        Range range;
+        Offsets offsets;
+        std::unique_ptr<ColumnPart> ends; /* null if it has an earlier one's offsets */
+    };
+
+    static Offsets copy_offsets(const ColumnPart &ends, Range range, ArrowArray *owner)
     {
-        const Column column(descriptor, cluster, field, 0);
-        uint64_t base = 0;
+        auto *offsets = add_buffer<uint32_t>(owner, range.size() + 1);
 
-        column.check(range);
-
-        uint32_t *offsets = add_buffer<uint32_t>(owner, range.size() + 1), *next = offsets + !range.first, last = 0;
-        *offsets = 0;
-        column.read(
-            input, typeid(RColumnIndex), {range.first - (range.first && range.size()), range.end},
-            []() -> uint8_t * { return nullptr; },
-            [&](const uint8_t *bytes, uint64_t count) {
-                const auto *ends = reinterpret_cast<const uint64_t *>(bytes);
-                base = next == offsets ? *ends : base;
-                expect(narrow_offsets(next, ends, count, base, last), "a collection's offsets are impossible");
-                next += count;
-                last = next[-1];
-            });
-        return {offsets, {base, base + last}};
+        return {offsets, ends.copy_offsets(offsets)};
     }
 
-    /* The members of one collection share its offsets. */
+    Offsets read_offsets(const RFieldDescriptor &field, Range range, ArrowArray *owner) const
+    {
+        return copy_offsets({{descriptor, cluster, field, 0}, typeid(RColumnIndex), range, supply}, range, owner);
+    }
+
+    /* The members of one collection share its offsets. So do lists that each have a copy of them, as uproot's do. */
     Range add_offsets(const RFieldDescriptor &field, Range range, ArrowArray *list)
     {
-        Offsets &known = shared[{Column(descriptor, cluster, field, 0).id, range.first, range.end}];
+        const Column column(descriptor, cluster, field, 0);
+        auto known = std::ranges::find_if(
+            collections, [&](const Collection &one) { return one.column == column.id && one.range == range; });
 
-        if (known.values)
-            vsp_arrow_add_buffer(list, known.values, nullptr, nullptr);
-        else
-            known = read_offsets(field, range, list);
-        return known.items;
+        if (known == collections.end()) {
+            auto ends = std::make_unique<ColumnPart>(column, typeid(RColumnIndex), range, supply);
+            known = std::ranges::find_if(
+                collections, [&](const Collection &one) { return one.ends && one.ends->has_same_offsets(*ends); });
+            if (known == collections.end()) {
+                const Offsets own = copy_offsets(*ends, range, list);
+                return collections.emplace_back(column.id, range, own, std::move(ends)).offsets.items;
+            }
+            collections.emplace_back(column.id, range, known->offsets);
+        }
+        vsp_arrow_add_buffer(list, known->offsets.values, nullptr, nullptr);
+        return known->offsets.items;
     }
 
     void add_values(const Column &column, const std::type_info &in_memory, size_t size, Range range,
                     ArrowArray *leaf) const
     {
-        column.check(range);
+        const ColumnPart values(column, in_memory, range, supply);
 
-        uint8_t *next = add_buffer<uint8_t>(leaf, range.size() * size);
-        column.read(
-            input, in_memory, range, [&] { return next; },
-            [&](const uint8_t *bytes, uint64_t count) {
-                if (bytes != next)
-                    memcpy(next, bytes, count * size);
-                next += count * size;
-            });
+        values.copy_values(add_buffer<uint8_t>(leaf, range.size() * size));
     }
 
     void add_leaf(const Step &step, size_t size, Range range, ArrowArray *leaf) const
@@ -425,8 +256,8 @@ class GroupReader
 
     const RNTupleDescriptor &descriptor;
     const RClusterDescriptor &cluster;
-    const Input &input;
-    std::map<std::tuple<DescriptorId_t, uint64_t, uint64_t>, Offsets> shared;
+    PageSupply supply;
+    std::list<Collection> collections;
 };
 
 /* For the anchor, the header, the footer and the lists of pages. */
@@ -487,8 +318,9 @@ class NtupleReader final : public DataSet
     {
         const RClusterDescriptor &cluster = *clusters[request.group];
         const uint64_t first = request.first_row - cluster.GetFirstEntryIndex();
-        GroupReader reader(*descriptor, cluster, input);
+        GroupReader reader(*descriptor, cluster, {input, shared, request.group});
 
+        shared.move_to(request.group);
         for (const int index : chosen_fields(request)) {
             const Field &field = fields[static_cast<size_t>(index)];
             for_field(field, [&] {
@@ -525,7 +357,7 @@ class NtupleReader final : public DataSet
             const Step &leaf = paths[static_cast<size_t>(index)].back();
             const Column column(*descriptor, cluster, *leaf.field, leaf.kind == Step::TEXT);
             uint64_t largest = 0;
-            for (const RClusterDescriptor::RPageInfo &page : column.pages) {
+            for (const PageInfo &page : column.pages) {
                 sum.bytes += column.bytes_of(page);
                 largest = std::max(largest, column.bytes_of(page));
             }
@@ -533,6 +365,22 @@ class NtupleReader final : public DataSet
         }
         sum.bytes = static_cast<uint64_t>(static_cast<__uint128_t>(sum.bytes) * request.rows / cluster.GetNEntries());
         return sum;
+    }
+
+    uint64_t entries_in_group(const RClusterDescriptor &cluster) const
+    {
+        uint64_t most_bits = 0;
+
+        for (const RClusterDescriptor::RColumnRange &range : cluster.GetColumnRangeIterable()) {
+            const DescriptorId_t id = range.GetPhysicalColumnId();
+            if (range.IsSuppressed())
+                continue;
+
+            const uint64_t bits = descriptor->GetColumnDescriptor(id).GetBitsOnStorage();
+            for (const PageInfo &page : cluster.GetPageRange(id).GetPageInfos())
+                most_bits = std::max(most_bits, bits * page.GetNElements());
+        }
+        return std::clamp<uint64_t>(most_bits / (8 * sizeof(float)), LEAST_ENTRIES, MOST_ENTRIES);
     }
 
     void cut_into_groups()
@@ -546,9 +394,10 @@ class NtupleReader final : public DataSet
         std::ranges::sort(sorted, {}, &RClusterDescriptor::GetFirstEntryIndex);
         for (const RClusterDescriptor *cluster : sorted) {
             expect(cluster->GetFirstEntryIndex() == entries, "its clusters don't follow each other");
-            expect(cluster->GetNEntries() / MOST_ENTRIES + clusters.size() < MOST_GROUPS, "it claims too many entries");
+            const uint64_t most = cluster->GetNEntries() > LEAST_ENTRIES ? entries_in_group(*cluster) : LEAST_ENTRIES;
+            expect(cluster->GetNEntries() / most + clusters.size() < MOST_GROUPS, "it claims too many entries");
             for (uint64_t left = cluster->GetNEntries(); left; left -= group_rows.back()) {
-                group_rows.push_back(std::min<uint64_t>(left, MOST_ENTRIES));
+                group_rows.push_back(std::min(left, most));
                 clusters.push_back(cluster);
             }
             entries += cluster->GetNEntries();
@@ -561,6 +410,7 @@ class NtupleReader final : public DataSet
     const RNTupleDescriptor *descriptor;              /* the source's, which nothing changes once it is attached */
     std::vector<std::vector<Step>> paths;             /* for each field */
     std::vector<const RClusterDescriptor *> clusters; /* for each group */
+    mutable SharedPages shared;
 };
 
 } // namespace
