@@ -61,18 +61,20 @@ VSP_FUNCTION bool is_plain(axis along)
     return along.way == BY_STEPS && !along.is_coarse;
 }
 
-/* 0 is the underflow, and bins + 1 the overflow. The quotient is only a guess, since the edges are rounded, as those of
- * NumPy's linspace are. It has no branch, so that a loop of it is vectorised. */
-VSP_FUNCTION uint32_t slot_by_steps(axis along, double value)
+/* 0 is the underflow, and bins + 1 the overflow. The quotient only finds the nearest edge, since the edges are rounded,
+ * as those of NumPy's linspace are. It has no branch and stays in doubles, so that a loop of it is a few vector
+ * instructions. */
+VSP_FUNCTION double slot_by_steps(axis along, double value)
 {
-    double inside = value > along.low ? value : along.low;
+    const double rounder = 6755399441055744.0, bins = along.bins;
+    double steps = (value - along.low) * along.inverse_step;
 
-    inside = inside < along.high ? inside : along.high;
+    steps = steps > 0 ? steps : 0;
+    steps = steps < bins ? steps : bins;
 
-    int32_t last = (int32_t)along.bins - 1, guess = (int32_t)((inside - along.low) * along.inverse_step);
-    int32_t bin = vsp_min(guess, last);
-    double lower = bin * along.step + along.low, upper = (bin + 1) * along.step + along.low;
-    return (uint32_t)(bin + (value >= lower) + (((value >= upper) & (bin < last)) | (value >= along.beyond)));
+    double nearest = (steps + rounder) - rounder, edge = nearest * along.step + along.low;
+    edge = nearest == bins ? along.beyond : edge;
+    return nearest + (value >= edge ? 1.0 : 0.0);
 }
 
 /* How many of those numbers, which ascend, aren't above the value. */
@@ -98,7 +100,7 @@ VSP_FUNCTION uint32_t slot_of(axis along, VSP_GLOBAL const double *numbers, doub
         value = value < along.high ? value : INFINITY;
     }
     if (along.way == BY_STEPS)
-        return slot_by_steps(along, value);
+        return (uint32_t)slot_by_steps(along, value);
     return count_up_to(numbers + along.first, along.bins, value) + (value >= along.beyond);
 }
 

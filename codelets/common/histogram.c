@@ -42,8 +42,9 @@ VSP_STEP(locate_entries, EXACT_COLUMN(x), OPTIONAL_EXACT_COLUMN(y), OPTIONAL_EXA
 
     if (is_plain(along_x) && !vsp_present(y)) {
         /* NaN comes out as the underflow. */
+        double to_nan = slots - 1;
         VSP_FOR_ROWS(i, x)
-            entries.slot[i] = slot_by_steps(along_x, x.value[i]) + (isnan(x.value[i]) != 0) * (slots - 1);
+            entries.slot[i] = (int32_t)(slot_by_steps(along_x, x.value[i]) + (isnan(x.value[i]) ? to_nan : 0.0));
     } else {
         VSP_FOR_ROWS(i, x) {
             uint32_t event = vsp_present(y) ? EVENT_OF(i) : 0, slot = descend(0, along_x, axes.at, x, i);

@@ -5,7 +5,8 @@
 #include "table/part.h"
 
 enum {
-    ALIGNMENT = 64
+    ALIGNMENT = 64,
+    MOST_EMPTY_EVENTS = 1 << 20
 };
 
 struct temporary {
@@ -151,6 +152,22 @@ bool cpu_prepare(cpu_task *task, int table, uint64_t rows)
     return true;
 }
 
+/* Lets scratch use offsets that outlast it. Where its own would lie, it has the addresses of a borrowed table. */
+static bool borrow_offsets(replica *self, const uint32_t *offsets)
+{
+    const layout *columns = self->table->layout;
+    const void **starts = (const void **)replica_own_offsets(self);
+
+    if (columns->all_columns > columns->schema.count ||
+        (columns->all_columns + 1) * sizeof *starts > self->table->events * sizeof *offsets)
+        return false;
+    for (uint32_t i = 0; i < columns->all_columns; i++)
+        starts[i] = replica_own_column(self, i);
+    starts[columns->all_columns] = offsets;
+    self->borrowed = (char *const *)starts;
+    return true;
+}
+
 void cpu_shape(cpu_task *task, int index)
 {
     const recipe_table *table = TABLE_OF(task->recipe, index);
@@ -172,10 +189,16 @@ void cpu_shape(cpu_task *task, int index)
     if (one_each && task->work->shares_offsets && replica_make_single(task->replicas[index], events))
         return;
 
+    /* Nothing writes these, so they take no memory. */
+    static uint32_t no_rows[MOST_EMPTY_EVENTS + 1];
     uint32_t *restrict offsets = cpu_offsets(task->replicas[index]), scale = table->scale;
-    const uint32_t *restrict theirs = like ? cpu_offsets(like) : NULL;
-    if (theirs && scale == 1 && !extra) {
-        memcpy(offsets, theirs, (events + (size_t)1) * sizeof *offsets);
+    const uint32_t *theirs = like ? cpu_offsets(like) : NULL;
+    const uint32_t *same = extra || (theirs ? scale != 1 : events > MOST_EMPTY_EVENTS) ? NULL
+                           : theirs                                                    ? theirs
+                                                                                       : no_rows;
+    if (same) {
+        if (table->port != NO_PORT || !borrow_offsets(task->replicas[index], same))
+            memcpy(offsets, same, (events + (size_t)1) * sizeof *offsets);
         return;
     }
     for (size_t e = 0; e <= events; e++)

@@ -92,6 +92,7 @@ std::shared_ptr<arrow::Buffer> list_reader::find_offsets(int64_t rows) const
 
     std::shared_ptr<arrow::Buffer> buffer = take(arrow::AllocateBuffer((rows + 1) * int64_t{sizeof values}));
     auto *next = buffer->mutable_data_as<int32_t>();
+#pragma GCC unroll 8
     for (int64_t i = 0; i < levels; i++) {
         *next = values;
         next += repetitions[i] == 0;
