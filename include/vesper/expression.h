@@ -90,4 +90,67 @@ VSP_FUNCTION void vsp_i_heap_sort(VSP_GLOBAL uint64_t *keys, VSP_GLOBAL uint32_t
     }
 }
 
+/* For a table `kept` that is emitted over `table`, with at most one row for each of those:
+ *
+ *   VSP_I_FOR_ROWS_TO_KEEP(row, table, kept) { if (VSP_I_MAY_KEEP(holds)) { VSP_I_KEEP(made, kept, holds); ... } } */
+#define VSP_I_FOR_ROWS_TO_KEEP(row, table, kept) VSP_FOR_ROWS(row, table)
+#define VSP_I_MAY_KEEP(holds) (holds)
+#define VSP_I_KEEP(made, kept, holds) VSP_EMIT(made, kept)
+
+/* A core can't predict whether a row passes a cut, or where its event ends. So it writes every row of a block, lets the
+ * next overwrite one that isn't kept, and finds the events' offsets afterwards. */
+#ifndef VSP_DEVICE
+enum {
+    VSP_I_BLOCK_ROWS = 2048
+};
+
+typedef struct {
+    uint32_t first, end;
+    uint32_t before[VSP_I_BLOCK_ROWS + 1]; /* how many rows were kept before each of these, and by their end */
+} vsp_i_block;
+
+VSP_I_INLINE void vsp_i_end_block(vsp_emitter *emitter, vsp_i_block *block)
+{
+    const uint32_t *over = emitter->over, events = emitter->events, first = block->first, end = block->end;
+    uint32_t *offsets = emitter->offsets, next = emitter->event + 1;
+
+    /* These events have failed earlier, and were passed over. */
+    for (; next < events && over[next] < first; next++)
+        offsets[next] = block->before[0];
+    for (; next < events && over[next] <= end; next++)
+        offsets[next] = block->before[over[next] - first];
+    emitter->event = next - 1;
+    emitter->rows = block->before[end - first];
+    block->first = end;
+}
+
+/* False if there are no more rows before `last`, or no memory for them. */
+#define VSP_I_BEGIN_BLOCK(block, last, kept)                                                                           \
+    __extension__({                                                                                                    \
+        const uint32_t vsp_i_count = vsp_min((last) - (block).first, (uint32_t)VSP_I_BLOCK_ROWS);                      \
+        VSP_I_GROW(kept, vsp_i_count)                                                                                  \
+        (block).end = (block).first + vsp_i_count;                                                                     \
+        (block).before[0] = (kept).vsp_i.emitter->rows;                                                                \
+        vsp_i_count &&VSP_I_ROOM(kept, vsp_i_count);                                                                   \
+    })
+
+#undef VSP_I_FOR_ROWS_TO_KEEP
+#undef VSP_I_MAY_KEEP
+#undef VSP_I_KEEP
+#define VSP_I_FOR_ROWS_TO_KEEP(row, table, kept)                                                                       \
+    vsp_i_block vsp_i_b;                                                                                               \
+    for (vsp_i_events vsp_i_s = vsp_i_next_events(vsp_i_k.call, 0, 0); vsp_i_s.first < vsp_i_s.end;                    \
+         vsp_i_s = vsp_i_next_events(vsp_i_k.call, vsp_i_s.end, 0))                                                    \
+        for (vsp_i_b.first = vsp_first(table, vsp_i_s.first);                                                          \
+             VSP_I_BEGIN_BLOCK(vsp_i_b, vsp_first(table, vsp_i_s.end), kept);                                          \
+             vsp_i_end_block((kept).vsp_i.emitter, &vsp_i_b))                                                          \
+            for (uint32_t row = vsp_i_b.first, vsp_i_end = vsp_i_b.end, *vsp_i_at = vsp_i_b.before,                    \
+                          vsp_i_next = *vsp_i_at;                                                                      \
+                 row < vsp_i_end; row++, *++vsp_i_at = vsp_i_next)
+#define VSP_I_MAY_KEEP(holds) true
+#define VSP_I_KEEP(made, kept, holds)                                                                                  \
+    const uint32_t made = vsp_i_next;                                                                                  \
+    vsp_i_next += (holds)
+#endif
+
 #endif

@@ -94,6 +94,7 @@ static char *whole_source(const compilation *self)
         self->text->source, self->name, self->text->steps);
 }
 
+/* Packing the parts of one four-vector into vectors costs the registers that a loop over combinations needs. */
 static char **command_line(void)
 {
     g_autoptr(GStrvBuilder) line = g_strv_builder_new();
@@ -105,8 +106,8 @@ static char **command_line(void)
     else
         g_strv_builder_add(line, "cc");
     g_strv_builder_add_many(line, "-O3", "-w", "-pipe", "-fPIC", "-shared", "-ffp-contract=off", "-fno-math-errno",
-                            "-fno-trapping-math", "-o", "kernel.so", "kernel.c", library, "-lm", headers ? "-I" : NULL,
-                            headers, NULL);
+                            "-fno-trapping-math", "-fno-tree-slp-vectorize", "-o", "kernel.so", "kernel.c", library,
+                            "-lm", headers ? "-I" : NULL, headers, NULL);
     return g_strv_builder_end(line);
 }
 

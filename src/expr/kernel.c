@@ -3,7 +3,8 @@
 #include "expr/statements.h"
 
 enum {
-    MOST_ITEMS = 64
+    MOST_ITEMS = 64,
+    MOST_WRITTEN_IN_VAIN = 4 /* columns of a row that isn't kept */
 };
 
 /* Scratch with a row for each of a table's, and a column for each costly value of that row alone. A first step fills
@@ -258,21 +259,20 @@ static const char *like(const drafting *self, const known_table *table)
     return view_find(self->views, table, true)->name;
 }
 
-/* `table` is what its loop runs over, or NULL for the events. */
-static void add_step(drafting *self, const char *name, const GPtrArray *items, const char *table, writer *body)
+/* `rows` is the head of its loop over a table's rows, or NULL for a loop over the events. */
+static void add_step(drafting *self, const char *name, const GPtrArray *items, const char *rows, writer *body)
 {
     g_autofree char *earlier = self->result->steps;
 
     /* A loop over events doesn't vectorise, so building it for each width of vectors would only take longer. */
-    if (!table)
+    if (!rows)
         g_string_append(self->steps, "#ifndef VSP_DEVICE\n#undef VSP_I_VECTOR_ENTRY_POINTS\n#undef VSP_I_VECTOR_NAMES\n"
                                      "#define VSP_I_VECTOR_ENTRY_POINTS(...)\n"
                                      "#define VSP_I_VECTOR_NAMES(step) NULL, NULL\n#endif\n");
     g_string_append_printf(self->steps, "VSP_STEP(%s", name);
     for (guint i = 0; i < items->len; i++)
         g_string_append_printf(self->steps, ",\n         %s", (const char *)items->pdata[i]);
-    g_string_append_printf(self->steps, ")\n{\n    VSP_FOR_%s%s) {\n", table ? "ROWS(row, " : "EVENTS(event",
-                           table ? table : "");
+    g_string_append_printf(self->steps, ")\n{\n    %s {\n", rows ? rows : "VSP_FOR_EVENTS(event)");
     writer_end(body, self->steps);
     g_ptr_array_unref(body->sorted);
     g_string_append(self->steps, "    }\n}\n\n");
@@ -293,7 +293,8 @@ static const char *add_cache_step(drafting *self, const row_cache *cache, const 
     for (guint i = 0; i < cache->values->len; i++)
         write_line(&body, "%s.c%u[row] = %s;", own->name, i, write_node(&body, cache->values->pdata[i]));
     ADD_ITEM(self, items, "SCRATCH(%s, %s, %s)", schema, own->name, table);
-    add_step(self, graph_text(into, "fill_%s", own->name), items, table, &body);
+    add_step(self, graph_text(into, "fill_%s", own->name), items, graph_text(into, "VSP_FOR_ROWS(row, %s)", table),
+             &body);
     return graph_text(into, "IN(%s, %s)", schema, own->name);
 }
 
@@ -323,18 +324,29 @@ static const char *output_item(drafting *self, unsigned index, const char *over)
     return graph_text(into, "OUT(%s, output%u, %s)", schema, index, of->nest.count ? like(self, of->table) : "1");
 }
 
-static void write_output(writer *body, const output *of, unsigned index, bool by_rows)
+/* Whether it selects rows whose values cost less than a branch, and are safe to take of any row. */
+static bool is_cheap_selection(const drafting *self)
 {
-    const code_block *outside = write_nest(body, by_rows ? &(nest){.mask = of->nest.mask} : &of->nest);
-    const bool emits = is_emitted(body->graph, of);
-    const char *row = emits            ? graph_text(body->graph, "row%u", index)
-                      : of->nest.count ? write_node(body, of->nest.loops->variable)
-                                       : "event";
+    const output *of = self->outputs[0];
+    g_autoptr(GPtrArray) nodes = list_nodes(self);
+    bool is_cheap = is_emitted(self->checker->graph, of) && of->columns->len <= MOST_WRITTEN_IN_VAIN;
 
+    for (guint i = 0; is_cheap && i < nodes->len; i++)
+        is_cheap = ((const node *)nodes->pdata[i])->op != OP_CHECK;
+    for (guint i = 0; is_cheap && i < of->columns->len; i++) {
+        const output_column *one = OUTPUT_COLUMN(of, i);
+        is_cheap = !one->copied && !one->value->has_costly && !one->value->needs_event;
+    }
+    return is_cheap;
+}
+
+/* Computes the output's values, and stores them in that row. `declaration` is C that declares the row, or NULL. */
+static void write_columns(writer *body, const output *of, unsigned index, const char *row, const char *declaration)
+{
     for (guint i = 0; i < of->columns->len; i++)
         write_node(body, OUTPUT_COLUMN(of, i)->value);
-    if (emits)
-        write_line(body, "VSP_EMIT(%s, output%u);", row, index);
+    if (declaration)
+        write_line(body, "%s", declaration);
     for (guint i = 0; i < of->columns->len; i++) {
         const output_column *one = OUTPUT_COLUMN(of, i);
         const char *from = write_node(body, one->value);
@@ -348,6 +360,26 @@ static void write_output(writer *body, const output *of, unsigned index, bool by
         else
             write_line(body, "%s = %s;", to, from);
     }
+}
+
+static void write_output(writer *body, const output *of, unsigned index, bool by_rows)
+{
+    const code_block *outside = write_nest(body, by_rows ? &(nest){.mask = of->nest.mask} : &of->nest);
+    const bool emits = is_emitted(body->graph, of);
+    const char *row = emits            ? graph_text(body->graph, "row%u", index)
+                      : of->nest.count ? write_node(body, of->nest.loops->variable)
+                                       : "event";
+
+    write_columns(body, of, index, row, emits ? graph_text(body->graph, "VSP_EMIT(%s, output%u);", row, index) : NULL);
+    write_close(body, outside);
+}
+
+static void write_cheap_selection(writer *body, const output *of)
+{
+    const char *holds = write_node(body, of->nest.mask);
+    const code_block *outside = write_if(body, graph_text(body->graph, "VSP_I_MAY_KEEP(%s)", holds));
+
+    write_columns(body, of, 0, "row0", graph_text(body->graph, "VSP_I_KEEP(row0, output0, %s);", holds));
     write_close(body, outside);
 }
 
@@ -358,15 +390,23 @@ static void add_last_step(drafting *self, GPtrArray *items, bool by_rows)
     const char *over = by_rows ? like(self, self->outputs[0]->table) : NULL;
     writer body = writer_begin(into, self->views, by_rows ? graph_text(into, "vsp_event_of(%s, row)", over) : "event",
                                by_rows ? self->outputs[0]->nest.loops->variable : NULL);
+    const bool keeps = by_rows && is_cheap_selection(self);
 
     for (unsigned i = 0; i < self->count; i++) {
-        write_output(&body, self->outputs[i], i, by_rows);
+        if (keeps)
+            write_cheap_selection(&body, self->outputs[i]);
+        else
+            write_output(&body, self->outputs[i], i, by_rows);
         g_ptr_array_add(items, (char *)output_item(self, i, over));
     }
     for (guint i = 0; i < body.sorted->len; i++)
         ADD_ITEM(self, items, "SCRATCH(%s, order%u, %s)", add_schema(self, (const vsp_column *[]){&key, &row}, 2), i,
                  like(self, body.sorted->pdata[i]));
-    add_step(self, "evaluate", items, over, &body);
+
+    const char *rows = keeps     ? graph_text(into, "VSP_I_FOR_ROWS_TO_KEEP(row, %s, output0)", over)
+                       : by_rows ? graph_text(into, "VSP_FOR_ROWS(row, %s)", over)
+                                 : NULL;
+    add_step(self, "evaluate", items, rows, &body);
 }
 
 static void write_steps(drafting *self)

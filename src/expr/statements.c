@@ -2,7 +2,8 @@
 
 enum {
     MOST_LINES = 10000,
-    DEEPEST_BLOCK = 100
+    DEEPEST_BLOCK = 100,
+    FEW_ROWS = 4
 };
 
 /* The text of an open block joins that of the one around it only when it is closed. So what is written to an outer
@@ -308,6 +309,18 @@ static void open_test(writer *self, const node *test)
         OPEN(self, "if (%s)", write_node(self, test));
 }
 
+/* A member of a combination stops where too few rows are left for the members after it. */
+static const node *last_useful(graph *into, const nest *over, unsigned index)
+{
+    const loop *own = &over->loops[index], *last = own;
+
+    while (last + 1 < over->loops + over->count && last[1].end == own->end &&
+           last[1].first == FORM(into, TYPE_ROW, "$0 + 1", last->variable))
+        last++;
+    return last == own ? own->end
+                       : FORM(into, TYPE_ROW, graph_text(into, "vsp_max($0, %1$tdU) - %1$td", last - own), own->end);
+}
+
 /* Opens the loops, which end early unless `going` holds. Returns the part of the mask that is left to test. */
 static const node *open_loops(writer *self, const nest *over, const char *going)
 {
@@ -317,12 +330,21 @@ static const node *open_loops(writer *self, const nest *over, const char *going)
     for (unsigned i = 0; i < over->count; i++) {
         open_test(self, test_terms(self, terms, over, i));
 
-        const char *first = write_node(self, over->loops[i].first), *end = write_node(self, over->loops[i].end);
+        const char *first = write_node(self, over->loops[i].first),
+                   *end = write_node(self, last_useful(self->graph, over, i));
         const char *name = new_name(self);
         OPEN(self, "for (uint32_t %1$s = %2$s; %1$s < %3$s%4$s; %1$s++)", name, first, end, going);
         bind(self, over->loops[i].variable, name);
     }
     return test_terms(self, terms, over, over->count);
+}
+
+code_block *write_if(writer *self, const char *test)
+{
+    code_block *outside = self->at;
+
+    OPEN(self, "if (%s)", test);
+    return outside;
 }
 
 code_block *write_nest(writer *self, const nest *over)
@@ -383,9 +405,51 @@ static void write_best(writer *self, const node *made, const char *name, const c
     keep_parts(self, name, &over, better);
 }
 
+static bool is_of_row_alone(const node *self, const node *variable)
+{
+    return !self->has_costly && (self->is_uniform || (self->row && self->row->in[0] == variable));
+}
+
+/* Whether it counts a table's rows, or looks for any, by a test that is cheap and safe to make of any row. */
+static bool is_cheap_count(const node *made, const nest *over)
+{
+    const loop *only = over->loops;
+
+    return (made->op == OP_ANY || (made->op == OP_SUM && made->type == VSP_INT64)) && over->count == 1 &&
+           only->first->op == OP_FIRST && only->end->op == OP_END && only->end->needs_event &&
+           is_of_row_alone(over->mask, only->variable) && is_of_row_alone(OPERAND(made), only->variable);
+}
+
+/* A core can't predict how many rows an event has. So it takes the first few without a branch, whether or not the event
+ * has them, and `over` is left with the rest, of which there mostly are none. */
+static void count_first_few(writer *self, const node *made, const char *name, nest *over)
+{
+    const char *table = view_find(self->views, over->loops->end->table, true)->name, *row = new_name(self);
+    const char *first = write_node(self, over->loops->first), *end = write_node(self, over->loops->end);
+    const code_block *outside = self->at;
+
+    OPEN(self, "if (%s.rows)", table);
+    OPEN(self, "for (uint32_t %1$s_k = 0; %1$s_k < %2$d; %1$s_k++)", row, FEW_ROWS);
+    write_line(self, "const uint32_t %1$s = vsp_min(%2$s + %1$s_k, %3$s.rows - 1);", row, first, table);
+    bind(self, over->loops->variable, row);
+
+    const char *test =
+        graph_text(self->graph, "(%s & (%s + %s_k < %s))", write_node(self, over->mask), first, row, end);
+    if (made->op == OP_SUM)
+        write_sum(self, made, name, test, write_node(self, OPERAND(made)));
+    else
+        write_line(self, "%s |= %s;", name, test);
+    write_close(self, outside);
+    over->loops->first = FORM(self->graph, TYPE_ROW, graph_text(self->graph, "$0 + %d", FEW_ROWS), over->loops->first);
+}
+
 static void write_iterations(writer *self, const node *made, const char *name)
 {
-    const nest over = node_nest(made);
+    nest over = node_nest(made);
+
+    if (is_cheap_count(made, &over))
+        count_first_few(self, made, name, &over);
+
     const char *position = made->op == OP_NTH ? write_node(self, OPERAND(made)) : NULL;
     const char *going = position ? graph_text(self->graph, " && %s_0 == VSP_NONE", name)
                         : made->op == OP_ANY && over.mask->has_costly ? graph_text(self->graph, " && !%s", name)

@@ -36,6 +36,8 @@ void write_line(writer *self, const char *format, ...) VSP_PRINTF(2);
 const char *write_node(writer *self, const node *wanted);
 /* Opens the loops and the tests of their mask. Returns what write_close() takes to close them. */
 code_block *write_nest(writer *self, const nest *over);
+/* The same for a branch, whose test is C. */
+code_block *write_if(writer *self, const char *test);
 void write_close(writer *self, const code_block *until);
 /* The column of an OP_LOAD, without its row. */
 const char *column_text(const writer *self, const node *load);

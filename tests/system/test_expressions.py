@@ -100,6 +100,25 @@ def test_tables_have_their_rows_columns_and_references(where):
     )
 
 
+@pytest.mark.parametrize(
+    "where", [*BACK_ENDS, pytest.param([*CPU, "--batch", 1, "-P", "job.checked=true"], id="checked")]
+)
+def test_selections_and_counts_of_events_of_any_size_pass_over_failed_ones(where):
+    counts = np.array([0, 3, 0, 0, 5000, 1, 4, 5, 2035, 0, 2048, 7, 2, 0])
+    event = np.repeat(np.arange(len(counts)), counts)
+    pt = np.random.default_rng(0).integers(100, size=counts.sum()).astype("f4")
+    is_fine = ~np.isin(np.arange(len(counts)), [6, 11])
+    write_h5("input.h5", {"Jet": (counts, {"pt": pt, "large": (~is_fine[event]).astype("u8") << np.uint64(63)})})
+    sections = "[job]\non_error = skip\n[table scaled]\nrows = Jet\nx = .pt + (.large - 0)\n"
+    sections += (
+        "[define]\nhard = scaled[.x > 40].x\n[table summary]\nn = count(scaled.x > 40)\ntop = any(Jet.pt > 90)\n"
+    )
+    run(job(sections, "scaled; hard; summary"), *where)
+    hard = np.bincount(event[pt > 40], minlength=len(counts))[is_fine]
+    assert_table("hard", offsets=[0, *np.cumsum(hard)], value=pt[(pt > 40) & is_fine[event]])
+    assert_table("summary", n=hard, top=np.bincount(event[pt > 90], minlength=len(counts))[is_fine] > 0)
+
+
 def test_filters_chain_and_are_counted():
     filters = "[filter some]\nkeep = count(Jet) > 0\n[filter hard]\nrequire = some\nkeep = not Jet.pt[1] < 30\n"
     defined = "[define]\nlow = MET.pt < 35\n"
