@@ -20,5 +20,6 @@ def test_a_job_is_told_which_module_it_lacks():
         "stderr"
     ]
     assert 'ONNX models need the module "onnx"' in said and "./quickstart extras" in said
+    assert 'the module "monitor"' in run(job, *CPU, "--monitor", 0, status=2, env=bare)["stderr"]
     assert "root, which isn't installed" in vesper("list", env=bare).stdout
     assert "./quickstart extras" in vesper("list", "parquet", status=2, env=bare).stderr

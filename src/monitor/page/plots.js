@@ -28,7 +28,12 @@ class Scale {
   // Round values that are about that many pixels apart, each with its text.
   ticks(apart) {
     const most = Math.max(2, Math.abs(this.end - this.start) / apart), decades = Math.log10(this.high / this.low);
-    const isLog = this.isLog && decades >= 1.3;
+    const isLog = this.isLog && decades >= 1;
+    if (isLog && 3 * decades <= most) {
+      const first = Math.floor(Math.log10(this.low));
+      return Array.from({ length: Math.ceil(decades) + 1 }, (_, k) => [1, 2, 5].map((times) => times * 10 ** (first + k))).flat()
+        .filter((value) => value >= this.low && value <= this.high).map((value) => [value, tickText(value)]);
+    }
     const [low, high] = isLog ? [Math.log10(this.low), Math.log10(this.high)] : [this.low, this.high];
     const unit = 10 ** Math.floor(Math.log10((high - low) / most));
     const step = Math.max([1, 2, 5, 10].find((times) => times * unit * most >= high - low) * unit, isLog ? 1 : 0);
