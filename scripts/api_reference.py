@@ -8,10 +8,10 @@ ORDER = ["job", "base", "table", "factory", "io", "bulk", "ring", "damage", "con
 ORDER += ["trace", "inspect", "watch", "test"]
 INTRODUCTION = """# API reference
 
-`<vesper.h>` includes all of these but `native.h`, `arrow.h`, `columnar.h`, `histogram.h`, `live.h`, `monitor.h` and
-`network.h`. The macros that declare tables and factories are in [Factories](factories.md), and those of kernels in
-[Kernels](kernels.md). Names that start with `vsp_i_` or `VSP_I_` are for those macros alone. This page is made from the
-headers by `scripts/lint fix`.
+`<vesper.h>` includes all of these but `native.h`, `arrow.h`, `columnar.h`, `histogram.h`, `live.h`, `monitor.h`,
+`network.h` and `slices.h`. The macros that declare tables and factories are in [Factories](factories.md), and those of
+kernels in [Kernels](kernels.md). Names that start with `vsp_i_` or `VSP_I_` are for those macros alone. This page is
+made from the headers by `scripts/lint fix`.
 """
 # What follows it is read by macros.
 END = "/* The rest is filled and read by macros."

@@ -162,6 +162,9 @@ def test_rows_meet_only_within_their_run():
     run(PAIR, job__slice_ns=50, job__block_ns=100)
     expected = {"run": [1, 2, 4], "block": [1, 1, 0], "event": [1, 1, 0], "time": [900, 100, 0]}
     assert_table("out.h5", "events", expected)
+    write_csv("b.csv", run=[0, 4], t=[100, 0])
+    run(PAIR)
+    assert_table("out.h5", "events", {"run": [4]})
     write_csv("b.csv", t=[100])
     assert "b.csv has run 0, and is joined with an input of run" in run(PAIR, status=1)["error"]
 
@@ -340,10 +343,13 @@ def on_pipes(job, *options):
     Path("job.ini").write_text(job)
     command = ["vesper", "run", "job.ini", *CPU, "--summary", "summary.json", *options]
     # A sink holds nothing back from a pipe.
-    with open("log", "w") as log, open("printed", "w") as printed:
-        with started(*command, stdout=subprocess.PIPE, stderr=log) as process:
-            with started("cat", stdin=process.stdout, stdout=printed):
-                yield process
+    with (
+        open("log", "w") as log,
+        open("printed", "w") as printed,
+        started(*command, stdout=subprocess.PIPE, stderr=log) as process,
+        started("cat", stdin=process.stdout, stdout=printed),
+    ):
+        yield process
 
 
 def await_text(path, pattern):

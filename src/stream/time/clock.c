@@ -51,7 +51,7 @@ VECTORS static bool shift_all(const int64_t *values, size_t count, int64_t offse
         spread |= (uint64_t)values[i] + half - 1;
         times[i] = (int64_t)((uint64_t)values[i] + (uint64_t)offset);
     }
-    return spread < 2 * half - 1;
+    return spread < 2 * half;
 }
 
 size_t clock_align(const input_clock *self, vsp_type type, const void *values, size_t count, int64_t *times)

@@ -66,7 +66,7 @@ static bool check_size(time_input *self, uint64_t held)
 static bool hand_over(time_input *self, bool all)
 {
     const int64_t began = g_get_monotonic_time();
-    time_block **blocks = g_newa(time_block *, self->lane_count);
+    time_block **blocks = g_newa(time_block *, self->lane_count + 1);
     instant reached = {self->run, FARTHEST_NS};
 
     for (guint i = 0; i < self->lane_count; i++) {
@@ -89,6 +89,7 @@ static bool hand_over(time_input *self, bool all)
         g_queue_push_tail(&self->ready[i], blocks[i]);
     }
     self->reached = self->problem ? self->reached : reached;
+    self->first_run = self->first_run < 0 ? self->run : self->first_run;
     self->is_awaited = self->is_left_out = false;
     g_cond_signal(&self->exchange->news);
     return !self->problem;
@@ -265,7 +266,8 @@ bool time_input_init(time_input *self, vsp_source *source, GArray *tables, time_
                          .run = -1,
                          .exchange = exchange,
                          .ready = g_new0(GQueue, tables->len),
-                         .reached = BEFORE_ALL};
+                         .reached = BEFORE_ALL,
+                         .first_run = -1};
     for (size_t i = source->first_file; i < source->end_file; i++)
         self->is_live |= g_str_equal(source->files[i], "-") || !g_file_test(source->files[i], G_FILE_TEST_IS_REGULAR);
     self->may_read = self->is_live;
@@ -292,6 +294,7 @@ static bool open_input(time_input *self, vsp_error **error)
 
     LOCK(self);
     self->is_open = true;
+    self->lacks_runs = source->lacks_runs || !params_find(source->params, "run_column");
     self->quiet_since = self->quiet_until = 0;
     g_cond_signal(&self->exchange->news);
     return true;

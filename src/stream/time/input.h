@@ -51,6 +51,8 @@ typedef struct {
     instant reached; /* all its earlier rows have been handed over */
     uint64_t held;   /* the bytes of the blocks that it has handed over, until they are freed */
     bool is_open, has_ended;
+    bool lacks_runs;                  /* it has no column of them */
+    int64_t first_run;                /* or -1 */
     vsp_error *error;                 /* why it has ended */
     int64_t quiet_since, quiet_until; /* the first and the last time that it has found no bytes, or both 0 */
     bool is_left_out;                 /* the job goes on without it, until it has rows again */

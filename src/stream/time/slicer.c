@@ -327,22 +327,17 @@ static bool find_slice(const slicer *self, instant *start)
            !is_before(self->known, (instant){start->run, start->time + length + self->keys->overlap});
 }
 
-/* With the lock. An input that doesn't say its run would meet none of the others' rows. */
+/* With the lock, before the first slice. An input that doesn't say its run would meet none of the others' rows. */
 static bool check_runs(const slicer *self, vsp_error **error)
 {
     const time_input *without = NULL;
     int64_t run = 0;
-    const time_track *track = self->tracks;
 
     for (const time_input *one = self->inputs; one < self->inputs + self->count; one++) {
-        for (guint i = 0; i < one->lane_count; i++, track++) {
-            without = !track->last.run && track->blocks->len ? one : without;
-            run = MAX(run, track->last.run);
-        }
+        without = !one->first_run && one->lacks_runs ? one : without;
+        run = MAX(run, one->first_run);
     }
-    for (const time_input *one = self->inputs; without && one < self->inputs + self->count; one++)
-        run = MAX(run, one->has_ended ? 0 : one->reached.run);
-    return !without || !run || self->given.run >= 0 ||
+    return !without || !run ||
            vsp_error_set(error, VSP_ERROR_DATA,
                          "%s has run 0, and is joined with an input of run %u. Give its run in %s.runs.",
                          time_input_origin(without), (uint32_t)run, without->source->params->section->name);
@@ -415,7 +410,7 @@ static vsp_read_result await_slice(slicer *self, vsp_source *source, vsp_error *
     for (bool has_paused = false;;) {
         time_input *last = collect(self, source);
         if (find_slice(self, &(instant){0}))
-            return check_runs(self, error) ? VSP_READ_MORE : VSP_READ_FAILED;
+            return self->given.run >= 0 || check_runs(self, error) ? VSP_READ_MORE : VSP_READ_FAILED;
 
         const int64_t now = g_get_monotonic_time();
         self->stuck_since_us = self->stuck_since_us ? self->stuck_since_us : now;
