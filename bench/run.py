@@ -21,6 +21,7 @@ SUITES = [
     "from_python",
     "adl",
     "variations",
+    "inference",
     "building",
     "maths",
     "placement",
