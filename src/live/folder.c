@@ -25,6 +25,7 @@ typedef struct {
     int64_t modified_ns;
     int64_t steady_since; /* when it was first seen like that, on the monotonic clock */
     bool is_taken, is_present;
+    bool was_missed; /* by the last scan, as one may be that is renamed meanwhile */
 } followed_file;
 
 typedef struct {
@@ -143,6 +144,30 @@ static int compare_backwards(const void *first, const void *second)
     return compare_naturally((*(followed_file *const *)second)->name, (*(followed_file *const *)first)->name);
 }
 
+static gboolean is_new_name_of(void *name G_GNUC_UNUSED, void *file, void *old)
+{
+    const followed_file *one = file;
+
+    return one != old && !one->was_missed && one->inode == ((const followed_file *)old)->inode &&
+           one->size >= ((const followed_file *)old)->size;
+}
+
+static bool check_none_lost(followed_folder *self, vsp_error **error)
+{
+    GHashTableIter each;
+    followed_file *one;
+
+    for (g_hash_table_iter_init(&each, self->files); g_hash_table_iter_next(&each, NULL, (void **)&one);) {
+        const bool is_missing =
+            !one->is_present && !one->is_taken && one->size && !g_hash_table_find(self->files, is_new_name_of, one);
+        if (is_missing && one->was_missed)
+            return vsp_error_set(error, VSP_ERROR_DATA, "%s in %s has gone before the job could read it.", one->name,
+                                 self->folder);
+        one->was_missed = is_missing;
+    }
+    return true;
+}
+
 /* Forgets the files that have gone. An empty file may yet be written, and so waits outside the order. */
 static void list_waiting(followed_folder *self)
 {
@@ -154,6 +179,8 @@ static void list_waiting(followed_folder *self)
     for (g_hash_table_iter_init(&each, self->files); g_hash_table_iter_next(&each, NULL, (void **)&one);) {
         const bool is_present = one->is_present;
         one->is_present = false;
+        if (one->was_missed)
+            continue;
         if (!is_present && one != self->growing) {
             g_hash_table_iter_remove(&each);
         } else if (!one->is_taken && one->size) {
@@ -178,6 +205,8 @@ static bool scan(followed_folder *self, vsp_error **error)
             !see_file(self, name, error))
             return false;
     }
+    if (!check_none_lost(self, error))
+        return false;
     list_waiting(self);
     hear_writers(self);
 

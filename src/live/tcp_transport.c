@@ -13,6 +13,7 @@ static const double connect_seconds = 3;
 typedef struct {
     const live_options *options;
     bool listens, has_told;
+    bool has_data;            /* a connection has brought some */
     int listener, connection; /* each -1 unless it is open */
     int64_t next_attempt;
     GMutex lock; /* for changing `connection` */
@@ -55,7 +56,6 @@ static bool is_readable(int socket, int milliseconds)
     return poll(&(struct pollfd){.fd = socket, .events = POLLIN}, 1, milliseconds) > 0;
 }
 
-/* A job that takes one sender refuses others, who would else send their data to nobody. */
 static bool accept_sender(tcp_input *self, int milliseconds, vsp_error **error)
 {
     if (self->listener < 0)
@@ -68,8 +68,6 @@ static bool accept_sender(tcp_input *self, int milliseconds, vsp_error **error)
         return errno == EAGAIN || errno == ECONNABORTED || errno == EINTR ||
                error_from_errno(error, VSP_ERROR_SYSTEM, "accept a sender on", self->options->address);
     set_connection(self, connection);
-    if (!self->options->reconnects)
-        stop_listening(self);
     return true;
 }
 
@@ -101,10 +99,19 @@ static transport_news receive(void *data, void *bytes, size_t *size, int millise
 
     const ssize_t count = read(self->connection, bytes, *size);
     *size = (size_t)MAX(count, 0);
+    self->has_data |= count > 0;
+    /* A job that takes one sender refuses others, who would else send their data to nobody. */
+    if (self->has_data && !self->options->reconnects)
+        stop_listening(self);
     if (count > 0)
         return TRANSPORT_BYTES;
     if (count < 0 && (errno == EAGAIN || errno == EINTR))
         return TRANSPORT_QUIET;
+    if (self->listens && !self->has_data) {
+        /* That was only a probe of the port. */
+        set_connection(self, -1);
+        return TRANSPORT_QUIET;
+    }
     if (count < 0)
         vsp_error_set(error, VSP_ERROR_SYSTEM, "the connection broke: %s.", g_strerror(errno));
     set_connection(self, -1);

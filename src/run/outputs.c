@@ -75,6 +75,19 @@ bool outputs_commit(vsp_run *self, vsp_error **error)
     return fine;
 }
 
+/* A live input can't be read again, so the events that a failed job has written are kept. */
+static void keep_live_output(vsp_run *self, guint index)
+{
+    vsp_sink *sink = SINK(self->opened, index);
+
+    if (!source_is_live(self->opened->source) || !sink->state || sink->level != VSP_LEVEL_EVENT ||
+        !self->progress->counts->written || !sink_unfinished_path(sink))
+        return;
+    gap_notes_finish(self->gaps, index, NULL);
+    if (sink_suspend(sink, true, NULL) && sink_unfinished_path(sink))
+        vsp_log(VSP_LOG_WARNING, "the output so far is kept in %s.", sink_unfinished_path(sink));
+}
+
 void outputs_tidy(vsp_run *self, bool has_failed)
 {
     if (!has_failed || (self->distributed && !distributed_has_saved(self->distributed)))
@@ -83,6 +96,8 @@ void outputs_tidy(vsp_run *self, bool has_failed)
         vsp_sink *sink = SINK(self->opened, i);
         activity_entry *watched = watch(self, sink);
 
+        if (has_failed)
+            keep_live_output(self, i);
         if (self->checkpoint->exists)
             sink_suspend(sink, false, NULL);
         sink_discard(sink);

@@ -229,15 +229,14 @@ vsp_read_result live_read(vsp_source *self, vsp_error **error)
 bool source_stop_live(vsp_source *self)
 {
     const vsp_source *one;
-    bool has_any = false;
 
     for (guint i = 0; (one = source_input(self, i)); i++) {
-        if (one->live && !one->live->is_replay) {
-            live_stop(one->live);
-            has_any = true;
-        }
+        if (!one->live || one->live->is_replay)
+            return false;
     }
-    return has_any;
+    for (guint i = 0; (one = source_input(self, i)); i++)
+        live_stop(one->live);
+    return true;
 }
 
 void source_finish_live(vsp_source *self)

@@ -21,7 +21,8 @@ bool live_next_stream(vsp_source *self, vsp_stream **next, vsp_error **error);
 
 /* The rest take a job's source, which may be a join, and may have no live input. */
 
-/* Thread-safe: has each live input end with what has arrived. False if there is none but replays. */
+/* Thread-safe: has each input end with what has arrived. It does nothing, and returns false, unless all are live and
+ * none is a replay. */
 bool source_stop_live(vsp_source *self);
 /* After the last read: lets go of the senders, and finishes the recordings. */
 void source_finish_live(vsp_source *self);

@@ -52,7 +52,7 @@ def test_the_beam_file_in_pieces_of_random_size_gives_the_reference():
 
 def test_the_example_fills_its_image_and_spectrum():
     outputs = ["-P", "output.file=out.h5", "-P", "histograms.file=filled.h5"]
-    command = [sys.executable, ROOT / "examples" / "live" / "run.py", "--seconds=0.5", "--rate=1e5", *CPU, *outputs]
+    command = [sys.executable, ROOT / "examples" / "live" / "camera.py", "--seconds=0.5", "--rate=1e5", *CPU, *outputs]
     subprocess.run(command, check=True, timeout=PATIENCE, env=environment())
     tpx3.simulate("same.tpx3", "--beam", "--rate=5e4", "--seconds=0.5", "--truth", "truth.csv")
     truth = read_csv("truth.csv")
@@ -73,6 +73,7 @@ def test_complete_events_leave_while_the_sender_pauses():
 
 def test_a_sender_that_goes_within_a_record_fails_the_job_and_its_output_is_kept():
     with running(ROWS, *CPU, output__file="out.csv", **LISTEN) as job:
+        job.send(b"")
         job.send(b"event,x\n1,10\n2,20\n3,3")
         summary = job.finish(1)
     assert "byte 21: the stream ends in the middle of a record" in summary["error"] and "reconnect" in summary["error"]
@@ -288,6 +289,28 @@ def test_files_with_an_index_are_followed_whole_and_one_that_changes_fails_the_j
         with open("daq/1.h5", "ab") as file:
             file.write(b"more")
         assert "daq/1.h5 has changed since" in job.finish(1)["error"]
+
+
+def test_a_file_that_goes_before_its_turn_fails_the_job():
+    Path("daq").mkdir()
+    for number in (1, 2):
+        Path(f"daq/{number}.csv").write_text(f"x\n{number}\n")
+    keys = {"source__files": "follow://daq", "source__settle_seconds": 1e6, "source__event_column": ""}
+    with running(ROWS, *CPU, **keys) as job:
+        job.wait_for_output(",1\n")
+        Path("daq/2.csv").unlink()
+        assert "2.csv in daq has gone before" in job.finish(1)["error"]
+
+
+def test_a_join_that_fails_keeps_what_it_has_written():
+    Path("other.csv").write_text("event,y\n1,1\n9,9\n")
+    text = ROWS + "[source other]\nfiles = other.csv\n"
+    with running(text, *CPU, output__file="out.csv", **LISTEN) as job:
+        with job.connect() as connection:
+            connection.sendall(b"event,x\n1,10\n2,20\n3,3")
+            job.wait_until(lambda: any("10" in path.read_text() for path in Path().glob("out.*.csv")), "a row")
+        assert "the output so far is kept in" in job.finish(1)["stderr"]
+    assert values(Path("out.unfinished.csv").read_text())[0] == 10
 
 
 def test_a_cameras_folder_gives_what_its_files_do():
