@@ -12,7 +12,6 @@
 #include "table/table.h"
 
 typedef struct condition condition;
-struct _JsonBuilder;
 
 /* One table of each of a condition's payloads. */
 typedef struct {
@@ -119,8 +118,6 @@ bool use_compare(const payload_use *use, const vsp_provider_type *provider, void
 /* Logs and describes the selected payload. The caller frees the record with provenance_free(). */
 vsp_provenance *condition_note(condition *self, const vsp_event_id *event, uint64_t position);
 void provenance_free(void *record);
-/* Adds all its members but the condition's name to the open object. */
-void provenance_add_members(const vsp_provenance *self, struct _JsonBuilder *json);
 vsp_provenance *provenance_copy(const vsp_provenance *original);
 /* Writes one and returns it, or reads one. */
 vsp_provenance *provenance_archive(vsp_provenance *self, archive *file);

@@ -1,9 +1,9 @@
 /* The records of which payload served which events. */
-#include "conditions/condition.h"
+#include "conditions/provenance.h"
 
 #include <inttypes.h>
 
-#include "base/json.h"
+#include "conditions/condition.h"
 
 void provenance_free(void *record)
 {

@@ -2,6 +2,7 @@
 
 #include "checkpoint/released.h"
 #include "conditions/learned.h"
+#include "conditions/provenance.h"
 #include "conditions/views.h"
 #include "stream/damage.h"
 #include "stream/live_source.h"
@@ -246,12 +247,7 @@ static void add_progress(JsonBuilder *json, const vsp_run *self, const condition
 
 void summary_add_provenance(JsonBuilder *json, const vsp_provenance *record)
 {
-    add_text(json, "origin", record->origin);
-    add_text(json, "tag", record->tag);
-    add_text(json, "since", record->since);
-    add_text(json, "until", record->until);
-    add_text(json, "hash", record->hash);
-    add_count(json, "first_event", record->first_event);
+    provenance_add_members(record, json);
 }
 
 static void add_history(JsonBuilder *json, const condition_history *its, const occasion *at)

@@ -7,8 +7,8 @@
 #include <vesper/columnar.h>
 #include <vesper/network.h>
 
-#include "base/json.h"
 #include "base/registry.h"
+#include "conditions/provenance.h"
 
 enum {
     TOKEN_FORMAT = 1,
