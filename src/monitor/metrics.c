@@ -35,6 +35,7 @@ static const struct {
     {"filter_accepted_total", "filters $filter accepted", "Events that a filter has accepted."},
     {"level_events_total", "levels $level events", "Events of an unfolded level."},
     {"sink_events_total", "sinks $sink events", "Events that a sink has taken."},
+    {"sink_dropped_total", "sinks $sink dropped", "Events that a sink has dropped rather than wait."},
     {"factory_seconds_total", "factories $factory seconds", "Time in a factory's tasks."},
     {"factory_tasks_total", "factories $factory tasks $device", "A factory's tasks on a device."},
     {"factory_fallbacks_total", "factories $factory fallbacks", "Tasks that missed the preferred device."},

@@ -78,8 +78,8 @@ def test_events_leave_the_last_seconds():
     hits = write_job()
     with monitored("--monitor-seconds", 0.2) as job:
         job.send(hits, 500)
-        wait_for(lambda: not job.counts("spectrum", "recent").any(), "the events to grow old")
-        assert job.summary()["now"]["recent"]["events"] == 0
+        wait_for(lambda: job.summary()["now"]["recent"]["events"] == 0, "the events to grow old")
+        assert not job.counts("spectrum", "recent").any()
         job.send(hits, 800)
         assert (job.counts("spectrum", "recent") <= spectrum_of(hits, 500, 800)).all()
         assert list(job.counts("spectrum")) == spectrum_of(hits, 0, 800)

@@ -21,7 +21,9 @@ function rate(figure) {
 
 const inputsOf = (summary) => Object.values(summary.live ?? {});
 const ofInputs = (summary, key) => sum(inputsOf(summary).map((input) => input[key]));
-const lostEvents = ({ events }) => events.failed + (events.dropped ?? 0);
+const droppedBySinks = ({ sinks }) => sum(Object.values(sinks).map(({ dropped = 0 }) => dropped));
+const lostEvents = (summary) => summary.events.failed + (summary.events.dropped ?? 0) + droppedBySinks(summary);
+const countsOf = (summary) => Object.entries(summary.counted).map(([what, files]) => [what, sum(Object.values(files))]);
 
 function showFigure(id, value, details, isAlarm = false) {
   const figure = find(`#${id}`), canvas = find("canvas", figure);
@@ -48,7 +50,9 @@ function showFigures(summary) {
   showFigure("backlog", counted(now.backlog.events, "event"),
     [`${counted(now.backlog.batches, "batch", "batches")} in flight`, inputsOf(summary).length && `${bytes(ofInputs(summary, "backlog_bytes"))} unread`]);
   showFigure("losses", counted(lostEvents(summary), "event"),
-    [`${whole(events.dropped ?? 0)} dropped`, `${whole(events.failed)} failed`, gaps && counted(gaps, "gap"), damage.count && `${bytes(damage.bytes)} damaged`],
+    [`${whole(events.dropped ?? 0)} dropped`, `${whole(events.failed)} failed`,
+      droppedBySinks(summary) && `${whole(droppedBySinks(summary))} dropped by sinks`, gaps && counted(gaps, "gap"),
+      damage.count && `${bytes(damage.bytes)} damaged`, ...countsOf(summary).map(([what, count]) => `${whole(count)} ${what.replaceAll("_", " ")}`)],
     lostEvents(summary) + gaps + damage.count > 0);
 }
 
@@ -88,7 +92,8 @@ function showLoads({ now, factories, inserted, devices, host }) {
   showTable("factories", ["", "load, of one worker", "on", "tasks"], rows, "None has run.");
 }
 
-function showCounts({ tables, filters, live = {}, failures, counted: countedBySource, now }) {
+function showCounts(summary) {
+  const { tables, filters, live = {}, failures, now } = summary;
   showTable("tables", ["", "rows a second", "rows"], Object.entries(tables).filter(([name, { rows }]) => rows && !Object.hasOwn(now.folds, name))
     .map(([name, { rows }]) => [name, number(short(rate((one) => one.tables[name]?.rows))), number(whole(rows))]), "No rows yet.");
   showTable("filters", ["", "seen", "accepted", "share"], Object.entries(filters).map(([name, { seen, accepted }]) => [
@@ -98,7 +103,7 @@ function showCounts({ tables, filters, live = {}, failures, counted: countedBySo
     number(whole(input.gap_count)), number(bytes(input.cut_bytes))]));
   showTable("counted", ["", "in", "count"], [
     ...failures.map(({ message, factory, count }) => [message, factory, number(whole(count))]),
-    ...Object.entries(countedBySource).map(([what, files]) => [what, "the source", number(whole(sum(Object.values(files))))]),
+    ...countsOf(summary).map(([what, count]) => [what, "the source", number(whole(count))]),
   ]);
 }
 
@@ -136,7 +141,12 @@ async function followSummary() {
     isAnswering = !(summary instanceof Error);
     if (isAnswering) {
       heard = new Date();
-      show(summary);
+      try {
+        show(summary);
+      } catch (problem) {
+        console.error(problem);
+        showStatus("can't be shown", "lost", [String(problem)]);
+      }
     } else {
       showStatus("no answer", "lost", [`The job has ended, or can't be reached. This is how it was at ${heard.toLocaleTimeString()}.`]);
     }
