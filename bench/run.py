@@ -19,6 +19,7 @@ SUITES = [
     "formats",
     "parquet",
     "from_python",
+    "publishing",
     "adl",
     "variations",
     "inference",

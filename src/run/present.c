@@ -4,6 +4,7 @@
 #include <vesper/monitor.h>
 
 #include "base/warnings.h"
+#include "conditions/provenance.h"
 #include "run/fold_tables.h"
 #include "run/summary.h"
 
@@ -46,7 +47,7 @@ static void add_conditions(JsonBuilder *json, const observer *seen)
         if (!seen->in_use[i])
             continue;
         open_object(json, seen->in_use[i]->condition);
-        summary_add_provenance(json, seen->in_use[i]);
+        provenance_add_members(seen->in_use[i], json);
         json_builder_end_object(json);
     }
     json_builder_end_object(json);

@@ -245,11 +245,6 @@ static void add_progress(JsonBuilder *json, const vsp_run *self, const condition
     }
 }
 
-void summary_add_provenance(JsonBuilder *json, const vsp_provenance *record)
-{
-    provenance_add_members(record, json);
-}
-
 static void add_history(JsonBuilder *json, const condition_history *its, const occasion *at)
 {
     const guint listed = at->is_running ? MIN(its->uses->len, MOST_PAYLOADS_SO_FAR) : its->uses->len;
@@ -257,7 +252,7 @@ static void add_history(JsonBuilder *json, const condition_history *its, const o
     json_builder_begin_array(json_builder_set_member_name(json, "payloads"));
     for (guint i = 0; i < listed; i++) {
         open_object(json, NULL);
-        summary_add_provenance(json, AT(its->uses, served_payload, i)->provenance);
+        provenance_add_members(AT(its->uses, served_payload, i)->provenance, json);
         add_count(json, "events", AT(its->uses, served_payload, i)->events);
         json_builder_end_object(json);
     }

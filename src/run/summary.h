@@ -16,7 +16,4 @@ run_figures summary_figures(const vsp_run *run, uint64_t finished);
 JsonNode *summary_so_far(const vsp_run *run, run_figures figures);
 /* Gives it to the run's observer, if there is one. For the writer's thread, between rounds. */
 void summary_freeze(vsp_run *run);
-/* Adds the members that tell of a payload. */
-void summary_add_provenance(JsonBuilder *json, const vsp_provenance *record);
-
 #endif
