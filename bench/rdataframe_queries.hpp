@@ -1,5 +1,6 @@
 /* The ADL queries 3 to 8 for compiled RDataFrame, written for speed. A filter that reads few columns comes first, since
  * the others are then read only for the events that pass, and no four-vector is computed twice. */
+#include <algorithm>
 #include <cmath>
 #include <limits>
 
@@ -24,7 +25,7 @@ inline Vector operator+(const Vector &a, const Vector &b)
 
 inline double mass_of(const Vector &v)
 {
-    return std::sqrt(std::fmax(v.t * v.t - v.x * v.x - v.y * v.y - v.z * v.z, 0));
+    return std::sqrt(std::max(0.0, v.t * v.t - v.x * v.x - v.y * v.y - v.z * v.z));
 }
 
 /* The result holds until this thread's next call. */
