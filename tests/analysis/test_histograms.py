@@ -33,7 +33,7 @@ HISTOGRAMS = {
     "by_rows": f"{BY_X}\nweights = pdf.value\nweight_labels = central; up; down; far\nprofile = rows.energy",
 }
 JOB = (
-    "[job]\nplugins = common\n[source]\nfiles = in.h5\n"
+    "[source]\nfiles = in.h5\n"
     + "".join(f"[factory {name}]\ntype = histogram\n{keys}\n" for name, keys in HISTOGRAMS.items())
     + """
 [factory busy]
@@ -236,7 +236,7 @@ def test_shards_give_the_same_bits(results):
 def test_categories_of_text():
     names = ["mu", "e", "tau: one prong", "e", "", "µ"]
     Path("in.csv").write_text("event,name\n" + "".join(f"{i // 2},{name}\n" for i, name in enumerate(names)), "utf-8")
-    job = "[job]\nplugins = common\n[source]\nfiles = in.csv\ncolumns = name: text\n[sink output]\ntables = names\n"
+    job = "[source]\nfiles = in.csv\ncolumns = name: text\n[sink output]\ntables = names\n"
     job += "file = out.h5\n[factory names]\ntype = histogram\nx = rows.name\ncategories = e; tau: one prong; mu\n"
     run(job, *CPU)
     found, labels = read_h5("out.h5", "names"), ["e", "tau: one prong", "mu"]
@@ -268,7 +268,7 @@ def test_categories_of_text():
 )
 def test_mistakes(keys, message):
     write_input()
-    job = "[job]\nplugins = common\n[source]\nfiles = in.h5\n[sink output]\ntables = h\nfile = out.h5\n"
+    job = "[source]\nfiles = in.h5\n[sink output]\ntables = h\nfile = out.h5\n"
     Path("job.ini").write_text(f"{job}[factory h]\ntype = histogram\nx = rows.x\n{keys}\n")
     done = vesper("run", "job.ini", *CPU, status=1 if "neither" in message else 2)
     assert message in done.stderr and not Path("out.h5").exists()
@@ -278,7 +278,7 @@ def test_the_upper_edge_is_the_overflows_on_request():
     values = [0, 1, np.nextafter(2, 0), 2, 2, 3]
     write_h5("in.h5", {"rows": ([len(values)], {"x": np.array(values)})})
     axes = {"equal": "bins = 2\nlow = 0\nhigh = 2", "listed": "edges = 0; 1; 2"}
-    job = "[source]\nfiles = in.h5\n[sink output]\ntables = equal; listed\nfile = out.h5\n[job]\nplugins = common\n"
+    job = "[source]\nfiles = in.h5\n[sink output]\ntables = equal; listed\nfile = out.h5\n"
     for name, keys in axes.items():
         job += f"[factory {name}]\ntype = histogram\nx = rows.x\ninclude_high = false\n{keys}\n"
     run(job, *CPU)
