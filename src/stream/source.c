@@ -6,7 +6,7 @@
 #include "base/registry.h"
 #include "base/value.h"
 #include "job/timed.h"
-#include "stream/live_source.h"
+#include "live/input.h"
 #include "text/decoder.h"
 
 static const vsp_item file_items[] =

@@ -187,6 +187,22 @@ bool source_pause(vsp_source *self);
 /* Its open file, or else its type, for messages. */
 const char *source_origin(const vsp_source *self);
 
+/* For a source whose one file is a live input, source.c calls these of live_source.c. */
+
+/* Declares the keys of live inputs, if the section has such an input or such a key. */
+bool live_declare_keys(vsp_source *self, vsp_error **error);
+/* Whether Vesper reads that address as a live input, and doesn't leave it to the source's type. */
+bool is_live_file(const vsp_source *self, const char *path);
+/* Checks the keys and makes `live`. Nothing is connected to yet. */
+bool live_attach(vsp_source *self, vsp_error **error);
+
+/* Opens the next part with the source's type. VSP_READ_END if there is none, which is a failure for the first. */
+vsp_read_result live_open(vsp_source *self, vsp_error **error);
+/* As source_read(). */
+vsp_read_result live_read(vsp_source *self, vsp_error **error);
+/* As vsp_source_next_file(). */
+bool live_next_stream(vsp_source *self, vsp_stream **next, vsp_error **error);
+
 /* The rest is for live_source.c. */
 
 /* Whether its type opens such addresses itself. */
