@@ -119,7 +119,7 @@ void ColumnPart::fetch(const PageSupply &from, const std::type_info &in_memory)
         if (!elements.within(wanted).size())
             continue;
 
-        Page &page = pages.emplace_back(&info, elements);
+        Page &page = pages.emplace_back(Page{&info, elements});
         if (elements.within(spent) != elements)
             page.shared = from.shared.take(info, in_memory, elements.within(spent).size(), from.group);
         if (is_zeros(info) || (page.shared && page.shared->bytes && !has_ends))

@@ -223,9 +223,9 @@ class GroupReader
                 collections, [&](const Collection &one) { return one.ends && one.ends->has_same_offsets(*ends); });
             if (known == collections.end()) {
                 const Offsets own = copy_offsets(*ends, range, list);
-                return collections.emplace_back(column.id, range, own, std::move(ends)).offsets.items;
+                return collections.emplace_back(Collection{column.id, range, own, std::move(ends)}).offsets.items;
             }
-            collections.emplace_back(column.id, range, known->offsets);
+            collections.push_back({column.id, range, known->offsets});
         }
         vsp_arrow_add_buffer(list, known->offsets.values, nullptr, nullptr);
         return known->offsets.items;
