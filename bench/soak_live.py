@@ -77,7 +77,8 @@ def main(seconds: float, folder: Path) -> None:
     keys = ["source.files=tcp-listen://0", "source.reconnect=true", "output.type=csv", "output.file=/dev/null"]
     command = ["vesper", "run", str(ROOT / "examples" / "live" / "job.ini"), "--workers=cpu=2", f"--summary={summary}"]
     keys.append(f"histograms.file={folder / 'histograms.h5'}")
-    memory, sent = [], []
+    memory: list[float] = []
+    sent: list[int] = []
     with log.open("w") as said, subprocess.Popen([*command, *(f"--param={key}" for key in keys)], stderr=said) as job:
         try:
             while not (port := re.search(r"listening on \S+:(\d+) for source", log.read_text())) and job.poll() is None:
