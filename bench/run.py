@@ -12,6 +12,7 @@ from measure import EFFORT, Row, output_of, show, show_heading
 SUITES = [
     "engine",
     "timepix",
+    "over_tcp",
     "linking",
     "telescope",
     "sink",
