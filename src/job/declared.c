@@ -75,8 +75,8 @@ static bool declare_sink(declared_sink *self, vsp_error **error)
     /* A misspelt key is the better message, so `tables` is missed only after that check. */
     if ((!self->type->without_file && !params_declare(self->params, file_items, error)) ||
         !params_declare(self->params, self->type->items, error) || !declare_columns(self, error) ||
-        !declare_delivery(self, others, error) || !params_check_keys(self->params, others, error) ||
-        !params_declare(self->params, table_items, error))
+        !declare_delivery(self->params, self->type, others, &self->is_series, error) ||
+        !params_check_keys(self->params, others, error) || !params_declare(self->params, table_items, error))
         return false;
     self->names = params_find(self->params, "tables")->texts;
     for (char **name = self->names; *name; name++) {

@@ -2,12 +2,13 @@
 #ifndef JOB_DELIVERY_H
 #define JOB_DELIVERY_H
 
-#include "job/declared.h"
+#include "job/job.h"
 
 /* Ends with NULL. */
 extern const char *const delivery_keys[];
 
 /* After the keys of its type. It adds to `others` those that a message should offer although they aren't declared. */
-bool declare_delivery(declared_sink *self, GPtrArray *others, vsp_error **error);
+bool declare_delivery(vsp_params *params, const vsp_sink_type *type, GPtrArray *others, bool *is_series,
+                      vsp_error **error);
 
 #endif

@@ -2,6 +2,7 @@
 #include <sys/stat.h>
 #include <vesper/inspect.h>
 
+#include "job/declared.h"
 #include "job/delivery.h"
 #include "job/file_list.h"
 
