@@ -110,7 +110,7 @@ def pack_system(bundle: Path) -> None:
         (home / "helpers").mkdir()
         for program in LARGE_HELPERS:
             shutil.move(bundle / "helpers" / program, home / "helpers")
-        packing = ["tar", "-I", "xz -T0 -1", "-cf", bundle / "system.tar.xz", "-C", name, "system"]
+        packing = ["tar", "-I", "xz -T0 -1", "-cf", f"{bundle}/system.tar.xz", "-C", name, "system"]
         subprocess.run(packing, check=True)
         # The other machine may have no xz.
         shutil.copy(home / "lib" / "liblzma.so.5", bundle / "lib")

@@ -135,7 +135,8 @@ VSP_API bool vsp_run_wait(vsp_run *run, double seconds);
 /* Waits for the end, and tells whether the job succeeded. */
 VSP_API bool vsp_run_finish(vsp_run *run, vsp_error **error);
 /* Reads no more, finishes what is in flight and takes a checkpoint. Each sink's file is left valid under its unfinished
- * name, and the run ends with VSP_ERROR_STOPPED. A run that has read all of its input just ends as usual. */
+ * name, and the run ends with VSP_ERROR_STOPPED. A run that has read all of its input just ends as usual, and so does
+ * one whose inputs are all live: this ends them. */
 VSP_API void vsp_run_interrupt(vsp_run *run);
 /* Ends the run soon, as failed. Existing output files stay as they were. */
 VSP_API void vsp_run_cancel(vsp_run *run);
