@@ -24,6 +24,8 @@ vsp_error *outputs_suspend(vsp_run *self)
             g_string_append_printf(files, "%s%s", files->len ? ", " : " Its output so far is in ",
                                    sink_unfinished_path(sink));
     }
+    if (!cause && source_is_live(self->opened->source))
+        vsp_log(VSP_LOG_WARNING, "rows that had arrived, but not yet made a whole event or slice, are left out.");
     vsp_error_set(&error, cause ? vsp_error_get_code(cause) : VSP_ERROR_STOPPED, "%s%s%s%s",
                   cause ? vsp_error_message(cause) : "the job was interrupted.", files->str, files->len ? "." : "",
                   self->checkpoint->exists ? " --resume goes on from there." : "");

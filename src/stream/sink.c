@@ -122,25 +122,28 @@ static bool open_outlet(vsp_sink *self, vsp_error **error)
     return self->outlet != NULL;
 }
 
-/* What a job that was killed has left may be all there is of some events. */
-static bool open_series(vsp_sink *self, vsp_error **error)
+/* For a series or a live input, what an earlier job has left may be all there is of some events. */
+static bool keep_earlier_file(vsp_sink *self, vsp_error **error)
 {
-    g_autofree char *aside = series_unfinished_name(self->series);
+    g_autofree char *aside = self->series ? series_unfinished_name(self->series) : unfinished_spare_name(self->file);
     bool is_moved;
 
     if (!unfinished_set_aside(self->file, aside, &is_moved, error))
         return false;
     if (is_moved)
         vsp_log(VSP_LOG_WARNING, "an earlier job has left a file unfinished, which is kept as %s.", aside);
-    self->series->number += is_moved;
-    return unfinished_create(self->file, error);
+    if (self->series)
+        self->series->number += is_moved;
+    return true;
 }
 
 bool sink_open(vsp_sink *self, vsp_error **error)
 {
     g_string_assign(self->provenance, "[]");
+    if (self->file && (self->series || source_is_live(self->source)) && !keep_earlier_file(self, error))
+        return sink_blame(self, error);
     if (self->series)
-        return open_series(self, error) || sink_blame(self, error);
+        return unfinished_create(self->file, error) || sink_blame(self, error);
     if (vsp_sink_publishes(self) && !open_outlet(self, error))
         return sink_blame(self, error);
     if (self->resumes_filling)

@@ -96,6 +96,19 @@ bool unfinished_create(unfinished *self, vsp_error **error)
     return true;
 }
 
+char *unfinished_spare_name(const unfinished *self)
+{
+    const char *extension = g_strrstr(self->path, ".unfinished") + strlen(".unfinished");
+    struct stat other;
+
+    for (unsigned number = 1;; number++) {
+        char *name = g_strdup_printf("%.*s-%06u%s", (int)(extension - self->path), self->path, number, extension);
+        if (lstat(name, &other) != 0)
+            return name;
+        g_free(name);
+    }
+}
+
 bool unfinished_set_aside(unfinished *self, const char *name, bool *is_moved, vsp_error **error)
 {
     struct stat old;

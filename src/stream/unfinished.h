@@ -29,6 +29,8 @@ void unfinished_free(unfinished *self);
 bool unfinished_create(unfinished *self, vsp_error **error);
 /* Before that: gives such a file another name, unless it is empty. */
 bool unfinished_set_aside(unfinished *self, const char *name, bool *is_moved, vsp_error **error);
+/* The first such name that no file has, as in hits.unfinished-000001.h5. */
+char *unfinished_spare_name(const unfinished *self);
 /* Waits until the disk has it, under its name. */
 bool unfinished_save(unfinished *self, unfinished_state *state, vsp_error **error);
 /* Takes it back to that state, even if it has been given the final name since. One that is refused stays as it is. */

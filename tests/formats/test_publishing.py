@@ -15,7 +15,7 @@ import pyarrow.parquet
 import pytest
 import uproot
 from running import PATIENCE, running
-from support import CPU, ROOT, TIMEPIX_JOB, read_h5, run
+from support import CPU, ROOT, TIMEPIX_JOB, needs_module, read_h5, run
 
 NUMBERS = """
 [job]
@@ -156,6 +156,7 @@ def test_a_receiver_that_is_not_there_or_leaves_fails_the_job():
     assert "nothing can be sent to udp://" in refused["error"]
 
 
+@needs_module("zmq")
 @pytest.mark.parametrize("scheme", ["push", "pub", "push-listen", "pub-listen"])
 def test_each_zeromq_message_is_a_stream_and_none_is_lost(scheme):
     kind, found = "PULL" if "push" in scheme else "SUB", []

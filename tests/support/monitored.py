@@ -6,14 +6,12 @@ import http.client
 import io
 import json
 import re
-import shutil
 import subprocess
 import time
 from pathlib import Path
 
 import numpy as np
-import pytest
-from support import CPU, environment
+from support import CPU, environment, needs_module
 
 HOSTILE = '</script><img src=x onerror="document.title=1">\\'
 INTERVALS = '<b>"odd\\name.csv'
@@ -70,10 +68,7 @@ file = seen.csv
     f"[sink {name}_file]\ntables = {name}\nfile = {name}.csv\n" for name in "spectrum image by_run sums".split()
 )
 
-needs_monitor = pytest.mark.skipif(
-    not list(Path(shutil.which("vesper")).parent.parent.glob("lib*/vesper/modules/monitor.so")),
-    reason="Vesper was built without libmicrohttpd",
-)
+needs_monitor = needs_module("monitor")
 
 
 def wait_for(look, what):

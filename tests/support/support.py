@@ -32,6 +32,11 @@ CUDA = ("--workers", f"cpu=1,{CUDA_WORKERS}", "--on", "cuda")
 CUDA_MIXED = (*WAITING, "--workers", f"cpu=2,{CUDA_WORKERS}")
 
 
+def needs_module(name):
+    found = list(Path(shutil.which("vesper")).parent.parent.glob(f"lib*/vesper/modules/{name}.so"))
+    return pytest.mark.skipif(not found, reason=f"Vesper was built without the module {name}")
+
+
 def needs(*things):
     return pytest.mark.needs(*things)
 

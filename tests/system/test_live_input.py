@@ -1,6 +1,7 @@
 """Inputs whose bytes come while the job runs: TCP, ZeroMQ, followed folders and recordings."""
 
 import shutil
+import signal
 import socket
 import struct
 import subprocess
@@ -11,6 +12,7 @@ import h5py
 import numpy as np
 import pytest
 import tpx3
+from monitored import needs_monitor
 from running import PATIENCE, pieces, running, send_in_pieces
 from support import CPU, DATA, ROOT, TIMEPIX_JOB, build, environment, needs, read_csv, read_h5, run, vesper, write_h5
 
@@ -50,6 +52,7 @@ def test_the_beam_file_in_pieces_of_random_size_gives_the_reference():
     assert summary["live"]["source"]["bytes"] == (BEAM / "neutron-beam.tpx3").stat().st_size
 
 
+@needs_monitor
 def test_the_example_fills_its_image_and_spectrum():
     outputs = ["-P", "output.file=out.h5", "-P", "histograms.file=filled.h5"]
     command = [sys.executable, ROOT / "examples" / "live" / "camera.py", "--seconds=0.5", "--rate=1e5", *CPU, *outputs]
@@ -79,10 +82,29 @@ def test_a_sender_that_goes_within_a_record_fails_the_job_and_its_output_is_kept
     assert "byte 21: the stream ends in the middle of a record" in summary["error"] and "reconnect" in summary["error"]
     assert values(Path("out.unfinished.csv").read_text()) == [10, 20] and not Path("out.csv").exists()
 
+    for sent in (b"event,x\n4,40\n5,50\n6,6", b"event,x\n7,70\n8,80\n9,9"):
+        with running(ROWS, *CPU, output__file="out.csv", **LISTEN) as job:
+            job.send(sent)
+            assert "is kept as" in job.finish(1)["stderr"]
+    kept = [values(Path(f"out.unfinished{number}.csv").read_text()) for number in ("-000001", "-000002", "")]
+    assert kept == [[10, 20], [40, 50], [70, 80]]
+
     with running(TIMEPIX_JOB, *CPU, output__file="out.h5", **LISTEN) as job:
         job.send(SIMULATED.read_bytes()[:-3])
         assert "the middle of a record" in job.finish(1)["error"]
     assert len(read_h5("out.unfinished.h5", "clusters")["x"]) > 0
+
+
+def test_a_signal_takes_no_events_from_a_joined_file_alone():
+    Path("scalers.csv").write_text("event,y\n" + "".join(f"{n},{n}\n" for n in range(1, 100)))
+    job = ROWS + "[source scalers]\nfiles = scalers.csv\n[sink kept]\ntables = scalers\nfile = kept.csv\n"
+    with running(job, *CPU, source__table="rows", **LISTEN) as job, job.connect() as connection:
+        connection.sendall(b"event,x\n1,10\n2,20\n3,30\n4,40\n")
+        job.wait_for_output("10\n")
+        job.process.send_signal(signal.SIGINT)
+        summary = job.finish(130)
+    assert [10 * y for y in values(Path("kept.unfinished.csv").read_text())] == values(summary["stdout"])
+    assert "are left out" in summary["stderr"]
 
 
 def test_a_connection_that_breaks_fails_the_job():
