@@ -26,7 +26,8 @@ const zeromq_module *zeromq_load(const char *address, vsp_error **error)
     const zeromq_module *found = handle ? dlsym(handle, ZEROMQ_SYMBOL) : NULL;
     if (!found)
         vsp_error_set(error, VSP_ERROR_USAGE, "%s: can't load the module \"zmq\": %s", address, dlerror());
-    return loaded = found;
+    loaded = found;
+    return found;
 }
 
 vsp_zmq *zeromq_open_sender(const char *address, const char *purpose, unsigned queued, vsp_error **error)
