@@ -1,5 +1,6 @@
 #include "pipeline/batch_sizer.h"
 
+#include <float.h>
 #include <math.h>
 
 /* Each batch wakes the reader and the writer, who then take a worker's core, and the batches in flight should last
@@ -13,6 +14,8 @@ enum {
     LARGEST_ROOM = 256 << 20,
     GROWTH = 8,
     WORK_PER_LAUNCH = 8,
+    TELLING_COMPARISONS = 3,
+    MOST_WAITING = 4, /* waits for other streams make a batch's time up to this many times its own */
     /* Every task costs some microseconds however small its batch, and shares the cache only with its neighbours. So a
      * graph with more than this many has room, and growth, in proportion. */
     FEW_TASKS = 16,
@@ -46,32 +49,42 @@ int64_t sizer_patience_us(uint64_t batch, unsigned all_tasks)
     return batch <= AWAITED_BATCHES && all_tasks > FEW_TASKS ? (int64_t)all_tasks * PATIENCE_US : 0;
 }
 
-/* It is at most the time of the quickest batch. A much larger one tells how much of that time was work. */
-static void estimate_launches(batch_sizer *self, double bytes, double ns)
+/* Batches that are much larger than the quickest tell how much of its time was work. But a batch's time also has its
+ * waits for other streams, and any stall. Those only add, so the best of several counts. */
+static void compare_with_quickest(batch_sizer *self, double bytes, double ns)
 {
     if (self->quickest_ns <= 0 || ns < self->quickest_ns) {
-        self->launch_ns = self->quickest_ns > 0 ? MIN(self->launch_ns, ns) : ns;
         self->quickest_ns = ns;
         self->quickest_bytes = bytes;
-    } else if (bytes >= 2 * self->quickest_bytes) {
+    } else if (bytes >= GROWTH * self->quickest_bytes) {
         const double ns_per_byte = (ns - self->quickest_ns) / (bytes - self->quickest_bytes);
-        self->launch_ns = MAX(self->quickest_ns - ns_per_byte * self->quickest_bytes, 0);
-    } else {
-        /* That one may have been stalled, and have left batches too small to tell again. This lets one grow. */
-        self->launch_ns += (self->quickest_ns - self->launch_ns) / WORK_PER_LAUNCH;
+        self->least_ns_per_byte = self->compared++ ? MIN(self->least_ns_per_byte, ns_per_byte) : ns_per_byte;
     }
 }
 
 /* A device's launches cost the same for any batch, and may by themselves take longer than a task should. Smaller
- * batches would then only be slower, down to one event each. */
-static double time_for_batch(batch_sizer *self, const batch_load *load)
+ * batches would then only be slower, down to one event each. Until their cost is known, batches are large enough to
+ * tell it. The work may have become dearer since, so the recent times set a bound. */
+static double bytes_worth_launching(const batch_sizer *self, double bytes_per_ns)
 {
-    const double usual = (self->kind == SIZE_FOR_CORES ? CPU_TASK_NS : DEVICE_TASK_NS) * (double)load->tasks;
+    double launch_ns = self->quickest_ns, wanted = 2 * GROWTH * self->quickest_bytes;
+
+    if (self->compared >= TELLING_COMPARISONS) {
+        launch_ns = MAX(launch_ns - self->least_ns_per_byte * self->quickest_bytes, 0);
+        wanted = (WORK_PER_LAUNCH - 1) * launch_ns / MAX(self->least_ns_per_byte, DBL_EPSILON);
+    }
+    return MIN(wanted, MOST_WAITING * WORK_PER_LAUNCH * launch_ns * bytes_per_ns);
+}
+
+static double bytes_in_time(batch_sizer *self, const batch_load *load)
+{
+    const double bytes_per_ns = self->bytes / MAX(self->ns, 1);
+    const double ns = (self->kind == SIZE_FOR_CORES ? CPU_TASK_NS : DEVICE_TASK_NS) * (double)load->tasks;
 
     if (load->device_ns <= load->ns / 2)
-        return usual;
-    estimate_launches(self, (double)load->source_bytes, (double)load->ns);
-    return MAX(usual, WORK_PER_LAUNCH * self->launch_ns);
+        return ns * bytes_per_ns;
+    compare_with_quickest(self, (double)load->source_bytes, (double)load->ns);
+    return MAX(ns * bytes_per_ns, bytes_worth_launching(self, bytes_per_ns));
 }
 
 /* A GPU's memory, pinned memory and recorded launches serve again only for a batch of about the same size. So its
@@ -103,7 +116,7 @@ void sizer_learn(batch_sizer *self, const batch_load *load)
 
     double limit = MIN(cached, MIN(GROWTH * length, MOST_GROWTH) * MAX(self->bytes * (1 - memory), bytes));
     if (load->tasks)
-        limit = MIN(limit, time_for_batch(self, load) * self->bytes / MAX(self->ns, 1));
+        limit = MIN(limit, bytes_in_time(self, load));
     /* Folds cost as much for a small batch as for a large one, so smaller ones would only be slower. */
     limit = MAX(limit, (double)load->fixed_bytes / 2);
     self->target = self->kind == SIZE_FOR_GPU ? steady_size(self->target, limit) : (uint64_t)limit;

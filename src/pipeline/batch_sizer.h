@@ -18,7 +18,8 @@ typedef struct {
     double budget;               /* for all of a batch's tables in memory */
     double bytes, ns, device_ns; /* sums over recent batches, the older ones counting less */
     double quickest_ns, quickest_bytes; /* of the batch that has taken least on accelerators, or 0 */
-    double launch_ns;                   /* what a batch takes there however small it is */
+    uint64_t compared;                  /* how many much larger ones have followed it */
+    double least_ns_per_byte;           /* that any of those has taken more */
 } batch_sizer;
 
 /* What a batch has cost. */

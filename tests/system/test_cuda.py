@@ -315,7 +315,7 @@ def with_slow_launches(events, devices, *arguments):
 
 def test_batches_grow_on_a_device_whose_launches_are_slow():
     """A launch for one event takes longer than a whole task should. Batches that don't grow would be 2000."""
-    assert with_slow_launches(2000, 1)["batches"] < 1000
+    assert with_slow_launches(2000, 1)["batches"] < 500
 
 
 def test_two_gpus_share_the_batches():

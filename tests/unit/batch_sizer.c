@@ -109,6 +109,22 @@ TEST("/batch-sizer/a-stall-does-not-hide-a-slow-launch-for-good")
     }
 }
 
+TEST("/batch-sizer/waits-for-other-streams-do-not-hide-a-slow-launch")
+{
+    for (int round = 0; round < 300; round++) {
+        model job = {32, 1, 2, .launch_ns = 30000000};
+        batch_sizer sizer;
+
+        sizer_init(&sizer, SIZE_FOR_GPU, plenty);
+        run_batches(&sizer, &job, 1);
+        for (int i = 0; i < 100; i++) {
+            job.launch_ns = (uint64_t)g_test_rand_double_range(6e7, 1.4e8);
+            run_batches(&sizer, &job, 1);
+        }
+        g_assert_cmpuint(next_batch(&sizer, &job).source_bytes, >, 100 * job.event_bytes);
+    }
+}
+
 TEST("/batch-sizer/events-that-outlast-a-task-stay-few-to-a-batch")
 {
     const model job = {100, 100000, 2, .launch_ns = 1000};

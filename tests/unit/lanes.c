@@ -174,7 +174,7 @@ TEST("/lanes/unequal-accelerators-each-get-their-own-size-and-share")
     const outcome got = simulate(&all);
 
     g_assert_cmpfloat(efficiency(&all), >, 0.9);
-    g_assert_cmpuint(got.largest[1], >, 2 * got.largest[2]);
+    g_assert_cmpuint(got.bytes[1] / got.batches[1], >, 3 * got.bytes[2] / got.batches[2]);
     g_assert_cmpfloat_with_epsilon((double)got.bytes[1] / (double)got.bytes[2], 20, 3);
 }
 
