@@ -71,6 +71,9 @@ static void set_environment(const vsp_runtime *self, const char *folder, bool wh
     g_setenv("STARPU_SILENT", "1", false);
     g_setenv("STARPU_OPENCL_ON_CPUS", "1", true);
     g_setenv("STARPU_PERF_MODEL_DIR", folder, true);
+    /* While that has no measurements, StarPU takes those in its home, and overwrites them for other devices. Either of
+     * these names the home, and the first wins. */
+    g_setenv(g_getenv("XDG_CACHE_HOME") ? "XDG_CACHE_HOME" : "STARPU_HOME", folder, true);
     /* Jobs that share a machine, under a quota or not, would all bind to its first cores. */
     g_setenv("STARPU_WORKERS_NOBIND", whole_machine ? "0" : "1", true);
     /* Batches of one footprint differ widely in their work, and StarPU would keep starting its models afresh. */

@@ -9,7 +9,7 @@ from support import ROOT, build, c_tests, environment, needs, run_c_test
 
 
 def c_test(name, **variables):
-    run_c_test("vesper-embed-test", name, STARPU_HOME=os.getcwd(), **variables)
+    run_c_test("vesper-embed-test", name, STARPU_HOME=os.getcwd(), STARPU_PERF_MODEL_DIR=os.getcwd(), **variables)
 
 
 @pytest.mark.parametrize("name", c_tests("vesper-api-test"))

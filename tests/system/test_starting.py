@@ -2,8 +2,10 @@
 
 import fcntl
 import os
+import shutil
 from pathlib import Path
 
+import pytest
 from support import CPU, needs, vesper
 
 
@@ -28,3 +30,16 @@ def test_only_a_first_start_waits_for_another():
     vesper("devices", *CPU, env=cache, under=("timeout", "2"), status=124)
     for lock in locks:
         os.close(lock)
+
+
+@pytest.mark.parametrize("home", ["XDG_CACHE_HOME", "STARPU_HOME"])
+def test_the_measurements_of_other_starpu_programs_are_neither_used_nor_replaced(home, monkeypatch):
+    monkeypatch.delenv("XDG_CACHE_HOME", raising=False)
+    vesper("devices", *CPU, env={"VESPER_CACHE": os.path.abspath("first")})
+    (bus,) = Path("first/machines").glob("*/bus")
+    shutil.copytree(bus, "home/.starpu/sampling/bus")
+    (theirs,) = Path("home/.starpu/sampling/bus").glob("*.config")
+    theirs.write_text("999 # Number of CPUs\n")
+
+    vesper("devices", *CPU, env={"VESPER_CACHE": os.path.abspath("second"), home: os.path.abspath("home")})
+    assert theirs.read_text() == "999 # Number of CPUs\n" and list(Path("second/machines").glob("*/bus/*.config"))

@@ -261,7 +261,10 @@ def test_a_program_traces_some_of_its_commands(workers):
 
 def test_a_programs_own_starpu_is_traced_without_fxt():
     subprocess.run(
-        ["vesper-traced-test", "cpu=1", "guest"], env=environment({"STARPU_HOME": "."}), check=True, timeout=300
+        ["vesper-traced-test", "cpu=1", "guest"],
+        env=environment({"STARPU_HOME": ".", "STARPU_PERF_MODEL_DIR": "."}),
+        check=True,
+        timeout=300,
     )
     figures = convert()
     assert figures["commands"]["touch"]["tasks"] == {"cpu": 10} and "started StarPU itself" in figures["notes"][0]
