@@ -118,6 +118,7 @@ def test_devices_find_the_same_events(device):
     assert check_random_job(3, *device) > 0
 
 
+@pytest.mark.skipif(not (ROOT / "docs").exists(), reason="the bundle has no manual")
 def test_the_manuals_example_finds_the_showers():
     shutil.copytree(ROOT / "examples" / "time", "examples/time")
     page = (ROOT / "docs" / "time.md").read_text()
