@@ -21,7 +21,7 @@ THEIRS = re.compile(r"(ld-linux.*|lib(c|m|dl|rt|pthread|resolv|util|gcc_s|stdc\+
 # With it at hand, a run on no GPU could pass for a real one. The program is linked with it.
 STAND_IN = ("*stand-in*", "cuda-program")
 # What `./quickstart extras` adds needs gigabytes of libraries.
-EXTRAS = ("python", "lib", "root.so", "arrow.so", "onnx.so")
+EXTRAS = ("python", "lib", "root.so", "arrow.so", "onnx.so", "onnx-peer")
 # Each has a copy of the library, so they are packed.
 LARGE_HELPERS = ("by-hand", "kernel-times", "vesper-unit-test")
 UNWANTED = shutil.ignore_patterns(
@@ -135,7 +135,7 @@ def main(bindir: Path, libdir: Path, includedir: Path, helpers: Path, bundle: Pa
     shutil.copytree(libdir / "vesper", bundle / "lib" / "vesper", ignore=extras)
     shutil.copy(libdir / "libvesper.so.0", bundle / "lib")
     shutil.copytree(includedir, bundle / "include")
-    shutil.copytree(helpers, bundle / "helpers", ignore=shutil.ignore_patterns(*STAND_IN))
+    shutil.copytree(helpers, bundle / "helpers", ignore=shutil.ignore_patterns(*STAND_IN, *EXTRAS))
     for name in ("time", "addr2line", "xz"):
         shutil.copy(shutil.which(name) or sys.exit(f"gpu-bundle: install the program {name}."), bundle / "helpers")
     # The other machine's processor may lack this one's instructions.
