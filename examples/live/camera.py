@@ -1,7 +1,9 @@
 """Runs job.ini with its monitor, and plays a camera that sends to it over TCP. Other options go to `vesper run`."""
 
 import argparse
+import os
 import random
+import shutil
 import signal
 import socket
 import subprocess
@@ -32,6 +34,9 @@ def main() -> int:
     parser.add_argument("--rate", type=float, default=200, help="kB a second to send (200)")
     parser.add_argument("--monitor", default="0", metavar="[HOST:]PORT", help="where to serve the page (a free port)")
     given, others = parser.parse_known_args()
+    os.environ["PATH"] = os.pathsep.join([*os.get_exec_path(), str(JOB.parent / ".." / ".." / "_prefix" / "bin")])
+    if not shutil.which("vesper"):
+        parser.error("`vesper` isn't on the PATH. In a checkout, run ./quickstart build first.")
 
     simulate = ["vesper-timepix-simulate", "--beam", "--rate=5e4", f"--seconds={given.seconds}", "-"]
     data = given.file or subprocess.Popen(simulate, stdout=subprocess.PIPE, start_new_session=True).stdout
