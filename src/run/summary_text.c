@@ -1,5 +1,6 @@
 /* What a run did, in a few lines for people. */
 #include "run/summary.h"
+#include "stream/live_source.h"
 
 #include <inttypes.h>
 
@@ -102,7 +103,11 @@ static void describe_counted(GString *text, vsp_run *run)
 
 static void describe_live(GString *text, vsp_run *run)
 {
-    g_autoptr(JsonNode) summary = summary_of_all(run);
+    g_autoptr(JsonBuilder) json = open_object(json_builder_new(), NULL);
+
+    source_summarise_live(run->opened->source, json);
+
+    g_autoptr(JsonNode) summary = json_builder_get_root(json_builder_end_object(json));
     g_autoptr(GList) inputs =
         json_object_get_values(json_object_get_object_member(json_node_get_object(summary), "live"));
     const uint64_t dropped = run->opened->source->dropped;
