@@ -14,8 +14,8 @@ import pyarrow as pa
 import pyarrow.parquet
 import pytest
 import uproot
-from running import PATIENCE, running
-from support import CPU, ROOT, TIMEPIX_JOB, needs_module, read_h5, run
+from running import running
+from support import CPU, PATIENCE, ROOT, TIMEPIX_JOB, needs_module, read_h5, run
 
 NUMBERS = """
 [job]

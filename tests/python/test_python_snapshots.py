@@ -12,8 +12,8 @@ import numpy as np
 import pyarrow
 import pytest
 import vesper
-from monitored import needs_monitor, wait_for
-from support import ROOT
+from monitored import needs_monitor
+from support import ROOT, wait_for
 
 EDGES = np.linspace(0, 1, 11)
 VALUES = np.random.default_rng(3).random(300000)

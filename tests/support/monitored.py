@@ -7,11 +7,10 @@ import io
 import json
 import re
 import subprocess
-import time
 from pathlib import Path
 
 import numpy as np
-from support import CPU, environment, needs_module
+from support import CPU, environment, needs_module, wait_for
 
 HOSTILE = '</script><img src=x onerror="document.title=1">\\'
 INTERVALS = '<b>"odd\\name.csv'
@@ -69,14 +68,6 @@ file = seen.csv
 )
 
 needs_monitor = needs_module("monitor")
-
-
-def wait_for(look, what):
-    deadline = time.monotonic() + 200
-    while not (found := look()):
-        assert time.monotonic() < deadline, f"still waiting for {what}"
-        time.sleep(0.02)
-    return found
 
 
 def write_job():

@@ -7,20 +7,9 @@ import re
 import signal
 import socket
 import subprocess
-import time
 from pathlib import Path
 
-from support import environment, settings
-
-PATIENCE = 180
-
-
-def wait_until(condition, what):
-    deadline = time.monotonic() + PATIENCE
-    while not (found := condition()):
-        assert time.monotonic() < deadline, f"it has waited in vain for {what}"
-        time.sleep(0.005)
-    return found
+from support import PATIENCE, environment, settings, wait_for
 
 
 class Running:
@@ -39,7 +28,7 @@ class Running:
             assert found or not has_ended, f"the job has ended without {what}:\n{self.said()}"
             return found
 
-        return wait_until(has_happened, what)
+        return wait_for(has_happened, what)
 
     def wait_for(self, pattern):
         return self.wait_until(lambda: re.search(pattern, self.said()), pattern)

@@ -67,11 +67,15 @@ def vesper(*arguments, status=0, env=None, under=(), **options):
     return done
 
 
-def wait_for(condition):
-    deadline = time.monotonic() + 200
-    while not condition():
-        assert time.monotonic() < deadline
+PATIENCE = 180
+
+
+def wait_for(condition, what="a state"):
+    deadline = time.monotonic() + PATIENCE
+    while not (found := condition()):
+        assert time.monotonic() < deadline, f"it has waited in vain for {what}"
         time.sleep(0.01)
+    return found
 
 
 def without_measurements():

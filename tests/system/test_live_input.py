@@ -13,8 +13,23 @@ import numpy as np
 import pytest
 import tpx3
 from monitored import needs_monitor
-from running import PATIENCE, pieces, running, send_in_pieces
-from support import CPU, DATA, ROOT, TIMEPIX_JOB, build, environment, needs, read_csv, read_h5, run, vesper, write_h5
+from running import pieces, running, send_in_pieces
+from support import (
+    CPU,
+    DATA,
+    PATIENCE,
+    ROOT,
+    TIMEPIX_JOB,
+    build,
+    environment,
+    needs,
+    needs_module,
+    read_csv,
+    read_h5,
+    run,
+    vesper,
+    write_h5,
+)
 
 ROWS = "[source]\ntype = csv\ncolumns = x: int64\n[sink output]\ntables = rows\ntype = csv\nfile = -\n"
 LISTEN = {"source__files": "tcp-listen://0"}
@@ -348,8 +363,6 @@ def test_a_cameras_folder_gives_what_its_files_do():
 
 @pytest.fixture
 def zmq():
-    if not list(Path(shutil.which("vesper")).parent.parent.glob("lib*/vesper/modules/zmq.so")):
-        pytest.skip("Vesper was built without ZeroMQ")
     return pytest.importorskip("zmq")
 
 
@@ -360,6 +373,7 @@ def bound(zmq, context, kind):
     return sender, sender.last_endpoint.decode().removeprefix("tcp://")
 
 
+@needs_module("zmq")
 def test_zeromq_messages_are_one_stream_until_the_sender_closes(zmq):
     with zmq.Context() as context:
         sender, address = bound(zmq, context, zmq.PUSH)
@@ -371,6 +385,7 @@ def test_zeromq_messages_are_one_stream_until_the_sender_closes(zmq):
     tpx3.assert_same(read_h5("out.h5", "clusters"), clusters_of(SIMULATED))
 
 
+@needs_module("zmq")
 def test_zeromq_subscribes_to_a_topic_and_refuses_a_message_over_the_limit(zmq):
     with zmq.Context() as context:
         sender, address = bound(zmq, context, zmq.XPUB)

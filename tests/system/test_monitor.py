@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from monitored import HOSTILE, INTERVALS, monitored, needs_monitor, wait_for, write_job
-from support import CPU, run
+from monitored import HOSTILE, INTERVALS, monitored, needs_monitor, write_job
+from support import CPU, run, wait_for
 
 pytestmark = needs_monitor
 FOLDS = ["spectrum", "image", "by_run", "sums"]

@@ -2,7 +2,8 @@
 
 import numpy as np
 from chromium import chromium
-from monitored import HOSTILE, INTERVALS, monitored, needs_monitor, wait_for, write_job
+from monitored import HOSTILE, INTERVALS, monitored, needs_monitor, write_job
+from support import wait_for
 
 pytestmark = needs_monitor
 
