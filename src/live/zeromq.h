@@ -1,4 +1,4 @@
-/* Loading the ZeroMQ module. vesper/network.h has the calls that send. */
+/* Loading the ZeroMQ module, and opening a socket that sends. */
 #ifndef LIVE_ZEROMQ_H
 #define LIVE_ZEROMQ_H
 
